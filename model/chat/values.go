@@ -1,0 +1,105 @@
+package chat
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ardanlabs/jinja"
+)
+
+// parseJSON decodes as Python's json.loads does: keys keep their order, and 1 stays apart from 1.0.
+func parseJSON(data []byte) (jinja.Value, error) {
+	// Unmarshal finds syntax errors, trailing text and excessive nesting before the recursion starts.
+	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
+		return jinja.Undefined(), err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return parseValue(decoder)
+}
+
+func parseValue(decoder *json.Decoder) (jinja.Value, error) {
+	token, err := decoder.Token()
+	if err != nil {
+		return jinja.Undefined(), err
+	}
+	switch token := token.(type) {
+	case json.Delim:
+		return parseContainer(decoder, token)
+	case json.Number:
+		return parseNumber(token)
+	}
+	return jinja.FromGoValue(token), nil
+}
+
+func parseContainer(decoder *json.Decoder, opening json.Delim) (jinja.Value, error) {
+	var items []jinja.Value
+	for decoder.More() {
+		item, err := parseValue(decoder)
+		if err != nil {
+			return item, err
+		}
+		items = append(items, item)
+	}
+	if _, err := decoder.Token(); err != nil {
+		return jinja.Undefined(), err
+	}
+	if opening == '[' {
+		return jinja.NewList(items), nil
+	}
+	object := jinja.NewDict()
+	for pair := range slices.Chunk(items, 2) {
+		object.AsDict().Set(pair[0].AsString(), pair[1])
+	}
+	return object, nil
+}
+
+func parseNumber(number json.Number) (jinja.Value, error) {
+	if strings.ContainsAny(string(number), ".eE") {
+		float, err := strconv.ParseFloat(string(number), 64)
+		if err != nil {
+			return jinja.Undefined(), errors.New("the number " + string(number) + " is too large")
+		}
+		return jinja.NewFloat(float), nil
+	}
+	if integer, err := number.Int64(); err == nil {
+		return jinja.NewInt(integer), nil
+	}
+	return bigInteger(string(number)), nil
+}
+
+// bigInteger carries an integer beyond 64 bits through the engine, which has no type for it, as a callable
+// whose name is the digits. Callables print as their name.
+func bigInteger(digits string) jinja.Value {
+	return jinja.NewCallable(digits, func([]jinja.Value, map[string]jinja.Value) (jinja.Value, error) {
+		return jinja.Undefined(), errors.New("an integer is not callable")
+	})
+}
+
+// field returns object[key], or Undefined if there is no such thing.
+func field(object jinja.Value, key string) jinja.Value {
+	if object.IsDict() {
+		if value, ok := object.AsDict().Get(key); ok {
+			return value
+		}
+	}
+	return jinja.Undefined()
+}
+
+// stringField returns object[key] if that is a string, and otherwise "".
+func stringField(object jinja.Value, key string) string {
+	if value := field(object, key); value.IsString() {
+		return value.AsString()
+	}
+	return ""
+}
+
+func deleteField(object jinja.Value, key string) {
+	dict := object.AsDict()
+	delete(dict.Data, key)
+	dict.Keys = slices.DeleteFunc(dict.Keys, func(other string) bool { return other == key })
+}
