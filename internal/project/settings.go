@@ -1,0 +1,275 @@
+package project
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// settings holds the keys as they were written. Asking for a key is what makes it a valid one, and
+// the key's type decides how its text is read, so 1e-5 and "1e-5" are the same. Each reader leaves
+// its destination alone when the key is unset or wrong.
+type settings struct {
+	file     string
+	entries  map[string]entry
+	order    []string // the keys as written
+	known    []string // the keys that were asked for
+	problems *Problems
+	notices  []string
+}
+
+type entry struct {
+	node     *yaml.Node
+	position string
+}
+
+// fail reports a problem whose message starts with the key.
+func (s *settings) fail(key, format string, args ...any) {
+	position := s.file
+	if e, exists := s.entries[key]; exists {
+		position = e.position
+	}
+	s.problems.Add(position, fmt.Errorf("%s %s", key, fmt.Sprintf(format, args...)))
+}
+
+// node returns nil for a key that is absent, null or none.
+func (s *settings) node(key string) *yaml.Node {
+	if !slices.Contains(s.known, key) {
+		s.known = append(s.known, key)
+	}
+	e, exists := s.entries[key]
+	if !exists || isNull(e.node) || strings.EqualFold(e.node.Value, "none") {
+		return nil
+	}
+	return e.node
+}
+
+// filled reports whether a key holds more than an empty string, list or mapping.
+func (s *settings) filled(key string) bool {
+	node := s.node(key)
+	return node != nil && (node.Value != "" || len(node.Content) > 0)
+}
+
+func (s *settings) require(key, example string) {
+	if !s.filled(key) {
+		s.fail(key, "is required, for example %s", example)
+	}
+}
+
+func (s *settings) scalar(key string) (string, bool) {
+	if !s.filled(key) {
+		return "", false
+	}
+	node := s.node(key)
+	if node.Kind != yaml.ScalarNode {
+		s.fail(key, "must be a single value, not a list or a section")
+		return "", false
+	}
+	return strings.TrimSpace(node.Value), true
+}
+
+func (s *settings) text(key string, dst *string) {
+	if text, ok := s.scalar(key); ok {
+		*dst = text
+	}
+}
+
+func (s *settings) choice(key string, dst *string, choices ...string) {
+	text, ok := s.scalar(key)
+	if e, exists := s.entries[key]; exists && slices.Contains(choices, "none") && strings.EqualFold(e.node.Value, "none") {
+		text, ok = "none", true
+	}
+	switch {
+	case !ok:
+	case slices.Contains(choices, strings.ToLower(text)):
+		*dst = strings.ToLower(text)
+	default:
+		s.fail(key, "is %.60q, but must be one of %s", text, strings.Join(choices, ", "))
+	}
+}
+
+func (s *settings) flag(key string, dst *bool) {
+	text, ok := s.scalar(key)
+	if !ok {
+		return
+	}
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		*dst = true
+	case "false", "no", "off", "0":
+		*dst = false
+	default:
+		s.fail(key, "is %.60q, but must be true or false", text)
+	}
+}
+
+// bounds is the range of a number, with the words that describe it.
+type bounds struct {
+	words string
+	holds func(float64) bool
+}
+
+func atLeast(low float64) bounds {
+	return bounds{fmt.Sprintf("of at least %g", low), func(x float64) bool { return x >= low }}
+}
+
+func above(low float64) bounds {
+	return bounds{fmt.Sprintf("above %g", low), func(x float64) bool { return x > low }}
+}
+
+func belowOne() bounds {
+	return bounds{"from 0 up to but not including 1", func(x float64) bool { return x >= 0 && x < 1 }}
+}
+
+func upTo(high float64) bounds {
+	return bounds{fmt.Sprintf("above 0 and at most %g", high), func(x float64) bool { return x > 0 && x <= high }}
+}
+
+func parseNumber(text string) (float64, bool) {
+	x, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
+	return x, err == nil && !math.IsNaN(x) && !math.IsInf(x, 0)
+}
+
+func (s *settings) number(key string, dst *float64, b bounds) {
+	text, ok := s.scalar(key)
+	if !ok {
+		return
+	}
+	x, ok := parseNumber(text)
+	if !ok || !b.holds(x) {
+		s.fail(key, "is %.60q, but must be a number %s", text, b.words)
+		return
+	}
+	*dst = x
+}
+
+func (s *settings) integer(key string, dst *int, low int) {
+	text, ok := s.scalar(key)
+	if !ok {
+		return
+	}
+	switch x, ok := parseNumber(text); {
+	case !ok || x != math.Trunc(x) || x < float64(low):
+		s.fail(key, "is %.60q, but must be a whole number of at least %d", text, low)
+	case x > math.MaxInt32:
+		s.fail(key, "is %.60q, but must be at most %d", text, math.MaxInt32)
+	default:
+		*dst = int(x)
+	}
+}
+
+// seed is apart from integer because a float64 cannot hold every seed.
+func (s *settings) seed(key string, dst *uint64) {
+	text, ok := s.scalar(key)
+	if !ok {
+		return
+	}
+	seed, err := strconv.ParseUint(strings.ReplaceAll(text, "_", ""), 10, 64)
+	if err != nil {
+		s.fail(key, "is %.60q, but must be a whole number from 0 to 2^64-1", text)
+		return
+	}
+	*dst = seed
+}
+
+var sizePattern = regexp.MustCompile(`^([0-9.]+) *(?:([kmgt])(i?)b?|b)?$`)
+
+// size reads bytes: GiB and Gi are powers of 1024, GB and G powers of 1000.
+func (s *settings) size(key string, dst *int64) {
+	text, ok := s.scalar(key)
+	if !ok || strings.EqualFold(text, "auto") {
+		return
+	}
+	var size float64
+	if match := sizePattern.FindStringSubmatch(strings.ToLower(text)); match != nil {
+		size, _ = parseNumber(match[1])
+		base := 1000.0
+		if match[3] == "i" {
+			base = 1024
+		}
+		if match[2] != "" {
+			size *= math.Pow(base, float64(1+strings.Index("kmgt", match[2])))
+		}
+	}
+	// A small bare number is a forgotten unit.
+	if size < 1000 || size >= math.MaxInt64 {
+		s.fail(key, "is %.60q, but must be a size with its unit, like 3.5GiB or 800MiB", text)
+		return
+	}
+	*dst = int64(size)
+}
+
+// words reads a list, which a single value writes as a,b or [a, b].
+func (s *settings) words(key string) []string {
+	node := s.node(key)
+	if node == nil {
+		return nil
+	}
+	words := strings.FieldsFunc(node.Value, func(r rune) bool { return strings.ContainsRune(`[], "'`, r) })
+	for _, item := range node.Content {
+		words = append(words, resolve(item).Value)
+	}
+	if len(words) == 0 {
+		s.fail(key, "is empty: list at least one name, or remove the key")
+	}
+	return words
+}
+
+// reportUnknown must come after every valid key has been asked for.
+func (s *settings) reportUnknown() {
+	for _, key := range s.order {
+		e := s.entries[key]
+		switch {
+		case slices.Contains(sections(), key):
+			if e.node.Kind != yaml.MappingNode && !isNull(e.node) {
+				s.fail(key, "is a section: put its keys on indented lines below it, or write %s.KEY=value", key)
+			}
+		case !slices.Contains(s.known, key):
+			s.problems.Add(e.position, fmt.Errorf("unknown key %.100q: did you mean %s?", key, s.suggest(key)))
+		}
+	}
+}
+
+// suggest prefers a key that was put in the wrong section, or that goes by another name elsewhere,
+// to one that is merely spelled alike.
+func (s *settings) suggest(key string) string {
+	leaf := key[strings.LastIndex(key, ".")+1:]
+	if usual := usualName(leaf); usual != "" {
+		return usual
+	}
+	best, bestDistance := "", math.MaxInt
+	for _, name := range slices.Concat(sections(), s.known) {
+		d := min(distance(key, name), 1+2*distance(leaf, name[strings.LastIndex(name, ".")+1:]))
+		if d < bestDistance {
+			best, bestDistance = name, d
+		}
+	}
+	return best
+}
+
+func usualName(leaf string) string {
+	switch leaf {
+	case "lr":
+		return "trainer.learning_rate"
+	case "epochs", "num_train_epochs":
+		return "trainer.num_epochs"
+	case "r", "rank":
+		return "model.qlora_rank"
+	case "alpha":
+		return "model.qlora_alpha"
+	case "target_modules":
+		return "model.lora_targets"
+	case "kl", "kl_coef":
+		return "algorithm.kl_penalty_coef"
+	case "num_generations":
+		return "data.group_size"
+	case "max_grad_norm":
+		return "trainer.grad_clip"
+	}
+	return ""
+}
