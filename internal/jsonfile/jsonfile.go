@@ -1,0 +1,103 @@
+// Package jsonfile reads the JSON settings files of models and adapters, however an editor saved
+// them. Every error names the file and, where there is one, the line and the key.
+package jsonfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxSize is several times the largest shard index of a published model.
+const maxSize = 64 << 20
+
+// Read decodes the file into each of the targets. The file is UTF-8, or UTF-16 with a byte order mark.
+func Read(path string, targets ...any) error {
+	text, err := readText(path)
+	if err != nil {
+		return err
+	}
+	for _, target := range targets {
+		if err := json.Unmarshal(text, target); err != nil {
+			return describe(path, text, err)
+		}
+	}
+	return nil
+}
+
+// Encode returns value as Python's libraries lay such files out.
+func Encode(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(value)
+	return text.Bytes(), err
+}
+
+// IsSet reports whether a decoded value is true in Python's sense: not null, false, zero or empty.
+func IsSet(value any) bool {
+	switch v := value.(type) {
+	case []any:
+		return len(v) > 0
+	case map[string]any:
+		return len(v) > 0
+	default:
+		return v != nil && v != false && v != "" && v != 0.0
+	}
+}
+
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, maxSize+1))
+	if err == nil && len(text) > maxSize {
+		return nil, fmt.Errorf("%s: larger than %d MiB, so not a settings file", path, maxSize>>20)
+	}
+	return text, err
+}
+
+func describe(path string, text []byte, err error) error {
+	line := func(offset int64) int {
+		return 1 + bytes.Count(text[:min(int(offset), len(text))], []byte("\n"))
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("%s:%d: not valid JSON: %w", path, line(syntax.Offset), err)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		key := wrong.Field
+		if key == "" {
+			key = "the file"
+		}
+		return fmt.Errorf("%s:%d: %s must be %s, found %s", path, line(wrong.Offset), key, kindName(wrong.Type), wrong.Value)
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+func kindName(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Int, reflect.Int64:
+		return "a whole number"
+	case reflect.Float64:
+		return "a number"
+	case reflect.String:
+		return "a string"
+	case reflect.Slice:
+		return "a list"
+	default:
+		return "an object"
+	}
+}

@@ -1,0 +1,67 @@
+// Package staging writes folders so that a crash or a full disk never leaves half a file under its
+// final name.
+package staging
+
+import (
+	"crypto/rand"
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// Folder lets fill write files into a temporary folder, and publishes them as dir once all are on
+// the disk. A new dir appears in one step. In an existing one, each file replaces its namesake in one
+// step, and other files stay.
+func Folder(dir string, fill func(temporary string) error) (err error) {
+	dir = filepath.Clean(dir)
+	_, statErr := os.Stat(dir)
+	exists := statErr == nil
+	parent := filepath.Dir(dir)
+	if exists {
+		// It may be a mount point, or lie in a parent that we cannot write to.
+		parent = dir
+	}
+	temporary := filepath.Join(parent, ".partial-"+rand.Text())
+	if err := os.MkdirAll(temporary, 0o777); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(temporary)) }()
+
+	if err := fill(temporary); err != nil {
+		return err
+	}
+	if err := eachFile(temporary, flush); err != nil {
+		return err
+	}
+	if exists {
+		err = eachFile(temporary, func(path string) error {
+			return os.Rename(path, filepath.Join(dir, filepath.Base(path)))
+		})
+	} else {
+		err = os.Rename(temporary, dir)
+	}
+	// Some file systems cannot flush a folder, and the files are complete either way.
+	_ = flush(parent)
+	return err
+}
+
+func eachFile(dir string, visit func(path string) error) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := visit(filepath.Join(dir, entry.Name())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func flush(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
