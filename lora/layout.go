@@ -1,0 +1,160 @@
+package lora
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"lockstep/kernels"
+)
+
+// Projection is a weight matrix of the model that an adapter can change.
+type Projection struct {
+	Name    string // the module's path, such as model.layers.0.self_attn.q_proj
+	In, Out int
+}
+
+// Site lists the parts of one fused matmul. Its index in a []Site is its kernels.Site.Index.
+type Site []Projection
+
+// Config describes an adapter, in PEFT's terms.
+type Config struct {
+	Rank   int
+	Alpha  float64
+	RSLoRA bool // scale by Alpha/sqrt(Rank) instead of Alpha/Rank
+	// Targets selects projections by the end of their names: q_proj in every layer, or
+	// layers.0.self_attn.q_proj in one. None selects all.
+	Targets []string
+	Seed    uint64 // of the initial values
+}
+
+// Layout says where each adapted projection lies in the flat state of an adapter. It is read-only.
+type Layout struct {
+	Config  Config
+	Rank    int     // Config.Rank, padded to a multiple of kernels.RankAlign
+	Scale   float32 // of the product of A and B
+	Offsets []int32 // as kernels.Adapter.Offsets
+	Size    int     // the number of values, padding included
+
+	sites  []Site
+	placed []placement
+}
+
+// placement is an adapted projection and the start of its values.
+type placement struct {
+	Projection
+	offset int
+}
+
+// NewLayout places the projections that c selects, in the order of the sites.
+func NewLayout(sites []Site, c Config) (*Layout, error) {
+	if err := c.check(sites); err != nil {
+		return nil, err
+	}
+	c.Targets = slices.Clone(c.Targets)
+	l := &Layout{
+		Config:  c,
+		Rank:    kernels.RoundUp(c.Rank, kernels.RankAlign),
+		Scale:   c.scale(),
+		Offsets: slices.Repeat([]int32{-1}, len(sites)*kernels.MaxParts),
+		sites:   sites,
+	}
+	for index, site := range sites {
+		for part, projection := range site {
+			if len(c.Targets) > 0 && !projection.matches(c.Targets...) {
+				continue
+			}
+			l.Offsets[index*kernels.MaxParts+part] = int32(l.Size)
+			l.placed = append(l.placed, placement{projection, l.Size})
+			l.Size += l.Rank * (projection.In + projection.Out)
+			if l.Size > math.MaxInt32 {
+				return nil, errRankTooLarge(c.Rank)
+			}
+		}
+	}
+	return l, nil
+}
+
+// Parameters returns the number of trainable values, which leaves out the padding.
+func (l *Layout) Parameters() int { return l.Size / l.Rank * l.Config.Rank }
+
+// Fits reports whether l was made for a model with these sites.
+func (l *Layout) Fits(sites []Site) bool { return slices.EqualFunc(l.sites, sites, slices.Equal) }
+
+func (c Config) check(sites []Site) error {
+	if c.Rank < 1 {
+		return fmt.Errorf("LoRA rank must be at least 1, not %d", c.Rank)
+	}
+	if c.Rank > math.MaxInt32 {
+		return errRankTooLarge(c.Rank)
+	}
+	if scale := float64(c.scale()); scale == 0 || math.IsNaN(scale) || math.IsInf(scale, 0) {
+		return fmt.Errorf("LoRA alpha must be finite and not zero (the rank, or twice that, is usual), not %v", c.Alpha)
+	}
+	all := slices.Concat(sites...)
+	for _, target := range c.Targets {
+		if !slices.ContainsFunc(all, func(p Projection) bool { return p.matches(target) }) {
+			return fmt.Errorf("LoRA target %q is not a projection that can be adapted: choose from %s",
+				target, strings.Join(kinds(all), ", "))
+		}
+	}
+	return nil
+}
+
+func (c Config) scale() float32 {
+	if c.RSLoRA {
+		return float32(c.Alpha / math.Sqrt(float64(c.Rank)))
+	}
+	return float32(c.Alpha / float64(c.Rank))
+}
+
+func errRankTooLarge(rank int) error {
+	return fmt.Errorf("LoRA rank %d gives more than %d values: lower the rank or adapt fewer projections", rank, math.MaxInt32)
+}
+
+// matches reports whether one of the targets is p's name, or its end after a dot.
+func (p Projection) matches(targets ...string) bool {
+	return slices.ContainsFunc(targets, func(target string) bool {
+		rest, found := strings.CutSuffix(p.Name, target)
+		return found && (rest == "" || strings.HasSuffix(rest, "."))
+	})
+}
+
+// kind returns the last component of p's name, such as q_proj.
+func (p Projection) kind() string { return p.Name[strings.LastIndex(p.Name, ".")+1:] }
+
+// kinds returns the distinct kinds of the projections, in order of appearance.
+func kinds(projections []Projection) []string {
+	var found []string
+	for _, p := range projections {
+		if !slices.Contains(found, p.kind()) {
+			found = append(found, p.kind())
+		}
+	}
+	return found
+}
+
+// shortestTargets returns targets that select exactly the chosen projections out of all: a kind where
+// every layer has it, and full names otherwise.
+func shortestTargets(all []Projection, chosen func(Projection) bool) []string {
+	var targets []string
+	for _, kind := range kinds(all) {
+		var names []string
+		everyLayer := true
+		for _, p := range all {
+			switch {
+			case p.kind() != kind:
+			case chosen(p):
+				names = append(names, p.Name)
+			default:
+				everyLayer = false
+			}
+		}
+		if everyLayer {
+			names = []string{kind}
+		}
+		targets = append(targets, names...)
+	}
+	return targets
+}

@@ -1,0 +1,171 @@
+package lora
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"lockstep/internal/jsonfile"
+	"lockstep/internal/safetensors"
+	"lockstep/internal/staging"
+	"lockstep/kernels"
+)
+
+// The files of a PEFT folder.
+const (
+	peftConfigFile  = "adapter_config.json"
+	peftWeightsFile = "adapter_model.safetensors"
+)
+
+// peftNames returns the names of a projection's two tensors in a PEFT file.
+func peftNames(p Projection) (a, b string) {
+	module := "base_model.model." + p.Name
+	return module + ".lora_A.weight", module + ".lora_B.weight"
+}
+
+// Read loads the PEFT adapter in dir for a model with the given sites. The file must hold exactly the
+// tensors that its settings select, in the shapes that the model needs.
+func Read(dir string, sites []Site) (w *Weights, err error) {
+	config, err := readPEFTConfig(dir, sites)
+	if err != nil {
+		return nil, err
+	}
+	layout, err := NewLayout(sites, config)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, peftConfigFile), err)
+	}
+	path := filepath.Join(dir, peftWeightsFile)
+	file, err := safetensors.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("%s has no %s (a .bin file is not read: load it in PEFT and call save_pretrained)",
+			dir, peftWeightsFile)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+
+	if err := checkPEFTTensors(file, layout); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	w = &Weights{Layout: layout, Values: make([]float32, layout.Size)}
+	for _, p := range layout.placed {
+		if err := w.decode(file, p); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return w, nil
+}
+
+func checkPEFTTensors(file *safetensors.Set, l *Layout) error {
+	shapes := map[string][]int{}
+	var wanted []string
+	for _, p := range l.placed {
+		a, b := peftNames(p.Projection)
+		shapes[a] = []int{l.Config.Rank, p.In}
+		shapes[b] = []int{p.Out, l.Config.Rank}
+		wanted = append(wanted, a, b)
+	}
+	for _, name := range file.Names() {
+		if shapes[name] == nil {
+			return fmt.Errorf("tensor %q %s", name, whyUnexpected(name, l.sites))
+		}
+	}
+	for _, name := range wanted {
+		t, ok := file.Tensor(name)
+		switch {
+		case !ok:
+			return fmt.Errorf("tensor %q is missing, though target_modules selects it: was the adapter trained on another model?", name)
+		case !slices.Equal(t.Shape, shapes[name]):
+			return fmt.Errorf("tensor %q has shape %v, but this model at rank %d needs %v: was the adapter trained on another model?",
+				name, t.Shape, l.Config.Rank, shapes[name])
+		case !t.IsFloat():
+			return fmt.Errorf("tensor %q has type %v: save the adapter in fp32, bf16 or fp16", name, t.DType)
+		}
+	}
+	return nil
+}
+
+func whyUnexpected(name string, sites []Site) string {
+	if strings.Contains(name, "lm_head") || strings.Contains(name, "embed") {
+		return "changes the embedding or the head, which is not supported: only attention and MLP projections can be adapted"
+	}
+	for _, p := range slices.Concat(sites...) {
+		if a, b := peftNames(p); name == a || name == b {
+			return "is not selected by target_modules in " + peftConfigFile + ": the two files do not belong together"
+		}
+	}
+	return "is not the LoRA A or B of a projection in this model: was the adapter trained on another model?"
+}
+
+func (w *Weights) decode(file *safetensors.Set, p placement) error {
+	nameA, nameB := peftNames(p.Projection)
+	a, b := w.factors(p)
+	if err := decodeFinite(a, file, nameA); err != nil {
+		return err
+	}
+	stored := make([]float32, len(b))
+	if err := decodeFinite(stored, file, nameB); err != nil {
+		return err
+	}
+	transposeInto(b, stored, p.Out)
+	return nil
+}
+
+func decodeFinite(dst []float32, file *safetensors.Set, name string) error {
+	t, _ := file.Tensor(name)
+	t.Decode(dst)
+	for _, value := range dst {
+		if math.IsNaN(float64(value)) || math.IsInf(float64(value), 0) {
+			return fmt.Errorf("tensor %q holds %v: use a checkpoint from before its training diverged", name, value)
+		}
+	}
+	return nil
+}
+
+// Write stores w in dir as an fp32 PEFT adapter for the model with the given name or path. A new
+// folder appears only when it is complete. In an existing one, the adapter's two files are replaced.
+func (w *Weights) Write(dir, baseModel string) error {
+	config, err := jsonfile.Encode(w.Layout.peftConfig(baseModel))
+	if err != nil {
+		return err
+	}
+	return staging.Folder(dir, func(temporary string) error {
+		if err := safetensors.Write(filepath.Join(temporary, peftWeightsFile), w.peftTensors()); err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(temporary, peftConfigFile), config, 0o666)
+	})
+}
+
+func (w *Weights) peftTensors() map[string]safetensors.Entry {
+	rank := w.Layout.Config.Rank
+	entries := map[string]safetensors.Entry{}
+	for _, p := range w.Layout.placed {
+		nameA, nameB := peftNames(p.Projection)
+		a, b := w.factors(p)
+		entries[nameA] = safetensors.Entry{DType: safetensors.F32, Shape: []int{rank, p.In}, Data: func() []byte {
+			return kernels.Bytes(a)
+		}}
+		entries[nameB] = safetensors.Entry{DType: safetensors.F32, Shape: []int{p.Out, rank}, Data: func() []byte {
+			stored := make([]float32, len(b))
+			transposeInto(stored, b, rank)
+			return kernels.Bytes(stored)
+		}}
+	}
+	return entries
+}
+
+// transposeInto sets dst to the transpose of src, which has the given number of rows.
+func transposeInto(dst, src []float32, rows int) {
+	cols := len(src) / rows
+	for row := range rows {
+		for col, value := range src[row*cols:][:cols] {
+			dst[col*rows+row] = value
+		}
+	}
+}

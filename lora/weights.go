@@ -1,0 +1,52 @@
+package lora
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"math/rand/v2"
+)
+
+// Weights is an adapter in host memory.
+type Weights struct {
+	Layout *Layout
+	Values []float32 // Layout.Size values, as kernels.Adapter.Weights; the padding is zero
+}
+
+// New returns an adapter that does not change the model yet. As in PEFT, A is uniform within
+// ±1/sqrt(In) and B is zero. A projection's values depend only on c.Seed and on its name and shape.
+func New(sites []Site, c Config) (*Weights, error) {
+	layout, err := NewLayout(sites, c)
+	if err != nil {
+		return nil, err
+	}
+	w := &Weights{Layout: layout, Values: make([]float32, layout.Size)}
+	for _, p := range layout.placed {
+		a, _ := w.factors(p)
+		random := rand.NewChaCha8(sha256.Sum256(fmt.Appendf(nil, "%d %s", c.Seed, p.Name)))
+		// An exact integer times one constant leaves the compiler nothing to fuse, on any platform.
+		step := float32(0x1p-23 / math.Sqrt(float64(p.In)))
+		for i := range a {
+			a[i] = float32(int64(random.Uint64())>>40) * step
+		}
+	}
+	return w, nil
+}
+
+// Factors returns the part of Values that adapts the named projection, without padding: A, which is
+// Config.Rank×In, and B, which is Config.Rank×Out. Both are nil if the projection is not adapted.
+func (w *Weights) Factors(name string) (a, b []float32) {
+	for _, p := range w.Layout.placed {
+		if p.Name == name {
+			return w.factors(p)
+		}
+	}
+	return nil, nil
+}
+
+func (w *Weights) factors(p placement) (a, b []float32) {
+	rank := w.Layout.Config.Rank
+	a = w.Values[p.offset:][:rank*p.In]
+	b = w.Values[p.offset+w.Layout.Rank*p.In:][:rank*p.Out]
+	return a, b
+}
