@@ -1,0 +1,81 @@
+package model
+
+import (
+	"fmt"
+
+	"lockstep/lora"
+)
+
+// The names of the tensors outside the layers.
+const (
+	embeddingTensor = "model.embed_tokens.weight"
+	finalNormTensor = "model.norm.weight"
+	headTensor      = "lm_head.weight"
+)
+
+// Sites returns the fused matmuls that an adapter can change, four to a layer: query, key and value;
+// the attention's output; gate and up; down.
+func (c Config) Sites() []lora.Site {
+	var sites []lora.Site
+	for index := range c.Layers {
+		sites = append(sites, c.sitesOfLayer(index)...)
+	}
+	return sites
+}
+
+func (c Config) sitesOfLayer(index int) []lora.Site {
+	projection := func(name string, in, out int) lora.Projection {
+		return lora.Projection{Name: nameInLayer(index, name), In: in, Out: out}
+	}
+	queries := c.Heads.Query * c.Heads.Dim
+	keys := c.Heads.KV * c.Heads.Dim
+	return []lora.Site{
+		{
+			projection("self_attn.q_proj", c.Hidden, queries),
+			projection("self_attn.k_proj", c.Hidden, keys),
+			projection("self_attn.v_proj", c.Hidden, keys),
+		},
+		{projection("self_attn.o_proj", queries, c.Hidden)},
+		{projection("mlp.gate_proj", c.Hidden, c.FFN), projection("mlp.up_proj", c.Hidden, c.FFN)},
+		{projection("mlp.down_proj", c.FFN, c.Hidden)},
+	}
+}
+
+func nameInLayer(index int, name string) string {
+	return fmt.Sprintf("model.layers.%d.%s", index, name)
+}
+
+// storedTensor is a tensor that a checkpoint must have.
+type storedTensor struct {
+	name  string
+	shape []int
+}
+
+// storedTensors lists all tensors of a checkpoint of c.
+func (c Config) storedTensors() []storedTensor {
+	var tensors []storedTensor
+	add := func(name string, shape ...int) { tensors = append(tensors, storedTensor{name, shape}) }
+	add(embeddingTensor, c.Vocab, c.Hidden)
+	siteHasBias := []bool{c.QKVBias, c.OutBias, c.MLPBias, c.MLPBias}
+	for index := range c.Layers {
+		add(nameInLayer(index, "input_layernorm.weight"), c.Hidden)
+		add(nameInLayer(index, "post_attention_layernorm.weight"), c.Hidden)
+		if c.QKNorm {
+			add(nameInLayer(index, "self_attn.q_norm.weight"), c.Heads.Dim)
+			add(nameInLayer(index, "self_attn.k_norm.weight"), c.Heads.Dim)
+		}
+		for i, site := range c.sitesOfLayer(index) {
+			for _, p := range site {
+				add(p.Name+".weight", p.Out, p.In)
+				if siteHasBias[i] {
+					add(p.Name+".bias", p.Out)
+				}
+			}
+		}
+	}
+	add(finalNormTensor, c.Hidden)
+	if !c.Tied {
+		add(headTensor, c.Vocab, c.Hidden)
+	}
+	return tensors
+}
