@@ -24,7 +24,7 @@ type Forest struct {
 // Segment is a run of tokens at consecutive positions of one sequence.
 type Segment struct {
 	// Parent is the segment that ends at Pos, or None. A root with Pos > 0 continues a sequence whose
-	// keys and values an earlier batch stored.
+	// keys and values are in its pages once RopeStore has run: from an earlier batch, or from this one.
 	Parent  int
 	Pos     int     // of the first token
 	Adapter int     // an index into Forest.Adapters, or None

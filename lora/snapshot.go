@@ -1,0 +1,86 @@
+package lora
+
+import (
+	"sync/atomic"
+
+	"lockstep/kernels"
+)
+
+// Snapshot is an adapter's weights at one moment, on a device and in its activation type. It never
+// changes, and its memory is freed when the last reference is released.
+type Snapshot struct {
+	store      *Store
+	buffer     kernels.Buffer
+	view       kernels.Adapter
+	references atomic.Int32
+}
+
+// NewSnapshot copies w to the store's device.
+func NewSnapshot(st *Store, w *Weights) (*Snapshot, error) {
+	s, err := emptySnapshot(st, w.Layout)
+	if err != nil {
+		return nil, err
+	}
+	if s.view.Weights.DType == kernels.F32 {
+		st.device.Upload(s.view.Weights.Buffer(), kernels.Bytes(w.Values))
+		return s, nil
+	}
+	rounded := make([]uint16, len(w.Values))
+	for i, value := range w.Values {
+		rounded[i] = kernels.ToBF16(value)
+	}
+	st.device.Upload(s.view.Weights.Buffer(), kernels.Bytes(rounded))
+	return s, nil
+}
+
+// emptySnapshot returns a snapshot with one reference, whose weights the caller fills.
+func emptySnapshot(st *Store, l *Layout) (*Snapshot, error) {
+	dtype := st.device.Info().DType
+	buffer, err := st.alloc(l.SnapshotBytes(dtype))
+	if err != nil {
+		return nil, err
+	}
+	s := &Snapshot{store: st, buffer: buffer, view: l.snapshotView(kernels.NewArena(buffer), dtype)}
+	s.references.Store(1)
+	st.device.Upload(s.view.Offsets.Buffer(), kernels.Bytes(l.Offsets))
+	return s, nil
+}
+
+func (l *Layout) snapshotView(arena *kernels.Arena, dtype kernels.DType) kernels.Adapter {
+	return kernels.Adapter{
+		Weights: arena.Tensor(dtype, 1, l.Size),
+		Offsets: arena.Tensor(kernels.I32, len(l.Offsets)/kernels.MaxParts, kernels.MaxParts),
+		Rank:    l.Rank,
+		Scale:   l.Scale,
+	}
+}
+
+// SnapshotBytes returns the memory that a Snapshot takes on a device with the given activation type.
+func (l *Layout) SnapshotBytes(dtype kernels.DType) int {
+	var arena kernels.Arena
+	l.snapshotView(&arena, dtype)
+	return arena.Used()
+}
+
+// View returns the snapshot as the kernels read it.
+func (s *Snapshot) View() kernels.Adapter { return s.view }
+
+// Retain adds a reference. Like Release, it does nothing on nil, which stands for the base model.
+func (s *Snapshot) Retain() {
+	if s != nil && s.references.Add(1) <= 1 {
+		panic("lora: a released snapshot was retained")
+	}
+}
+
+// Release drops a reference.
+func (s *Snapshot) Release() {
+	if s == nil {
+		return
+	}
+	switch left := s.references.Add(-1); {
+	case left == 0:
+		s.store.release(s.buffer)
+	case left < 0:
+		panic("lora: a snapshot was released twice")
+	}
+}

@@ -1,0 +1,9 @@
+// Package model is the transformer of the Qwen3, Qwen2 and Llama families: its configuration, its
+// checkpoints, and its forward and backward passes as calls on a back end.
+//
+// Invariants:
+//   - There is one forward. Prefill, decode and training differ only in the forest that the plan holds
+//     and in which [Activations] outlive their layer.
+//   - The base weights are written once, by [Load]. The backward pass adds into the adapter's gradient only.
+//   - Passes allocate nothing: their buffers come from an arena that the caller sized beforehand.
+package model
