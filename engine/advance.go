@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"errors"
+	"math"
+	"slices"
+)
+
+var errNotFinite = errors.New("the model's logits are not finite: its weights or the adapter hold NaN or huge values")
+
+// draw is one sampled token.
+type draw struct {
+	token   int32
+	logprob float32
+}
+
+// advance appends the tokens that were drawn, one per sample in the order of the running branches.
+func (s *sampler) advance(drawn []draw) {
+	parents := s.running
+	s.running = make([]*branch, 0, len(parents))
+	for _, parent := range parents {
+		own := drawn[:len(parent.samples)]
+		drawn = drawn[len(own):]
+		parent.cached++
+		for _, b := range s.split(parent, own) {
+			if b.settle() {
+				s.pool.release(b.pages)
+			} else {
+				s.running = append(s.running, b)
+			}
+		}
+	}
+}
+
+// split returns a branch for each distinct token that b's samples drew. The first is b itself.
+func (s *sampler) split(b *branch, drawn []draw) []*branch {
+	samples := b.samples
+	b.samples = nil
+	branches, tokens := []*branch{b}, drawn[:1:1]
+	for i, sample := range samples {
+		which := slices.IndexFunc(tokens, func(d draw) bool { return d.token == drawn[i].token })
+		if which < 0 {
+			which = len(tokens)
+			tokens = append(tokens, drawn[i])
+			branches = append(branches, &branch{
+				group:    b.group,
+				tokens:   slices.Clip(b.tokens), // so that appending copies
+				logprobs: slices.Clip(b.logprobs),
+				pages:    s.pool.share(b.pages, b.cached),
+				cached:   b.cached,
+			})
+		}
+		branches[which].samples = append(branches[which].samples, sample)
+	}
+	for i, d := range tokens {
+		branches[i].tokens = append(branches[i].tokens, d.token)
+		branches[i].logprobs = append(branches[i].logprobs, d.logprob)
+	}
+	return branches
+}
+
+// settle reports whether b has ended with its last token, and if so hands its group the result.
+func (b *branch) settle() bool {
+	g := b.group
+	if g.unfinished == 0 {
+		return true
+	}
+	if logprob := float64(b.logprobs[len(b.logprobs)-1]); math.IsNaN(logprob) || math.IsInf(logprob, 0) {
+		g.finish(errNotFinite)
+		return true
+	}
+	stopped := slices.Contains(g.Stop, b.tokens[len(b.tokens)-1])
+	if !stopped && len(b.logprobs) < g.MaxTokens {
+		return false
+	}
+	for _, sample := range b.samples {
+		g.completions[sample] = Completion{
+			Tokens:    slices.Clone(b.tokens[len(g.Prompt):]),
+			Logprobs:  slices.Clone(b.logprobs),
+			Truncated: !stopped,
+		}
+	}
+	g.unfinished -= len(b.samples)
+	if g.unfinished == 0 {
+		g.finish(nil)
+	}
+	return true
+}

@@ -1,0 +1,198 @@
+package engine
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"lockstep/kernels"
+)
+
+// capacity counts what a micro-batch holds.
+type capacity struct{ rows, targets, pages int }
+
+// capacityFor returns the most that a micro-batch of so many rows may hold. Each branch adds a page
+// and a target beyond its rows' share.
+func capacityFor(rows int) capacity {
+	branches := min(maxBatchSequences, rows/16+1)
+	return capacity{rows: rows, targets: rows + branches, pages: pagesFor(rows) + branches}
+}
+
+// target is a token whose logprob is wanted, with the row that predicts it.
+type target struct {
+	row  int32
+	pick kernels.Pick
+}
+
+// microBatch is a trie of whole sequences. They are added in sorted order, so each shares a prefix
+// with the one before it and adds one run of rows, which leaves the rows in depth-first order.
+type microBatch struct {
+	pool    *pagePool
+	runs    []run
+	rows    int
+	targets map[target]int // to an index in order of rows, once the batch is complete
+	members []member
+
+	// The sequence that was added last.
+	path      []int32
+	pathRows  []int32
+	pathPages []int32
+}
+
+// run is the part of a sequence that no earlier one has.
+type run struct {
+	tokens    []int32
+	pos       int
+	parentRow int // or kernels.None
+	pages     []int32
+}
+
+// member is one datum in a micro-batch.
+type member struct {
+	index   int
+	targets []target
+}
+
+// pack divides the data that have targets into micro-batches of about batchRows rows. One grows up to
+// maxRows rather than spend over a quarter of its rows on a prefix that the next would repeat.
+func pack(data []Datum, batchRows, maxRows int) iter.Seq[*microBatch] {
+	inputs := make([][]int32, len(data))
+	var order []int
+	for i, d := range data {
+		if inputs[i] = d.inputs(); len(inputs[i]) > 0 {
+			order = append(order, i)
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(inputs[a], inputs[b]) })
+
+	limit := capacityFor(maxRows)
+	return func(yield func(*microBatch) bool) {
+		b := newMicroBatch(limit)
+		for _, i := range order {
+			if len(b.members) > 0 && !b.accepts(data[i], batchRows, limit) {
+				if !yield(b) {
+					return
+				}
+				b = newMicroBatch(limit)
+			}
+			b.add(i, data[i])
+		}
+		if len(b.members) > 0 {
+			yield(b)
+		}
+	}
+}
+
+func newMicroBatch(limit capacity) *microBatch {
+	return &microBatch{pool: newPagePool(limit.pages), targets: map[target]int{}}
+}
+
+func (b *microBatch) accepts(d Datum, batchRows int, limit capacity) bool {
+	inputs := d.inputs()
+	shared := commonPrefix(b.path, inputs)
+	rows := b.rows + len(inputs) - shared
+	if shared < len(inputs) && rows > max(batchRows, 4*shared) {
+		return false
+	}
+	targets := len(b.targets)
+	for position := range d.Tokens {
+		if !d.isTarget(position) {
+			continue
+		}
+		if position <= shared {
+			if _, known := b.targets[b.targetAt(d, position)]; known {
+				continue
+			}
+		}
+		targets++
+	}
+	return rows <= limit.rows && targets <= limit.targets && len(b.runs) < maxBatchSequences &&
+		newPagesFor(shared, len(inputs)) <= len(b.pool.free) && b.pool.hasRoomForCopies()
+}
+
+func (b *microBatch) add(index int, d Datum) {
+	inputs := d.inputs()
+	if shared := commonPrefix(b.path, inputs); shared < len(inputs) {
+		b.addRun(inputs, shared)
+	}
+	m := member{index: index}
+	for position := range d.Tokens {
+		if d.isTarget(position) {
+			t := b.targetAt(d, position)
+			b.targets[t] = 0
+			m.targets = append(m.targets, t)
+		}
+	}
+	b.members = append(b.members, m)
+}
+
+func (b *microBatch) addRun(inputs []int32, shared int) {
+	r := run{tokens: inputs[shared:], pos: shared, parentRow: kernels.None}
+	if shared > 0 {
+		r.parentRow = int(b.pathRows[shared-1])
+	}
+	r.pages = b.pool.extend(b.pool.share(b.pathPages, shared), shared, len(r.tokens))
+	b.runs = append(b.runs, r)
+
+	b.path, b.pathPages, b.pathRows = inputs, r.pages, b.pathRows[:shared]
+	for range r.tokens {
+		b.pathRows = append(b.pathRows, int32(b.rows))
+		b.rows++
+	}
+}
+
+// targetAt needs the tokens before position to be on the current path.
+func (b *microBatch) targetAt(d Datum, position int) target {
+	pick := kernels.Pick{Token: d.Tokens[position], Temperature: cmp.Or(d.Temperature, 1)}
+	return target{row: b.pathRows[position-1], pick: pick}
+}
+
+func (b *microBatch) size() capacity {
+	return capacity{rows: b.rows, targets: len(b.targets), pages: len(b.pool.pages) - len(b.pool.free)}
+}
+
+// segments cuts the runs wherever another branches off.
+func (b *microBatch) segments(adapter int) []kernels.Segment {
+	endingAt := map[int]int{kernels.None: kernels.None} // a row with branches, to the segment that it ends
+	for _, r := range b.runs {
+		endingAt[r.parentRow] = kernels.None
+	}
+	var segments []kernels.Segment
+	row := 0
+	for _, r := range b.runs {
+		parent, first := endingAt[r.parentRow], 0
+		for end := 1; end <= len(r.tokens); end, row = end+1, row+1 {
+			if _, branches := endingAt[row]; !branches && end < len(r.tokens) {
+				continue
+			}
+			segments = append(segments, kernels.Segment{
+				Parent:  parent,
+				Pos:     r.pos + first,
+				Adapter: adapter,
+				Tokens:  r.tokens[first:end],
+				Pages:   r.pages[:pagesFor(r.pos+end)],
+			})
+			parent, first = len(segments)-1, end
+			endingAt[row] = parent
+		}
+	}
+	return segments
+}
+
+// numberTargets orders the targets by row, and returns their rows and picks.
+func (b *microBatch) numberTargets() (rows []int32, picks []kernels.Pick) {
+	ordered := make([]target, 0, len(b.targets))
+	for t := range b.targets {
+		ordered = append(ordered, t)
+	}
+	slices.SortFunc(ordered, func(x, y target) int {
+		return cmp.Or(cmp.Compare(x.row, y.row), cmp.Compare(x.pick.Token, y.pick.Token),
+			cmp.Compare(x.pick.Temperature, y.pick.Temperature))
+	})
+	for i, t := range ordered {
+		b.targets[t] = i
+		rows = append(rows, t.row)
+		picks = append(picks, t.pick)
+	}
+	return rows, picks
+}

@@ -1,0 +1,234 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"lockstep/kernels"
+	"lockstep/lora"
+	"lockstep/model"
+)
+
+// Limits describes the job that memory is planned for. Zero values choose defaults.
+type Limits struct {
+	// Memory is a ceiling in bytes on the device's memory, and on the CPU on all that is resident.
+	// The default is nine tenths of what is free.
+	Memory int
+	// Context is the longest sequence, prompt included. The default is the model's, halved until it fits.
+	Context int
+	// Sequences is the most completions that are sampled at once; others wait. It is capped by what
+	// suits the device.
+	Sequences int
+	Rank      int  // of the largest adapter; the default is 32
+	Inference bool // plans for no trainer
+	Snapshots int  // that are alive at once; the default is 3, or 1 for inference
+}
+
+// MemoryPlan says how an engine divides its memory, and which limits follow from that.
+type MemoryPlan struct {
+	Device kernels.Info
+
+	// Bytes.
+	Weights   int
+	Adapters  int // weights, gradient, optimizer state and snapshots
+	Overhead  int // index arrays and kernel scratch; on the CPU, the rest of the process too
+	Workspace int // K/V pages while sampling, activations while training; logits in both
+
+	Context   int
+	Sequences int
+	Rank      int
+	Trainers  int
+	Pages     int // of kernels.PageSize positions, for sampling
+	BatchRows int // tokens in a usual micro-batch
+	MaxRows   int // tokens in a micro-batch that holds a long sequence or a long shared prefix
+
+	tuning
+}
+
+// tuning holds the sizes that keep a kind of device busy.
+type tuning struct {
+	sequences   int
+	batchRows   int
+	prefillRows int
+	logitRows   int
+	graphs      bool // decode in padded batches, each one graph launch
+	reserve     int  // bytes outside the engine's buffers: the Go heap, or graphs and allocation slack
+}
+
+func tuningFor(device kernels.Info) tuning {
+	if device.Kind == "cpu" {
+		return tuning{sequences: 128, batchRows: 1024, prefillRows: 512, logitRows: 256, reserve: 256 << 20}
+	}
+	return tuning{sequences: 512, batchRows: 16384, prefillRows: 4096, logitRows: 1024, graphs: true, reserve: 128 << 20}
+}
+
+const (
+	defaultRank = 32
+	// minBatchRows is where a smaller micro-batch starts to cost more than recomputing layers.
+	minBatchRows = 256
+	// maxBatchSequences bounds the distinct sequences in a micro-batch, and with them its scratch pages.
+	maxBatchSequences = 512
+	// maxBatchCopies bounds the page copies in a batch.
+	maxBatchCopies = 4096
+	// maxBatchAdapters bounds the snapshots that are sampled from at once.
+	maxBatchAdapters = 16
+)
+
+// PlanMemory divides the device's memory for a job, or says how much the job would need.
+func PlanMemory(device kernels.Backend, config model.Config, l Limits) (MemoryPlan, error) {
+	if min(l.Memory, l.Context, l.Sequences, l.Rank, l.Snapshots) < 0 {
+		return MemoryPlan{}, errors.New("the engine's limits cannot be negative")
+	}
+	if l.Context > config.MaxPositions {
+		return MemoryPlan{}, fmt.Errorf("a context of %d tokens is more than the model's %d", l.Context, config.MaxPositions)
+	}
+	budget := device.Info().Free / 10 * 9
+	if l.Memory > 0 {
+		budget = min(l.Memory, device.Info().Free)
+	}
+	for context := cmp.Or(l.Context, config.MaxPositions); ; context /= 2 {
+		p, err := largestPlan(device.Info(), config, l, context)
+		if err != nil {
+			return MemoryPlan{}, err
+		}
+		if p.fit(device, config, budget) {
+			return p, nil
+		}
+		if l.Context > 0 || context/2 < minBatchRows {
+			return MemoryPlan{}, p.refusal(budget)
+		}
+	}
+}
+
+// fit sizes p for the budget. If it cannot, it leaves p at its smallest and returns false.
+func (p *MemoryPlan) fit(device kernels.Backend, config model.Config, budget int) bool {
+	p.Weights = model.Bytes(device, config, p.Context)
+	for {
+		p.Overhead = p.reserve + device.PlanBytes(p.planLimits(config))
+		p.Workspace = p.leastWorkspace(config)
+		if spare := budget - p.Total(); spare >= 0 {
+			p.grow(config, p.Workspace+spare)
+			return true
+		}
+		if !p.shrink() {
+			return false
+		}
+	}
+}
+
+// largestPlan returns the limits that the job would get with plenty of memory.
+func largestPlan(device kernels.Info, config model.Config, l Limits, context int) (MemoryPlan, error) {
+	p := MemoryPlan{Device: device, Context: context, tuning: tuningFor(device)}
+	p.Sequences = min(cmp.Or(l.Sequences, p.sequences), p.sequences)
+	p.BatchRows = p.batchRows
+	p.MaxRows = max(4*p.BatchRows, p.Context)
+
+	layout, err := lora.NewLayout(config.Sites(), lora.Config{Rank: cmp.Or(l.Rank, defaultRank), Alpha: 1})
+	if err != nil {
+		return MemoryPlan{}, err
+	}
+	p.Rank = layout.Rank
+	snapshots := cmp.Or(l.Snapshots, 1)
+	if !l.Inference {
+		p.Trainers = 1
+		snapshots = cmp.Or(l.Snapshots, 3)
+	}
+	p.Adapters = p.Trainers*layout.AdapterBytes() + snapshots*layout.SnapshotBytes(device.DType)
+	if device.Kind == "cpu" {
+		p.reserve += 2 * layout.Size * kernels.F32.Size() // host copies, while loading and saving
+	}
+	return p, nil
+}
+
+// shrink gives up some speed for memory. It reports whether it could.
+func (p *MemoryPlan) shrink() bool {
+	switch {
+	case p.MaxRows > max(p.Context, minBatchRows):
+		p.MaxRows = max(p.MaxRows/2, p.Context, minBatchRows)
+	case p.logitRows > 32:
+		p.logitRows /= 2
+		p.prefillRows /= 2
+		p.Sequences = min(p.Sequences, p.logitRows)
+	default:
+		return false
+	}
+	p.BatchRows = min(p.BatchRows, p.MaxRows)
+	return true
+}
+
+// leastWorkspace returns the bytes that sampling one whole context takes, or the largest micro-batch
+// with every layer recomputed.
+func (p *MemoryPlan) leastWorkspace(config model.Config) int {
+	// One more page than the context, for a branch to copy its last page into.
+	sampling := p.samplingBytes(config, pagesFor(p.Context)+1)
+	return max(sampling, p.passBytes(config, capacityFor(p.MaxRows), p.Trainers))
+}
+
+// grow spends up to room bytes on the workspace: on pages, and on layers that need no recomputing.
+func (p *MemoryPlan) grow(config model.Config, room int) {
+	keptLayers := p.Trainers * config.Layers
+	for p.BatchRows/2 >= minBatchRows && p.passBytes(config, capacityFor(p.BatchRows), keptLayers) > room {
+		p.BatchRows /= 2
+	}
+	pageBytes := p.samplingBytes(config, 1) - p.samplingBytes(config, 0)
+	p.Pages = min(p.Sequences*(pagesFor(p.Context)+1), (room-p.samplingBytes(config, 0))/pageBytes)
+	allKept := p.passBytes(config, capacityFor(p.MaxRows), keptLayers)
+	p.Workspace = max(p.samplingBytes(config, p.Pages), min(allKept, room))
+}
+
+func (p *MemoryPlan) samplingBytes(config model.Config, pages int) int {
+	var arena kernels.Arena
+	newSamplerBuffers(&arena, config, p, pages)
+	return arena.Used()
+}
+
+func (p *MemoryPlan) passBytes(config model.Config, size capacity, keptLayers int) int {
+	var arena kernels.Arena
+	newPassBuffers(&arena, config, p, size, p.Rank, keptLayers)
+	return arena.Used()
+}
+
+func (p *MemoryPlan) planLimits(config model.Config) kernels.Limits {
+	return kernels.Limits{
+		Heads:    config.Heads,
+		Width:    max(config.Hidden, config.Heads.QKVWidth(), 2*config.FFN),
+		Context:  p.Context,
+		Rows:     max(p.MaxRows, p.prefillRows, p.decodeRows(p.Sequences)),
+		Segments: 2 * maxBatchSequences,
+		Copies:   maxBatchCopies,
+		Adapters: maxBatchAdapters,
+		Rank:     p.Rank,
+	}
+}
+
+// Total returns the most memory that the engine will use, in bytes.
+func (p MemoryPlan) Total() int { return p.Weights + p.Adapters + p.Overhead + p.Workspace }
+
+func (p MemoryPlan) refusal(budget int) error {
+	return fmt.Errorf("this job needs at least %s of memory on %s, but may use %s "+
+		"(weights %s, adapters %s, workspace for %d tokens %s, overhead %s): "+
+		"allow more memory, or use a shorter context, a lower rank or a smaller model",
+		formatBytes(p.Total()), p.Device.Name, formatBytes(budget),
+		formatBytes(p.Weights), formatBytes(p.Adapters), p.Context, formatBytes(p.Workspace), formatBytes(p.Overhead))
+}
+
+// String returns the plan as a small table.
+func (p MemoryPlan) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "memory plan for %s (%s): at most %s\n", p.Device.Name, p.Device.Detail, formatBytes(p.Total()))
+	fmt.Fprintf(&text, "  weights    %10s\n", formatBytes(p.Weights))
+	fmt.Fprintf(&text, "  adapters   %10s  up to rank %d\n", formatBytes(p.Adapters), p.Rank)
+	fmt.Fprintf(&text, "  workspace  %10s  context %d, %d sequences at once, %d pages, micro-batches of %d tokens\n",
+		formatBytes(p.Workspace), p.Context, p.Sequences, p.Pages, p.BatchRows)
+	fmt.Fprintf(&text, "  overhead   %10s", formatBytes(p.Overhead))
+	return text.String()
+}
+
+func formatBytes(bytes int) string {
+	if bytes >= 1<<30 {
+		return fmt.Sprintf("%.2f GiB", float64(bytes)/(1<<30))
+	}
+	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+}

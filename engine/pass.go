@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"context"
+	"sort"
+
+	"lockstep/kernels"
+	"lockstep/lora"
+	"lockstep/model"
+)
+
+// pass is one Score or ForwardBackward call.
+type pass struct {
+	snapshot *lora.Snapshot
+	data     []Datum
+	loss     Loss           // nil for no backward
+	grad     kernels.Tensor // that the backward adds into
+}
+
+// passBuffers is the workspace as one micro-batch uses it.
+type passBuffers struct {
+	activations *model.Activations
+	head        *model.Head
+	pages       kernels.Tensor // one layer's, used by each in turn
+
+	// A row per target.
+	rows, picks, logp, lse, dlogp, dgathered kernels.Tensor
+}
+
+func newPassBuffers(arena *kernels.Arena, config model.Config, memory *MemoryPlan, size capacity, rank, keptLayers int) passBuffers {
+	dtype := memory.Device.DType
+	body := model.Pass{DType: dtype, Rows: size.rows, Rank: rank, KeptLayers: keptLayers}
+	chunk := model.Pass{DType: dtype, Rows: min(size.targets, memory.logitRows), KeptLayers: keptLayers}
+	b := passBuffers{
+		activations: model.NewActivations(arena, config, body),
+		head:        model.NewHead(arena, config, chunk),
+		pages:       arena.Tensor(dtype, size.pages, config.Heads.PageWidth()),
+		rows:        arena.Tensor(kernels.I32, size.targets, 1),
+		picks:       arena.Tensor(kernels.I32, size.targets, kernels.PickWidth),
+		logp:        arena.Tensor(kernels.F32, size.targets, 1),
+		lse:         arena.Tensor(kernels.F32, size.targets, 1),
+	}
+	if keptLayers > 0 {
+		b.dlogp = arena.Tensor(kernels.F32, size.targets, 1)
+		b.dgathered = arena.Tensor(dtype, size.targets, config.Hidden)
+	}
+	return b
+}
+
+func (e *Engine) runPass(ctx context.Context, p pass) (Result, error) {
+	for e.sampler.busy() {
+		if err := e.interrupted(ctx); err != nil {
+			return Result{}, err
+		}
+		e.sampler.step()
+	}
+	result := Result{Logprobs: make([][]float32, len(p.data))}
+	for batch := range pack(p.data, e.memory.BatchRows, e.memory.MaxRows) {
+		if err := e.interrupted(ctx); err != nil {
+			return Result{}, err
+		}
+		if err := e.runMicroBatch(&result, p, batch); err != nil {
+			return Result{}, err
+		}
+	}
+	return result, e.device.Sync()
+}
+
+func (e *Engine) runMicroBatch(result *Result, p pass, batch *microBatch) error {
+	forest := &kernels.Forest{Copies: batch.pool.takeCopies()}
+	forest.Segments = batch.segments(adapterSlot(forest, p.snapshot))
+	rows, picks := batch.numberTargets()
+
+	keptLayers := 0
+	if p.loss != nil {
+		keptLayers = e.layersThatFit(batch.size())
+	}
+	b := newPassBuffers(kernels.NewArena(e.workspace), e.config, &e.memory, batch.size(), forest.Rank(), keptLayers)
+	e.load(forest)
+	e.device.Upload(b.rows.Buffer(), kernels.Bytes(rows))
+	e.device.Upload(b.picks.Buffer(), kernels.Bytes(picks))
+	e.scoreTargets(b, e.model.Forward(e.plan, b.activations, b.pages))
+
+	logp := make([]float32, len(picks))
+	if err := e.device.Download(kernels.Bytes(logp), b.logp.Buffer()); err != nil {
+		return err
+	}
+	result.Rows += batch.rows
+	for _, m := range batch.members {
+		result.Logprobs[m.index] = make([]float32, len(m.targets))
+		for i, t := range m.targets {
+			result.Logprobs[m.index][i] = logp[batch.targets[t]]
+		}
+	}
+	if p.loss != nil {
+		e.device.Upload(b.dlogp.Buffer(), kernels.Bytes(applyLoss(result, p.loss, batch)))
+		e.device.GatherBackward(b.activations.HiddenGrad(), b.dgathered, b.rows, b.dlogp)
+		e.model.Backward(p.grad, e.plan, b.activations, b.pages)
+	}
+	return nil
+}
+
+// scoreTargets computes the logits once, a chunk at a time. While a chunk is live it takes the
+// logprobs and, for a backward pass, their gradients with respect to the hidden rows.
+func (e *Engine) scoreTargets(b passBuffers, hidden kernels.Tensor) {
+	for first := 0; first < b.rows.Rows; first += e.memory.logitRows {
+		count := min(e.memory.logitRows, b.rows.Rows-first)
+		picks, lse := b.picks.SliceRows(first, count), b.lse.SliceRows(first, count)
+		logits := e.model.Logits(b.head, hidden, b.rows.SliceRows(first, count))
+		e.device.Logprobs(b.logp.SliceRows(first, count), lse, logits, picks)
+		if !b.dgathered.Absent() {
+			e.model.LogprobsBackward(b.dgathered.SliceRows(first, count), b.head, lse, picks)
+		}
+	}
+}
+
+// applyLoss adds the members' losses to result and returns the derivative for each target. Data that
+// share a target add their derivatives.
+func applyLoss(result *Result, loss Loss, batch *microBatch) []float32 {
+	total := make([]float32, len(batch.targets))
+	for _, m := range batch.members {
+		dlogp := make([]float32, len(m.targets))
+		result.Loss += loss(m.index, dlogp, result.Logprobs[m.index])
+		for i, t := range m.targets {
+			total[batch.targets[t]] += dlogp[i]
+		}
+	}
+	return total
+}
+
+// layersThatFit returns how many layers of a micro-batch can keep their activations in the workspace.
+func (e *Engine) layersThatFit(size capacity) int {
+	return sort.Search(e.config.Layers, func(kept int) bool {
+		return e.memory.passBytes(e.config, size, kept+1) > e.workspace.Size
+	})
+}
+
+// load makes f the forest that the next passes run.
+func (e *Engine) load(f *kernels.Forest) kernels.Shape {
+	e.model.Prepare(f)
+	return e.plan.Load(f)
+}
+
+// adapterSlot returns the index of s among f's adapters, adding it if it is new.
+func adapterSlot(f *kernels.Forest, s *lora.Snapshot) int {
+	if s == nil {
+		return kernels.None
+	}
+	for slot, adapter := range f.Adapters {
+		if adapter == s.View() {
+			return slot
+		}
+	}
+	f.Adapters = append(f.Adapters, s.View())
+	return len(f.Adapters) - 1
+}

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"lockstep/lora"
+)
+
+// Request asks for completions of one prompt, which is computed once for all of them.
+type Request struct {
+	Prompt      []int32
+	Samples     int     // 0 means 1
+	MaxTokens   int     // 0, or more than the context leaves, means what the context leaves
+	Temperature float32 // 0 is greedy, and reports the logprobs of temperature 1
+	TopP        float32 // 0 and 1 keep all tokens
+	TopK        int     // 0 keeps all tokens
+	Seed        uint64
+	Stop        []int32 // tokens that end a completion
+}
+
+// Completion is one sampled continuation, without the prompt.
+type Completion struct {
+	Tokens []int32 // ends with the stop token, if one was sampled
+	// Logprobs has a value per token, after temperature and over the whole vocabulary: top-k and
+	// top-p choose the token but do not change its logprob.
+	Logprobs  []float32
+	Truncated bool // it ended at the length limit
+}
+
+// Sample draws completions from the base model with snapshot s applied, or from the base alone if s
+// is nil. Make many calls at once to fill the device.
+func (e *Engine) Sample(ctx context.Context, s *lora.Snapshot, r Request) ([]Completion, error) {
+	if err := errors.Join(e.checkRequest(r), e.checkSnapshot(s)); err != nil {
+		return nil, err
+	}
+	room := e.memory.Context - len(r.Prompt)
+	if r.MaxTokens == 0 || r.MaxTokens > room {
+		r.MaxTokens = room
+	}
+	if r.TopP == 0 {
+		r.TopP = 1
+	}
+	r.Samples = max(r.Samples, 1)
+	r.TopK = min(r.TopK, e.config.Vocab)
+	// The sampler may outlive a cancelled call by a step.
+	r.Prompt = slices.Clone(r.Prompt)
+	r.Stop = slices.Clone(r.Stop)
+
+	g := &group{Request: r, ctx: ctx, snapshot: s, done: make(chan error, 1)}
+	if err := e.do(ctx, func() error { e.sampler.add(g); return nil }); err != nil {
+		return nil, err
+	}
+	select {
+	case err := <-g.done:
+		if err != nil {
+			return nil, err
+		}
+		return g.completions, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (e *Engine) checkRequest(r Request) error {
+	switch {
+	case len(r.Prompt) == 0:
+		return errors.New("the prompt is empty: it needs at least one token")
+	case len(r.Prompt) >= e.memory.Context:
+		return fmt.Errorf("a prompt of %d tokens leaves no room in a context of %d", len(r.Prompt), e.memory.Context)
+	case r.Samples < 0 || r.MaxTokens < 0 || r.TopK < 0:
+		return errors.New("the number of samples, the token limit and top-k cannot be negative")
+	case !(r.TopP >= 0 && r.TopP <= 1):
+		return fmt.Errorf("top-p is %v: it must be between 0 and 1", r.TopP)
+	}
+	return errors.Join(checkTemperature(r.Temperature), e.checkTokens(r.Prompt))
+}
+
+// minTemperature keeps logits/temperature far from overflow.
+const minTemperature = 1e-6
+
+func checkTemperature(t float32) error {
+	if t == 0 || (t >= minTemperature && t <= math.MaxFloat32) {
+		return nil
+	}
+	return fmt.Errorf("the temperature is %v: it must be 0 (greedy), or finite and at least %v", t, minTemperature)
+}
+
+func (e *Engine) checkTokens(tokens []int32) error {
+	for i, token := range tokens {
+		if token < 0 || int(token) >= e.config.Vocab {
+			return fmt.Errorf("token %d at position %d is outside the model's vocabulary of %d", token, i, e.config.Vocab)
+		}
+	}
+	return nil
+}
+
+// uniform returns the random number in [0, 1) that decides one token. It has no state, so that
+// batching and eviction cannot change a sample.
+func uniform(seed uint64, sample, position int) float32 {
+	bits := mix(mix(mix(seed)+uint64(sample)) + uint64(position))
+	return float32(bits>>40) / (1 << 24)
+}
+
+// mix is one round of the SplitMix64 generator.
+func mix(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}

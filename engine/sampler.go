@@ -1,0 +1,198 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"lockstep/kernels"
+	"lockstep/lora"
+)
+
+// group is one Sample call in progress.
+type group struct {
+	Request
+	ctx         context.Context
+	snapshot    *lora.Snapshot
+	completions []Completion
+	unfinished  int
+	done        chan error
+}
+
+// finish answers the caller. Branches that the group still has are dropped before the next step.
+func (g *group) finish(err error) {
+	g.unfinished = 0
+	g.snapshot.Release()
+	g.done <- err
+}
+
+// branch is the samples of one group that have drawn the same tokens so far. They share one row of
+// each batch until their draws differ.
+type branch struct {
+	group    *group
+	samples  []int
+	tokens   []int32 // the prompt, then the drawn tokens
+	logprobs []float32
+	pages    []int32
+	cached   int // positions in the pages: all but the last token, or none while waiting
+}
+
+// sampler schedules completions: it admits waiting ones as others end, and evicts the youngest when
+// pages run out. An evicted branch is computed again later, to the same bits.
+type sampler struct {
+	engine  *Engine
+	pool    *pagePool
+	waiting []*branch
+	running []*branch // oldest first
+
+	prefill     kernels.Forest // rows that wait for a full batch
+	prefillRows int
+	decoder     *decoder
+}
+
+func newSampler(e *Engine) *sampler {
+	return &sampler{engine: e, pool: newPagePool(e.memory.Pages), decoder: newDecoder(e)}
+}
+
+func (s *sampler) add(g *group) {
+	g.snapshot.Retain()
+	g.completions = make([]Completion, g.Samples)
+	g.unfinished = g.Samples
+	samples := make([]int, g.Samples)
+	for i := range samples {
+		samples[i] = i
+	}
+	for some := range slices.Chunk(samples, s.engine.memory.Sequences) {
+		s.waiting = append(s.waiting, &branch{group: g, samples: some, tokens: slices.Clip(g.Prompt)})
+	}
+}
+
+func (s *sampler) busy() bool { return len(s.waiting)+len(s.running) > 0 }
+
+// step draws one token for every running sample.
+func (s *sampler) step() {
+	s.drop(func(g *group) error { return g.ctx.Err() })
+	s.admit()
+	s.reservePages()
+	if len(s.running) == 0 {
+		return
+	}
+	drawn, err := s.decoder.decode(s.running, s.pool.takeCopies())
+	if err != nil {
+		s.drop(func(*group) error { return err })
+		return
+	}
+	s.advance(drawn)
+}
+
+func (s *sampler) close() {
+	s.drop(func(*group) error { return ErrClosed })
+	s.decoder.freeGraphs()
+}
+
+// drop fails the groups for which failure gives an error, and removes the branches of all that ended.
+func (s *sampler) drop(failure func(*group) error) {
+	ended := func(b *branch) bool {
+		if b.group.unfinished > 0 {
+			err := failure(b.group)
+			if err == nil {
+				return false
+			}
+			b.group.finish(err)
+		}
+		s.pool.release(b.pages)
+		return true
+	}
+	s.running = slices.DeleteFunc(s.running, ended)
+	s.waiting = slices.DeleteFunc(s.waiting, ended)
+}
+
+// admit starts waiting branches, in order, and computes what no running branch has of their tokens.
+func (s *sampler) admit() {
+	samples := 0
+	snapshots := map[*lora.Snapshot]bool{}
+	for _, b := range s.running {
+		samples += len(b.samples)
+		snapshots[b.group.snapshot] = true
+	}
+	for len(s.waiting) > 0 {
+		b := s.waiting[0]
+		samples += len(b.samples)
+		snapshots[b.group.snapshot] = true
+		if samples > s.engine.memory.Sequences || len(snapshots) > maxBatchAdapters {
+			break
+		}
+		pages, shared := s.longestCachedPrefix(b)
+		// A spare page per sample keeps a branch from being admitted only to be evicted.
+		if len(s.running) > 0 && newPagesFor(shared, len(b.tokens))+samples > len(s.pool.free) {
+			break
+		}
+		b.pages, b.cached = s.pool.share(pages, shared), shared
+		s.queuePrefill(b)
+		s.waiting = s.waiting[1:]
+		s.running = append(s.running, b)
+	}
+	s.flushPrefill()
+}
+
+// longestCachedPrefix finds the running branch whose pages hold the most of b's tokens. The last
+// token never counts: its row is needed for the next draw.
+func (s *sampler) longestCachedPrefix(b *branch) (pages []int32, shared int) {
+	for _, other := range s.running {
+		if other.group.snapshot != b.group.snapshot {
+			continue
+		}
+		if n := commonPrefix(b.tokens[:len(b.tokens)-1], other.tokens[:other.cached]); n > shared {
+			pages, shared = other.pages, n
+		}
+	}
+	return pages, shared
+}
+
+func (s *sampler) queuePrefill(b *branch) {
+	for b.cached < len(b.tokens)-1 {
+		count := min(len(b.tokens)-1-b.cached, s.engine.memory.prefillRows-s.prefillRows)
+		b.pages = s.pool.extend(b.pages, b.cached, count)
+		s.prefill.Segments = append(s.prefill.Segments, b.nextSegment(&s.prefill, count))
+		b.cached += count
+		s.prefillRows += count
+		if s.prefillRows == s.engine.memory.prefillRows || !s.pool.hasRoomForCopies() {
+			s.flushPrefill()
+		}
+	}
+}
+
+func (s *sampler) flushPrefill() {
+	if s.prefillRows > 0 {
+		s.prefill.Copies = s.pool.takeCopies()
+		s.decoder.prefill(&s.prefill)
+		s.prefill, s.prefillRows = kernels.Forest{}, 0
+	}
+}
+
+// nextSegment returns the count tokens after the cached ones as a segment of f.
+func (b *branch) nextSegment(f *kernels.Forest, count int) kernels.Segment {
+	return kernels.Segment{
+		Parent:  kernels.None,
+		Pos:     b.cached,
+		Adapter: adapterSlot(f, b.group.snapshot),
+		Tokens:  b.tokens[b.cached : b.cached+count],
+		Pages:   b.pages,
+	}
+}
+
+// reservePages gives each running branch a slot for its last token. The oldest always gets one,
+// because the pool holds a whole context, so sampling cannot stall.
+func (s *sampler) reservePages() {
+	for i := 0; i < len(s.running); {
+		if b := s.running[i]; s.pool.canAppend(b.pages, b.cached) {
+			b.pages = s.pool.extend(b.pages, b.cached, 1)
+			i++
+			continue
+		}
+		youngest := s.running[len(s.running)-1]
+		s.pool.release(youngest.pages)
+		youngest.pages, youngest.cached = nil, 0
+		s.running = s.running[:len(s.running)-1]
+		s.waiting = slices.Insert(s.waiting, 0, youngest)
+	}
+}

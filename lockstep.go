@@ -1,0 +1,126 @@
+// Package lockstep is the front door for Go programs: it opens a model by name on the best device.
+// Package grpo trains what it returns, and package engine has the primitives for other algorithms.
+package lockstep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"lockstep/engine"
+	"lockstep/internal/hub"
+	"lockstep/kernels"
+	"lockstep/kernels/cpu"
+	"lockstep/kernels/cuda"
+	"lockstep/model"
+	"lockstep/model/chat"
+)
+
+// Options says where and within which limits a model runs. The zero value suits most programs.
+type Options struct {
+	Device  string // "cpu", "cuda", or "auto" (the default), which takes a GPU if there is one
+	Threads int    // for the CPU; 0 uses every core
+	Limits  engine.Limits
+	Log     io.Writer // for download progress and notices; nil discards them
+}
+
+func (o Options) notice(text string) {
+	if o.Log != nil {
+		_, _ = fmt.Fprintln(o.Log, "notice:", text)
+	}
+}
+
+// Model is a base model on a device.
+type Model struct {
+	Name   string // as given to Open
+	Dir    string // the folder that holds its files
+	Engine *engine.Engine
+
+	device kernels.Backend
+	chat   func() (*chat.Format, error)
+}
+
+// Open loads the model in a folder, or the one with a Hugging Face name, downloading it if needed.
+func Open(ctx context.Context, name string, o Options) (*Model, error) {
+	device, err := OpenDevice(o)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{Name: name, device: device}
+	if err := m.load(ctx, o); err != nil {
+		return nil, errors.Join(err, device.Close())
+	}
+	m.chat = sync.OnceValues(func() (*chat.Format, error) { return chat.Load(m.Dir) })
+	return m, nil
+}
+
+func (m *Model) load(ctx context.Context, o Options) error {
+	// A model that is unsupported or too big is refused before its weights are downloaded.
+	config, _, err := plan(ctx, m.device, m.Name, o)
+	if err != nil {
+		return err
+	}
+	if m.Dir, err = hub.Resolve(ctx, m.Name, hub.Options{Progress: o.Log}); err != nil {
+		return err
+	}
+	weights, err := model.OpenCheckpoint(m.Dir, config, o.notice)
+	if err != nil {
+		return err
+	}
+	m.Engine, err = engine.New(m.device, config, weights, o.Limits)
+	return errors.Join(err, weights.Close())
+}
+
+// Chat returns the model's tokenizer and chat template, which it loads on first use.
+func (m *Model) Chat() (*chat.Format, error) { return m.chat() }
+
+// Close stops the engine and releases the device.
+func (m *Model) Close() error {
+	m.Engine.Close()
+	return m.device.Close()
+}
+
+// Plan returns the memory plan that Open would follow. It downloads no weights.
+func Plan(ctx context.Context, name string, o Options) (engine.MemoryPlan, error) {
+	device, err := OpenDevice(o)
+	if err != nil {
+		return engine.MemoryPlan{}, err
+	}
+	_, memory, err := plan(ctx, device, name, o)
+	return memory, errors.Join(err, device.Close())
+}
+
+func plan(ctx context.Context, device kernels.Backend, name string, o Options) (model.Config, engine.MemoryPlan, error) {
+	dir, err := hub.Resolve(ctx, name, hub.Options{SkipWeights: true, Progress: o.Log})
+	if err != nil {
+		return model.Config{}, engine.MemoryPlan{}, err
+	}
+	config, err := model.ReadConfig(dir)
+	if err != nil {
+		return model.Config{}, engine.MemoryPlan{}, err
+	}
+	memory, err := engine.PlanMemory(device, config, o.Limits)
+	return config, memory, err
+}
+
+// OpenDevice opens the back end that o names, for programs that call engine.New or the kernels.
+func OpenDevice(o Options) (kernels.Backend, error) {
+	switch o.Device {
+	case "cuda":
+		return cuda.Open(0)
+	case "", "auto":
+		device, err := cuda.Open(0)
+		if err == nil {
+			return device, nil
+		}
+		if !errors.Is(err, cuda.ErrNoDevice) {
+			o.notice(fmt.Sprintf("using the CPU, because the GPU cannot be used: %v", err))
+		}
+		fallthrough
+	case "cpu":
+		return cpu.Open(cpu.Options{Threads: o.Threads})
+	}
+	return nil, fmt.Errorf("unknown device %q: use auto, cpu or cuda", o.Device)
+}
