@@ -65,25 +65,24 @@ type loader struct {
 func (l *loader) model(c Config, context int) *Model {
 	m := &Model{device: l.device, config: c}
 	m.angles = angleTable{table: l.arena.Tensor(kernels.F32, context, c.Heads.Dim), frequencies: c.RopeFrequencies}
-	m.embedding = l.matrix(lora.Site{{Name: "model.embed_tokens", In: c.Hidden, Out: c.Vocab}})
+	m.embedding = l.table(c, embeddingTensor)
 	sites := c.Sites()
 	for layer := range c.Layers {
 		m.blocks = append(m.blocks, l.block(c, layer, sites, m.angles.table))
 	}
-	m.finalNorm = l.norm("model.norm", c.Hidden)
+	m.finalNorm = l.norm(finalNormTensor, c.Hidden)
 	m.head.Weight = m.embedding
 	if !c.Tied {
-		m.head.Weight = l.matrix(lora.Site{{Name: "lm_head", In: c.Hidden, Out: c.Vocab}})
+		m.head.Weight = l.table(c, headTensor)
 	}
 	return m
 }
 
 func (l *loader) block(c Config, layer int, sites []lora.Site, angles kernels.Tensor) block {
-	prefix := fmt.Sprintf("model.layers.%d.", layer)
 	first := layer * len(sites) / c.Layers
 	b := block{
-		attentionNorm: l.norm(prefix+"input_layernorm", c.Hidden),
-		mlpNorm:       l.norm(prefix+"post_attention_layernorm", c.Hidden),
+		attentionNorm: l.norm(nameInLayer(layer, "input_layernorm.weight"), c.Hidden),
+		mlpNorm:       l.norm(nameInLayer(layer, "post_attention_layernorm.weight"), c.Hidden),
 		rope:          kernels.Rope{Table: angles, Eps: c.Eps},
 		qkv:           l.linear(sites, first, c.QKVBias),
 		out:           l.linear(sites, first+1, c.OutBias),
@@ -91,20 +90,27 @@ func (l *loader) block(c Config, layer int, sites []lora.Site, angles kernels.Te
 		down:          l.linear(sites, first+3, c.MLPBias),
 	}
 	if c.QKNorm {
-		b.rope.QueryNorm = l.norm(prefix+"self_attn.q_norm", c.Heads.Dim)
-		b.rope.KeyNorm = l.norm(prefix+"self_attn.k_norm", c.Heads.Dim)
+		b.rope.QueryNorm = l.norm(nameInLayer(layer, "self_attn.q_norm.weight"), c.Heads.Dim)
+		b.rope.KeyNorm = l.norm(nameInLayer(layer, "self_attn.k_norm.weight"), c.Heads.Dim)
 	}
 	return b
 }
 
+// linear stacks the parts of a site into one matmul.
 func (l *loader) linear(sites []lora.Site, index int, hasBias bool) kernels.Linear {
-	linear := kernels.Linear{Weight: l.matrix(sites[index]), Site: kernels.Site{Index: index}}
-	if hasBias {
-		linear.Bias = l.arena.Tensor(kernels.F32, 1, linear.Weight.Rows)
-	}
-	first := 0
+	linear := kernels.Linear{Site: kernels.Site{Index: index}}
+	outputs := 0
 	for i, part := range sites[index] {
 		linear.Site.Widths[i] = part.Out
+		outputs += part.Out
+	}
+	linear.Weight = l.matrix(outputs, sites[index][0].In)
+	if hasBias {
+		linear.Bias = l.arena.Tensor(kernels.F32, 1, outputs)
+	}
+	first := 0
+	for _, part := range sites[index] {
+		l.fillRows(linear.Weight, first, part.Out, part.Name+".weight")
 		if hasBias {
 			l.fillVector(linear.Bias.SliceCols(first, part.Out), part.Name+".bias")
 		}
@@ -113,26 +119,24 @@ func (l *loader) linear(sites []lora.Site, index int, hasBias bool) kernels.Line
 	return linear
 }
 
-// matrix stacks the weights of the parts.
-func (l *loader) matrix(parts lora.Site) kernels.Matrix {
-	w := kernels.Matrix{Cols: parts[0].In}
-	for _, part := range parts {
-		w.Rows += part.Out
-	}
-	w.Buf = l.arena.Take(l.device.MatrixBytes(w.Rows, w.Cols))
-	first := 0
-	for _, part := range parts {
-		l.read(part.Name+".weight", part.Out, part.In, func(row int, values []byte) {
-			l.device.UploadMatrix(w, first+row, values)
-		})
-		first += part.Out
-	}
+// table loads a matrix with a row per token of the vocabulary.
+func (l *loader) table(c Config, name string) kernels.Matrix {
+	w := l.matrix(c.Vocab, c.Hidden)
+	l.fillRows(w, 0, c.Vocab, name)
 	return w
+}
+
+func (l *loader) matrix(rows, cols int) kernels.Matrix {
+	return kernels.Matrix{Buf: l.arena.Take(l.device.MatrixBytes(rows, cols)), Rows: rows, Cols: cols}
+}
+
+func (l *loader) fillRows(dst kernels.Matrix, first, count int, name string) {
+	l.read(name, count, dst.Cols, func(row int, values []byte) { l.device.UploadMatrix(dst, first+row, values) })
 }
 
 func (l *loader) norm(name string, width int) kernels.Tensor {
 	weight := l.arena.Tensor(kernels.F32, 1, width)
-	l.fillVector(weight, name+".weight")
+	l.fillVector(weight, name)
 	return weight
 }
 
