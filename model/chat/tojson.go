@@ -2,7 +2,6 @@ package chat
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,23 +98,4 @@ func (s jsonStyle) writeString(out *strings.Builder, text string) {
 		}
 	}
 	out.WriteByte('"')
-}
-
-// formatNumber spells a number as Python does.
-func formatNumber(value jinja.Value) string {
-	switch {
-	case value.IsCallable():
-		return value.AsCallable().Name // see bigInteger
-	case value.IsInt():
-		return strconv.FormatInt(value.AsInt(), 10)
-	}
-	float := value.AsFloat()
-	if size := math.Abs(float); size != 0 && (size < 1e-4 || size >= 1e16) {
-		return strconv.FormatFloat(float, 'e', -1, 64)
-	}
-	text := strconv.FormatFloat(float, 'f', -1, 64)
-	if !strings.Contains(text, ".") {
-		text += ".0"
-	}
-	return text
 }

@@ -1,15 +1,86 @@
 package tokenizer
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+
+	"lockstep/internal/jsonfile"
+)
 
 // Tokenizer turns text into token ids and back.
-type Tokenizer struct{}
+type Tokenizer struct {
+	codec   codec
+	control map[int32]bool
+	named   map[string]string
+}
 
-// Load reads a model folder.
-func Load(dir string) (*Tokenizer, error) { return nil, errors.New("tokenizer: not implemented yet") }
+// codec is implemented in Go by byteLevel, and optionally by the Rust library.
+type codec interface {
+	encode(validText string) []int32
+	decode(tokens []int32) string
+}
 
-// Encode returns the tokens of text.
-func (t *Tokenizer) Encode(text string) []int32 { return nil }
+// Load reads tokenizer.json in a model folder, with the further tokens that tokenizer_config.json and
+// special_tokens_map.json declare, if they exist.
+func Load(dir string) (*Tokenizer, error) {
+	path := filepath.Join(dir, "tokenizer.json")
+	var file tokenizerFile
+	err := jsonfile.Read(path, &file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; Transformers writes one with AutoTokenizer's save_pretrained", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	config, err := readConfig(dir)
+	if err != nil {
+		return nil, err
+	}
+	t, err := newTokenizer(path, &file, config)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return t, nil
+}
 
-// Decode returns the text of tokens.
-func (t *Tokenizer) Decode(tokens []int32) string { return "" }
+func newTokenizer(path string, file *tokenizerFile, config config) (*Tokenizer, error) {
+	vocabulary, err := file.Model.vocabulary()
+	if err != nil {
+		return nil, err
+	}
+	added := numberAddedTokens(config.addedTokens(file.AddedTokens), vocabulary)
+	t := &Tokenizer{control: map[int32]bool{}, named: config.named}
+	for _, token := range added {
+		t.control[token.ID] = token.Special
+	}
+	t.codec, err = newByteLevel(file, vocabulary, added)
+	if errors.Is(err, errUnsupported) {
+		t.codec, err = openRust(path, added, err)
+	}
+	return t, err
+}
+
+// Encode returns the tokens of text and adds none. Control tokens spelled out in the text are recognised.
+// Bytes that are not UTF-8 are read as U+FFFD.
+func (t *Tokenizer) Encode(text string) []int32 {
+	return t.codec.encode(repairUTF8(text))
+}
+
+// Decode returns the text of tokens, control tokens included. Ids that have no token (models pad their
+// vocabulary) give nothing, and an incomplete character gives U+FFFD.
+func (t *Tokenizer) Decode(tokens []int32) string {
+	return t.codec.decode(tokens)
+}
+
+// IsControl reports whether token is a special token, such as <|im_end|>, rather than text.
+func (t *Tokenizer) IsControl(token int32) bool {
+	return t.control[token]
+}
+
+// NamedTokens returns the text of the tokens that the model gives a role, under names like "eos_token".
+func (t *Tokenizer) NamedTokens() map[string]string {
+	return maps.Clone(t.named)
+}

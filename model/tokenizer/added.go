@@ -1,0 +1,111 @@
+package tokenizer
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// addedToken is a token that is found in the text as a whole, before any splitting or merging.
+type addedToken struct {
+	ID         int32  `json:"id"`
+	Content    string `json:"content"`
+	Special    bool   `json:"special"`
+	SingleWord bool   `json:"single_word"` // not next to a word character
+	StripLeft  bool   `json:"lstrip"`      // swallows the white space before it
+	StripRight bool   `json:"rstrip"`      // swallows the white space after it
+	Normalized bool   `json:"normalized"`  // looked for after normalization
+}
+
+// numberAddedTokens assigns ids as Hugging Face does, which disregards those in the file: a token of the
+// vocabulary keeps its id, and the others count on from the vocabulary's size.
+func numberAddedTokens(tokens []addedToken, vocabulary map[string]int32) []addedToken {
+	next := int32(len(vocabulary))
+	for i := range tokens {
+		id, known := vocabulary[tokens[i].Content]
+		if !known {
+			id = next
+		}
+		tokens[i].ID = id
+		next = max(next, id+1)
+	}
+	return tokens
+}
+
+// tokenTrie finds added tokens in text: the leftmost first, and of those the longest.
+type tokenTrie struct {
+	children map[byte]*tokenTrie
+	token    *addedToken
+}
+
+func (t *tokenTrie) insert(text string, token *addedToken) {
+	for i := range len(text) {
+		if t.children == nil {
+			t.children = map[byte]*tokenTrie{}
+		}
+		if t.children[text[i]] == nil {
+			t.children[text[i]] = &tokenTrie{}
+		}
+		t = t.children[text[i]]
+	}
+	t.token = token
+}
+
+// longestPrefix returns the longest token that text starts with, if any, and its length.
+func (t *tokenTrie) longestPrefix(text string) (token *addedToken, length int) {
+	for i := range len(text) {
+		if t = t.children[text[i]]; t == nil {
+			break
+		}
+		if t.token != nil {
+			token = t.token
+			length = i + 1
+		}
+	}
+	return token, length
+}
+
+// encode appends the trie's tokens in text to dst, and has encodeRest append the non-empty text around them.
+func (t *tokenTrie) encode(dst []int32, text string, encodeRest func([]int32, string) []int32) []int32 {
+	done := 0
+	for next := 0; next < len(text) && t.children != nil; {
+		token, length := t.longestPrefix(text[next:])
+		if token == nil {
+			next++
+			continue
+		}
+		start := next
+		next += length
+		if token.SingleWord && touchesWord(text[:start], text[next:]) {
+			continue
+		}
+		before := text[min(done, start):start]
+		if token.StripLeft {
+			before = strings.TrimRightFunc(before, unicode.IsSpace)
+		}
+		if before != "" {
+			dst = encodeRest(dst, before)
+		}
+		dst = append(dst, token.ID)
+		done = next
+		if token.StripRight {
+			done = len(text) - len(strings.TrimLeftFunc(text[next:], unicode.IsSpace))
+		}
+	}
+	if done < len(text) {
+		dst = encodeRest(dst, text[done:])
+	}
+	return dst
+}
+
+func touchesWord(before, after string) bool {
+	previous, _ := utf8.DecodeLastRuneInString(before)
+	following, _ := utf8.DecodeRuneInString(after)
+	return isWordCharacter(previous) || isWordCharacter(following)
+}
+
+// isWordCharacter is \w as Unicode defines it.
+func isWordCharacter(r rune) bool {
+	return unicode.In(r, unicode.L, unicode.Nl, unicode.Other_Alphabetic, unicode.M, unicode.Nd, unicode.Pc,
+		unicode.Join_Control)
+}

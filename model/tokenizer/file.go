@@ -1,0 +1,135 @@
+package tokenizer
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// errUnsupported marks a file that may be sound, but is of a kind that this package does not implement.
+var errUnsupported = errors.New("is not supported")
+
+func unsupported(format string, args ...any) error {
+	return fmt.Errorf("%s %w", fmt.Sprintf(format, args...), errUnsupported)
+}
+
+// tokenizerFile is tokenizer.json, less what only adds, pads or cuts off tokens.
+type tokenizerFile struct {
+	AddedTokens  []addedToken `json:"added_tokens"`
+	Normalizer   *stage       `json:"normalizer"`
+	PreTokenizer *stage       `json:"pre_tokenizer"`
+	Decoder      *stage       `json:"decoder"`
+	Model        modelSection `json:"model"`
+}
+
+// stage is a normalizer, pre-tokenizer or decoder. Its type says which other fields apply.
+type stage struct {
+	Type string `json:"type"`
+
+	Normalizers   []*stage `json:"normalizers"`
+	PreTokenizers []*stage `json:"pretokenizers"`
+	Decoders      []*stage `json:"decoders"`
+
+	Pattern          struct{ Regex, String string } `json:"pattern"`
+	Behavior         string                         `json:"behavior"`
+	Invert           bool                           `json:"invert"`
+	IndividualDigits bool                           `json:"individual_digits"`
+	AddPrefixSpace   bool                           `json:"add_prefix_space"`
+	UseRegex         *bool                          `json:"use_regex"` // absent means true
+}
+
+// steps lists the stage with its sequences opened up. A null stage has none.
+func (s *stage) steps() []*stage {
+	if s == nil {
+		return nil
+	}
+	if s.Type != "Sequence" {
+		return []*stage{s}
+	}
+	var steps []*stage
+	for _, children := range [][]*stage{s.Normalizers, s.PreTokenizers, s.Decoders} {
+		for _, child := range children {
+			steps = append(steps, child.steps()...)
+		}
+	}
+	return steps
+}
+
+type modelSection struct {
+	Type         string          `json:"type"`
+	Vocab        json.RawMessage `json:"vocab"`
+	Merges       json.RawMessage `json:"merges"`
+	IgnoreMerges bool            `json:"ignore_merges"`
+	Unknown      string          `json:"unk_token"`
+	FuseUnknown  bool            `json:"fuse_unk"`
+	Dropout      float64         `json:"dropout"`
+	ByteFallback bool            `json:"byte_fallback"`
+	Prefix       string          `json:"continuing_subword_prefix"`
+	Suffix       string          `json:"end_of_word_suffix"`
+}
+
+func (m *modelSection) checkSupported() error {
+	untypedBPE := m.Type == "" && m.Merges != nil // as early files have it
+	switch {
+	case m.Type != "BPE" && !untypedBPE:
+		return unsupported("model type %q", m.Type)
+	case m.ByteFallback:
+		return unsupported("BPE with byte_fallback (SentencePiece)")
+	case m.Dropout != 0:
+		return unsupported("BPE with dropout")
+	case m.Prefix != "":
+		return unsupported("BPE with continuing_subword_prefix")
+	case m.Suffix != "":
+		return unsupported("BPE with end_of_word_suffix")
+	}
+	return nil
+}
+
+// vocabulary reads the ids of the model's tokens, for every type of model.
+func (m *modelSection) vocabulary() (map[string]int32, error) {
+	if m.Vocab == nil {
+		return nil, errors.New("model.vocab is missing")
+	}
+	ids := map[string]int32{}
+	if m.Vocab[0] != '[' {
+		if err := json.Unmarshal(m.Vocab, &ids); err != nil {
+			return nil, fmt.Errorf("model.vocab: %w", err)
+		}
+		return ids, nil
+	}
+	var scored [][2]any // Unigram lists [token, score]
+	if err := json.Unmarshal(m.Vocab, &scored); err != nil {
+		return nil, fmt.Errorf("model.vocab: %w", err)
+	}
+	for id, entry := range scored {
+		ids[fmt.Sprint(entry[0])] = int32(id)
+	}
+	return ids, nil
+}
+
+// mergePairs reads the merges, best first, written either as ["a", "b"] or as "a b".
+func (m *modelSection) mergePairs() ([][2]string, error) {
+	var pairs [][2]string
+	first := bytes.TrimSpace(bytes.TrimPrefix(m.Merges, []byte("[")))
+	if bytes.HasPrefix(first, []byte("[")) {
+		err := json.Unmarshal(m.Merges, &pairs)
+		return pairs, err
+	}
+	var lines []string
+	if err := json.Unmarshal(m.Merges, &lines); err != nil {
+		return nil, err
+	}
+	for _, line := range lines {
+		if strings.HasPrefix(line, "#version") {
+			continue
+		}
+		left, right, ok := strings.Cut(line, " ")
+		if !ok {
+			return nil, fmt.Errorf("%q is not two tokens", line)
+		}
+		pairs = append(pairs, [2]string{left, right})
+	}
+	return pairs, nil
+}
