@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -24,9 +25,7 @@ func (v variables) add(field string, raw json.RawMessage) error {
 	if err != nil {
 		return fmt.Errorf("%s %w", field, err)
 	}
-	for _, m := range members {
-		v[m.key] = m.value
-	}
+	maps.Copy(v, members)
 	return nil
 }
 
