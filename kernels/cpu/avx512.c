@@ -1,0 +1,63 @@
+// The kernels for AVX-512: 32 registers of 16 lanes.
+#include "prelude.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#if defined(__clang__)
+#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx2,fma"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("avx512f,avx512dq,avx2,fma")
+#endif
+
+#define LANES 16
+#define MATMUL_ROWS 12
+#define PRODUCT_VECTORS 4
+DEFINE_VECTOR_TYPES();
+
+INLINE vec splat(float x) {
+  return _mm512_set1_ps(x);
+}
+INLINE vec fused(vec a, vec b, vec c) {
+  return _mm512_fmadd_ps(a, b, c);
+}
+INLINE vec larger(vec a, vec b) {
+  return _mm512_max_ps(a, b);
+}
+INLINE vec square_root(vec x) {
+  return _mm512_sqrt_ps(x);
+}
+INLINE vec load_few(const float* src, long count) {
+  return _mm512_maskz_loadu_ps((1u << count) - 1, src);
+}
+INLINE void store_few(float* dst, vec x, long count) {
+  _mm512_mask_storeu_ps(dst, (1u << count) - 1, x);
+}
+
+INLINE vec zip_low(vec a, vec b) {
+  return _mm512_permutex2var_ps(a, (__m512i)(words){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23},
+                                b);
+}
+
+INLINE vec zip_high(vec a, vec b) {
+  return _mm512_permutex2var_ps(
+      a, (__m512i)(words){8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31}, b);
+}
+
+#include "kernels.h"
+
+#if defined(__clang__)
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+
+const struct kernels* cpu_avx512_kernels(void) {
+  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") ? &all_kernels : NULL;
+}
+#else
+const struct kernels* cpu_avx512_kernels(void) {
+  return NULL;
+}
+#endif

@@ -1,0 +1,210 @@
+// What Go hands to the kernels: one struct of operands per op. Go has checked every shape and index.
+#pragma once
+
+#include <stdint.h>
+
+#include "pool.h"
+
+// These repeat package kernels; operands.go fails to compile if they differ.
+#define PAGE_SLOTS 64
+#define SPAN_SLOTS 512
+#define MAX_PARTS 3
+#define SQUARE_SUMS 256
+#define NONE (-1)
+
+#define MAX_HEAD_DIM 128
+#define PANEL 32           // outputs in one panel of a packed matrix
+#define QUERY_BLOCK 24     // queries that one task of attention's forward takes
+#define BACKWARD_CHUNKS 8  // ranges of rows that attention's backward runs side by side
+
+struct tensor {
+  uintptr_t addr;  // 0 if absent
+  long rows, cols, stride;
+};
+
+struct matrix {
+  uintptr_t addr;
+  long rows, cols;
+};
+
+struct heads {
+  long query, kv, dim;
+};
+
+struct adapter {
+  uintptr_t weights, offsets;
+  long rank;
+  float scale;
+};
+
+struct row_info {
+  int32_t token, position;
+  int32_t adapter;      // or NONE
+  int32_t adapter_end;  // the next row that has another adapter
+  int32_t pages;        // where its sequence's pages start in forest.pages
+  int32_t previous;     // the row at position - 1, or NONE
+  int32_t subtree_end;  // rows from this one up to subtree_end see its key
+};
+
+// Queries of one segment. Those of one K/V head are numbered row * group + head within the group.
+struct query_block {
+  int32_t first, count;
+};
+
+struct page_copy {
+  int32_t from, to, first, count;
+};
+
+struct forest {
+  struct heads heads;
+  long row_count, block_count, copy_count, rank;
+  struct row_info* rows;
+  struct query_block* blocks;
+  struct page_copy* copies;
+  struct adapter* adapters;
+  int32_t* pages;
+  long chunk_starts[BACKWARD_CHUNKS + 1];
+  float* ancestor_grads;  // [BACKWARD_CHUNKS - 1][heads.kv][max_ancestors][key, value][heads.dim]
+  long max_ancestors;
+};
+
+struct pack_call {
+  struct matrix weight;
+  long first_row, rows;
+};
+
+struct embed_call {
+  struct tensor dst;
+  struct matrix table;
+  struct forest* forest;
+};
+
+struct norm_call {
+  struct tensor dst, sum, x, delta, weight;
+  float eps;
+};
+
+struct norm_backward_call {
+  struct tensor dsum, ddst, sum, weight;
+  float eps;
+};
+
+struct site {
+  struct forest* forest;  // NULL if no adapter takes part
+  long index, parts;
+  long starts[MAX_PARTS + 1];  // each part's first output
+};
+
+struct linear_call {
+  struct tensor dst, u, x, bias;
+  struct matrix weight;
+  struct site site;
+};
+
+struct linear_backward_call {
+  struct tensor dx, grad, du, dy, u, x;
+  struct matrix weight;
+  struct site site;
+};
+
+struct rope {
+  struct tensor table, query_norm, key_norm;
+  float eps;
+};
+
+struct rope_call {
+  struct tensor dst, pages, qkv;
+  struct rope rope;
+  struct forest* forest;
+};
+
+struct rope_backward_call {
+  struct tensor dqkv, qkv;
+  struct rope rope;
+  struct forest* forest;
+};
+
+struct attention_call {
+  struct tensor dst, lse, qkv, pages;
+  struct forest* forest;
+};
+
+struct attention_backward_call {
+  struct tensor dqkv, ddst, dst, lse, qkv;
+  struct forest* forest;
+};
+
+struct swiglu_call {
+  struct tensor dst, gate_up;
+};
+
+struct swiglu_backward_call {
+  struct tensor dgate_up, ddst, gate_up;
+};
+
+struct gather_call {
+  struct tensor dst, src, rows;
+};
+
+struct gather_backward_call {
+  struct tensor dsrc, ddst, rows, weights;
+};
+
+struct logprobs_call {
+  struct tensor logp, lse, logits, picks;
+};
+
+struct logprobs_backward_call {
+  struct tensor dlogits, logits, lse, picks;
+};
+
+struct sample_call {
+  struct tensor tokens, logp, logits, draws;
+};
+
+struct copy_call {
+  uintptr_t dst, src;  // without src, zeros
+  long bytes;
+};
+
+struct sum_squares_call {
+  uintptr_t dst, x;
+  long count;
+};
+
+struct adamw_call {
+  uintptr_t weights, moment1, moment2, grad;
+  long count;
+  float learning_rate, beta1, beta2, eps, weight_decay, correction1, correction2, grad_scale;
+};
+
+typedef void kernel(struct pool* pool, const void* call);
+
+// The kernels as compiled for one instruction set.
+struct kernels {
+  void (*pack)(struct pool* pool, const struct pack_call* call, const void* src);
+  kernel* embed;
+  kernel* norm;
+  kernel* norm_backward;
+  kernel* linear;
+  kernel* linear_backward;
+  kernel* rope_store;
+  kernel* rope_backward;
+  kernel* attention;
+  kernel* attention_backward;
+  kernel* swiglu;
+  kernel* swiglu_backward;
+  kernel* gather;
+  kernel* gather_backward;
+  kernel* logprobs;
+  kernel* logprobs_backward;
+  kernel* sample;
+  kernel* copy;
+  kernel* sum_squares;
+  kernel* adamw;
+};
+
+// Each returns NULL if this processor lacks the instructions.
+const struct kernels* cpu_avx512_kernels(void);
+const struct kernels* cpu_avx2_kernels(void);
+const struct kernels* cpu_portable_kernels(void);

@@ -1,0 +1,82 @@
+package cpu
+
+// #include "calls.h"
+import "C"
+
+import "lockstep/kernels"
+
+func (b *backend) Gather(dst, src, rows kernels.Tensor) {
+	b.do(func() {
+		run(b, b.kernels.gather, C.struct_gather_call{
+			dst:  floats("Gather's dst", dst, dst.Rows, src.Cols),
+			src:  floats("Gather's src", src, src.Rows, src.Cols),
+			rows: rowNumbers("Gather's rows", rows, dst.Rows, src.Rows),
+		})
+	})
+}
+
+func (b *backend) GatherBackward(dsrc, ddst, rows, weights kernels.Tensor) {
+	b.do(func() {
+		run(b, b.kernels.gather_backward, C.struct_gather_backward_call{
+			dsrc:    floats("GatherBackward's dsrc", dsrc, dsrc.Rows, dsrc.Cols),
+			ddst:    floats("GatherBackward's ddst", ddst, ddst.Rows, dsrc.Cols),
+			rows:    rowNumbers("GatherBackward's rows", rows, ddst.Rows, dsrc.Rows),
+			weights: floats("GatherBackward's weights", weights, ddst.Rows, 1),
+		})
+	})
+}
+
+func (b *backend) Logprobs(logp, lse, logits, picks kernels.Tensor) {
+	b.do(func() {
+		run(b, b.kernels.logprobs, C.struct_logprobs_call{
+			logp:   floats("Logprobs's logp", logp, logits.Rows, 1),
+			lse:    floats("Logprobs's lse", lse, logits.Rows, 1),
+			logits: floats("Logprobs's logits", logits, logits.Rows, logits.Cols),
+			picks:  picksOf("Logprobs's picks", picks, logits),
+		})
+	})
+}
+
+func (b *backend) LogprobsBackward(dlogits, logits, lse, picks kernels.Tensor) {
+	b.do(func() {
+		run(b, b.kernels.logprobs_backward, C.struct_logprobs_backward_call{
+			dlogits: floats("LogprobsBackward's dlogits", dlogits, logits.Rows, logits.Cols),
+			logits:  floats("LogprobsBackward's logits", logits, logits.Rows, logits.Cols),
+			lse:     floats("LogprobsBackward's lse", lse, logits.Rows, 1),
+			picks:   picksOf("LogprobsBackward's picks", picks, logits),
+		})
+	})
+}
+
+func (b *backend) Sample(tokens, logp, logits, draws kernels.Tensor) {
+	b.do(func() {
+		require(logits.Cols > 0, "Sample from an empty vocabulary")
+		run(b, b.kernels.sample, C.struct_sample_call{
+			tokens: integers("Sample's tokens", tokens, logits.Rows, 1),
+			logp:   floats("Sample's logp", logp, logits.Rows, 1),
+			logits: floats("Sample's logits", logits, logits.Rows, logits.Cols),
+			draws:  integers("Sample's draws", draws, logits.Rows, kernels.DrawWidth),
+		})
+	})
+}
+
+// rowNumbers checks a vector of count numbers below limit.
+func rowNumbers(name string, t kernels.Tensor, count, limit int) C.struct_tensor {
+	checked := integers(name, t, count, 1)
+	for _, row := range elements[int32](t.Addr, count) {
+		if row < 0 || int(row) >= limit {
+			panic("cpu: " + name + " name a row that does not exist")
+		}
+	}
+	return checked
+}
+
+func picksOf(name string, t, logits kernels.Tensor) C.struct_tensor {
+	checked := integers(name, t, logits.Rows, kernels.PickWidth)
+	for _, pick := range elements[kernels.Pick](t.Addr, logits.Rows) {
+		if pick.Token < 0 || int(pick.Token) >= logits.Cols {
+			panic("cpu: " + name + " name a token outside the vocabulary")
+		}
+	}
+	return checked
+}

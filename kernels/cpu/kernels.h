@@ -1,0 +1,49 @@
+// Every kernel, written once. The file of an instruction set includes this after it has defined:
+//
+//   LANES                  floats in a register
+//   MATMUL_ROWS            rows in the register tile of a matmul with frozen weights
+//   PRODUCT_VECTORS        registers across the tile of an fp32 product
+//   splat(x)               x in every lane
+//   fused(a, b, c)         a * b + c
+//   larger(a, b)           a > b ? a : b, so b if either is NaN
+//   square_root(x)
+//   load_few, store_few    the first 0 to LANES - 1 lanes; the others load as zero
+//   zip_low, zip_high      the lower or upper halves of two vectors, lane by lane in turn
+//
+// None of the three sizes has any effect on a result.
+#pragma once
+
+#include "attention.h"
+#include "attention_backward.h"
+#include "gather.h"
+#include "linear.h"
+#include "logprobs.h"
+#include "matrix.h"
+#include "norm.h"
+#include "optimizer.h"
+#include "rope.h"
+#include "sample.h"
+#include "swiglu.h"
+
+static const struct kernels all_kernels = {
+    .pack = pack,
+    .embed = embed,
+    .norm = norm,
+    .norm_backward = norm_backward,
+    .linear = linear,
+    .linear_backward = linear_backward,
+    .rope_store = rope_store,
+    .rope_backward = rope_backward,
+    .attention = attention,
+    .attention_backward = attention_backward,
+    .swiglu = swiglu,
+    .swiglu_backward = swiglu_backward,
+    .gather = gather,
+    .gather_backward = gather_backward,
+    .logprobs = logprobs,
+    .logprobs_backward = logprobs_backward,
+    .sample = sample,
+    .copy = copy,
+    .sum_squares = sum_squares,
+    .adamw = adamw,
+};

@@ -1,0 +1,53 @@
+// The kernels for any processor, on the compiler's own vectors of 4 lanes: NEON on arm64, SSE2 on amd64.
+#include "prelude.h"
+
+#define LANES 4
+#define MATMUL_ROWS 4
+#define PRODUCT_VECTORS 2
+DEFINE_VECTOR_TYPES();
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+INLINE vec fused(vec a, vec b, vec c) {
+  return vfmaq_f32(c, a, b);
+}
+#else
+// Rounds twice. Without the instruction, fmaf would be a library call for every lane.
+INLINE vec fused(vec a, vec b, vec c) {
+  return a * b + c;
+}
+#endif
+
+INLINE vec splat(float x) {
+  return (vec){x, x, x, x};
+}
+INLINE vec square_root(vec x) {
+  return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+}
+INLINE vec zip_low(vec a, vec b) {
+  return (vec){a[0], b[0], a[1], b[1]};
+}
+INLINE vec zip_high(vec a, vec b) {
+  return (vec){a[2], b[2], a[3], b[3]};
+}
+
+INLINE vec larger(vec a, vec b) {
+  mask greater = a > b;
+  return (vec)(((mask)a & greater) | ((mask)b & ~greater));
+}
+
+INLINE vec load_few(const float* src, long count) {
+  vec x = {0};
+  memcpy(&x, src, count * sizeof(float));
+  return x;
+}
+
+INLINE void store_few(float* dst, vec x, long count) {
+  memcpy(dst, &x, count * sizeof(float));
+}
+
+#include "kernels.h"
+
+const struct kernels* cpu_portable_kernels(void) {
+  return &all_kernels;
+}

@@ -1,0 +1,28 @@
+// Comes first in the file of each instruction set.
+#pragma once
+
+// A compiler that fused a product into a sum would do so differently for each instruction set, and in a
+// loop's body and its tail. cgo refuses the command-line flag.
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#else
+#pragma GCC optimize("fp-contract=off")
+#endif
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "calls.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define NOINLINE static __attribute__((noinline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+// vec holds LANES floats, and words the same bits as integers. Comparing two vecs gives a mask.
+#define DEFINE_VECTOR_TYPES()                                     \
+  typedef float vec __attribute__((vector_size(4 * LANES)));      \
+  typedef uint32_t words __attribute__((vector_size(4 * LANES))); \
+  typedef int32_t mask __attribute__((vector_size(4 * LANES)))
