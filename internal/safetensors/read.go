@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"unicode"
 
 	format "github.com/nlpodyssey/safetensors"
 	"golang.org/x/sys/unix"
@@ -73,8 +75,8 @@ func ModelFiles(dir string) ([]string, error) {
 		return nil, fmt.Errorf("%s: weight_map names no shard", path)
 	}
 	for _, name := range names {
-		if !filepath.IsLocal(name) {
-			return nil, fmt.Errorf("%s: shard %q is outside the model's folder", path, name)
+		if !filepath.IsLocal(name) || strings.Contains(name, "..") || strings.ContainsFunc(name, unicode.IsControl) {
+			return nil, fmt.Errorf("%s: shard %q is not a plain name inside the model's folder", path, name)
 		}
 	}
 	return names, nil
