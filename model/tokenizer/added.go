@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -101,7 +102,7 @@ func (t *tokenTrie) encode(dst []int32, text string, encodeRest func([]int32, st
 func touchesWord(before, after string) bool {
 	previous, _ := utf8.DecodeLastRuneInString(before)
 	following, _ := utf8.DecodeRuneInString(after)
-	return isWordCharacter(previous) || isWordCharacter(following)
+	return slices.ContainsFunc(withKnownClasses([]rune{previous, following}), isWordCharacter)
 }
 
 // isWordCharacter is \w as Unicode defines it.

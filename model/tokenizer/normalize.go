@@ -14,9 +14,24 @@ func newNormalizer(section *stage) (func(string) string, error) {
 		if step.Type != "NFC" {
 			return nil, unsupported("normalizer %q", step.Type)
 		}
-		normalize = nfc
+		normalize = nfcOfUnicode9
 	}
 	return normalize, nil
+}
+
+// nfcOfUnicode9 normalizes around the characters that Hugging Face's tables do not have.
+func nfcOfUnicode9(text string) string {
+	var out strings.Builder
+	for {
+		i := strings.IndexFunc(text, unnormalized.contains)
+		if i < 0 {
+			return out.String() + nfc(text)
+		}
+		_, size := utf8.DecodeRuneInString(text[i:])
+		out.WriteString(nfc(text[:i]))
+		out.WriteString(text[i : i+size])
+		text = text[i+size:]
+	}
 }
 
 // nfc is Unicode's Normalization Form C. Package norm produces the stream-safe variant, which puts a

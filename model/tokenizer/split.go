@@ -105,7 +105,7 @@ func newPatternSplitter(pattern string, keep kept) (splitter, error) {
 			}
 			done = end
 		}
-		err := re.FindRunesMatches(text, 0, func(match regexp2.MatchView) bool {
+		err := re.FindRunesMatches(withKnownClasses(text), 0, func(match regexp2.MatchView) bool {
 			start, length, _ := match.GroupRange(0)
 			advance(start, keepGaps)
 			advance(start+length, keepMatches)
