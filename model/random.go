@@ -31,27 +31,32 @@ func (seed randomSource) Read(name string, rows, cols int, use func(firstRow int
 	random := rand.NewPCG(binary.LittleEndian.Uint64(key[:]), binary.LittleEndian.Uint64(key[8:]))
 
 	step := min(rowsPerPiece(cols), rows)
-	values := make([]uint16, kernels.RoundUp(step*cols, 8))
+	piece := make([]byte, kernels.RoundUp(2*step*cols, 16))
 	for first := 0; first < rows; first += step {
-		count := min(step, rows-first) * cols
+		size := 2 * min(step, rows-first) * cols
 		// Each random byte picks a level, since a large model has billions of values.
-		for i := 0; i < count; i += 8 {
+		for i := 0; i < size; i += 16 {
 			bits := random.Uint64()
-			*(*[8]uint16)(values[i:]) = [8]uint16{
-				levels[byte(bits)], levels[byte(bits>>8)], levels[byte(bits>>16)], levels[byte(bits>>24)],
-				levels[byte(bits>>32)], levels[byte(bits>>40)], levels[byte(bits>>48)], levels[byte(bits>>56)],
-			}
+			binary.LittleEndian.PutUint64(piece[i:], levels.pickFour(bits))
+			binary.LittleEndian.PutUint64(piece[i+8:], levels.pickFour(bits>>32))
 		}
-		use(first, kernels.Bytes(values[:count]))
+		use(first, piece[:size])
 	}
 	return nil
 }
 
-// normalQuantiles returns bf16 values that together have a normal distribution.
-func normalQuantiles(mean, deviation float64) (levels [256]uint16) {
+// quantiles holds the bits of bf16 values that are equally likely.
+type quantiles [256]uint64
+
+// pickFour returns, side by side, the values that the low four bytes of bits select.
+func (q *quantiles) pickFour(bits uint64) uint64 {
+	return q[byte(bits)] | q[byte(bits>>8)]<<16 | q[byte(bits>>16)]<<32 | q[byte(bits>>24)]<<48
+}
+
+func normalQuantiles(mean, deviation float64) (levels quantiles) {
 	for i := range levels {
 		z := math.Sqrt2 * math.Erfinv((float64(i)+0.5)/128-1)
-		levels[i] = kernels.ToBF16(float32(mean + deviation*z))
+		levels[i] = uint64(kernels.ToBF16(float32(mean + deviation*z)))
 	}
 	return levels
 }
