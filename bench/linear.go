@@ -1,0 +1,163 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"lockstep/kernels"
+	"lockstep/lora"
+)
+
+const adapterScale = 2
+
+// adaptedPart is one projection of a fused matmul, with its adapter.
+type adaptedPart struct {
+	first, offset int // of its outputs, and of its block in the adapter
+	a, b          pattern
+}
+
+// linearBench is one fused matmul of a model, with operands for its largest batch.
+type linearBench struct {
+	*session
+	shape                 string
+	inputs, outputs, rank int
+	site                  kernels.Site
+	parts                 []adaptedPart
+	adapter               kernels.Adapter
+	weights               []kernels.Matrix
+	plan                  kernels.Plan
+	hostW, hostX, hostDY  pattern
+	x, u, y, dx, du, dy   kernels.Tensor
+	grad                  kernels.Tensor
+}
+
+func benchLinear(s *session, name string, site lora.Site, heads kernels.Heads, rowCounts []int, rank int) {
+	b := &linearBench{session: s, inputs: site[0].In, rank: rank}
+	b.makeAdapter(site)
+	b.shape = fmt.Sprintf("%s %dx%d", name, b.inputs, b.outputs)
+	rows := slices.Max(rowCounts)
+	b.hostW = s.pattern(b.inputs, 1/math.Sqrt(float64(b.inputs)))
+	b.weights = s.matrices(b.hostW, b.outputs)
+	b.hostX, b.x = s.activations(rows, b.inputs)
+	b.hostDY, b.dy = s.activations(rows, b.outputs)
+	b.y, b.dx = s.tensor(s.dtype, rows, b.outputs), s.tensor(s.dtype, rows, b.inputs)
+	b.u, b.du = s.tensor(s.dtype, rows, len(site)*rank), s.tensor(s.dtype, rows, len(site)*rank)
+	b.grad = s.tensor(kernels.F32, 1, b.adapter.Weights.Cols)
+	b.plan = s.plan(kernels.Limits{
+		Heads: heads, Width: max(b.inputs, b.outputs), Context: rows, Rows: rows, Segments: 1, Adapters: 1, Rank: rank,
+	})
+	for _, rows := range rowCounts {
+		if s.ok() {
+			b.forward(rows)
+		}
+	}
+	for _, rows := range rowCounts {
+		if s.ok() && rows >= minTrainingRows {
+			b.backward(rows)
+		}
+	}
+}
+
+func (b *linearBench) makeAdapter(site lora.Site) {
+	var data []byte
+	offsets := slices.Repeat([]int32{-1}, kernels.MaxParts)
+	for i, projection := range site {
+		part := adaptedPart{
+			first:  b.outputs,
+			offset: len(data) / b.dtype.Size(),
+			a:      b.pattern(b.inputs, 1/math.Sqrt(float64(b.inputs))),
+			b:      b.pattern(projection.Out, 0.1),
+		}
+		data = slices.Concat(data, part.a.bytes(b.dtype, b.rank), part.b.bytes(b.dtype, b.rank))
+		offsets[i], b.site.Widths[i] = int32(part.offset), projection.Out
+		b.parts = append(b.parts, part)
+		b.outputs += projection.Out
+	}
+	b.adapter = kernels.Adapter{
+		Weights: b.upload(b.dtype, 1, len(data)/b.dtype.Size(), data),
+		Offsets: b.upload(kernels.I32, 1, kernels.MaxParts, kernels.Bytes(offsets)),
+		Rank:    b.rank,
+		Scale:   adapterScale,
+	}
+}
+
+func (b *linearBench) load(rows int) {
+	s := segment(0, rows, 0)
+	s.Adapter = 0
+	b.plan.Load(&kernels.Forest{Segments: []kernels.Segment{s}, Adapters: []kernels.Adapter{b.adapter}})
+}
+
+func (b *linearBench) operands(call int) kernels.Linear {
+	return kernels.Linear{Weight: b.weights[call%len(b.weights)], Site: b.site}
+}
+
+func (b *linearBench) forward(rows int) {
+	b.load(rows)
+	x, u, y := b.x.SliceRows(0, rows), b.u.SliceRows(0, rows), b.y.SliceRows(0, rows)
+	b.measure(work{
+		op: "Linear", shape: b.shape, rows: rows,
+		flops: 2 * rows * (b.inputs*b.outputs + b.adapter.Weights.Cols),
+		bytes: b.weights[0].Buf.Size + bytesOf(b.adapter.Weights, x, u, y),
+		run:   func(call int) { b.device.Linear(y, u, x, b.operands(call), b.plan) },
+		check: func() { b.checkForward(rows) },
+	})
+}
+
+func (b *linearBench) checkForward(rows int) {
+	for i, p := range b.parts {
+		u := b.u.SliceCols(i*b.rank, b.rank)
+		b.probe(rows, b.rank, func(row, r int) {
+			b.expect("u", u, row, r, dot(adapterScale, b.hostX.row(row), p.a.row(r)))
+		})
+		b.probe(rows, p.b.cols, func(row, col int) {
+			want := dot(1, b.hostX.row(row), b.hostW.row(p.first+col))
+			want.addProducts(1, b.read(u.SliceRows(row, 1)), p.b.column(col, b.rank))
+			b.expect("dst", b.y, row, p.first+col, want)
+		})
+	}
+}
+
+// backward reads the u that the largest forward batch left.
+func (b *linearBench) backward(rows int) {
+	b.load(rows)
+	b.device.Zero(b.grad)
+	x, u := b.x.SliceRows(0, rows), b.u.SliceRows(0, rows)
+	dx, du, dy := b.dx.SliceRows(0, rows), b.du.SliceRows(0, rows), b.dy.SliceRows(0, rows)
+	b.measure(work{
+		op: "LinearBackward", shape: b.shape, rows: rows,
+		flops: 2 * rows * (b.inputs*b.outputs + 2*b.adapter.Weights.Cols),
+		bytes: b.weights[0].Buf.Size + bytesOf(b.adapter.Weights, b.grad, x, u, dx, du, dy),
+		run:   func(call int) { b.device.LinearBackward(dx, b.grad, du, dy, u, x, b.operands(call), b.plan) },
+		check: func() {
+			for i := range b.parts {
+				b.checkAdapterGradient(i, u.SliceCols(i*b.rank, b.rank), du.SliceCols(i*b.rank, b.rank))
+			}
+			b.probe(rows, b.inputs, b.checkInputGradient)
+		},
+	})
+}
+
+func (b *linearBench) checkAdapterGradient(part int, u, du kernels.Tensor) {
+	p, rows := b.parts[part], u.Rows
+	b.probe(rows, b.rank, func(row, r int) {
+		b.expect("du", du, row, r, dot(adapterScale, p.b.row(r), b.hostDY.row(row)[p.first:]))
+	})
+	b.probe(b.rank, b.inputs, func(r, col int) {
+		want := dot(1, b.read(du.SliceCols(r, 1)), b.hostX.column(col, rows))
+		b.expect("grad", b.grad, 0, p.offset+r*b.inputs+col, want)
+	})
+	b.probe(b.rank, p.b.cols, func(r, col int) {
+		want := dot(1, b.read(u.SliceCols(r, 1)), b.hostDY.column(p.first+col, rows))
+		b.expect("grad", b.grad, 0, p.offset+b.rank*b.inputs+r*p.b.cols+col, want)
+	})
+}
+
+func (b *linearBench) checkInputGradient(row, col int) {
+	want := dot(1, b.hostDY.row(row), b.hostW.column(col, b.outputs))
+	du := b.read(b.du.SliceRows(row, 1))
+	for i, p := range b.parts {
+		want.addProducts(1, p.a.column(col, b.rank), du[i*b.rank:])
+	}
+	b.expect("dx", b.dx, row, col, want)
+}
