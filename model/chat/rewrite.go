@@ -111,13 +111,18 @@ func loopNames(loop piece) []string {
 // rewriteWords respells string literals, and sends filters, methods and tests to our functions. The engine
 // gives filters the precedence of attribute access, so a filter can stand in for any of the three.
 func rewriteWords(words []string) string {
-	var out []string
+	var out strings.Builder
+	previous := ""
 	for len(words) > 0 {
 		replacement, used := rewriteFirst(words)
-		out = append(out, replacement)
+		if previous != "." && replacement != "." { // the engine would keep the spaces in "set a . b"
+			out.WriteByte(' ')
+		}
+		out.WriteString(replacement)
+		previous = replacement
 		words = words[used:]
 	}
-	return strings.Join(out, " ")
+	return out.String()
 }
 
 func rewriteFirst(words []string) (replacement string, used int) {

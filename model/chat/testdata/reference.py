@@ -1,0 +1,189 @@
+"""Expected values for the chat tests, from Transformers.
+
+reference.py fixtures   writes the chatml folder, cases.jsonl and snippets.jsonl beside this file
+reference.py live       prints cases for the real SmolLM2, and for the real templates that TRL ships
+
+The chatml folder takes its tokenizer from the tokenizer package's fixtures.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import snapshot_download
+from jinja2 import TemplateError
+from transformers import AutoTokenizer
+
+HERE = Path(__file__).parent
+
+TRL_TEMPLATES = [
+    "deepseek_r1_distill",
+    "llama3",
+    "llama3_1",
+    "llama3_2",
+    "qwen2",
+    "qwen2_5",
+    "qwen3",
+    "qwen3_coder",
+    "qwen3_instruct_2507",
+    "qwen3_thinking_2507",
+    "qwen3_training",
+]
+
+VALUES = {
+    "z": 1,
+    "a": 1.0,
+    "floats": [1e-05, 0.0001, 1e16, 123456789.0, -0.0, 2.5e300],
+    "huge": 2**70,
+    "text": "<é😀> \"it's\" & \\ \n\t\x01\x7f\u2028",
+    "empty": [{}, [], None, True],
+}
+
+TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": "add",
+            "description": "Adds <numbers> & más",
+            "parameters": {
+                "type": "object",
+                "properties": {"z": {"type": "array", "items": {}}, "a": {"type": "number", "default": 1.0}},
+                "required": [],
+            },
+        },
+    }
+]
+
+SNIPPETS = [
+    "{{ v | tojson }}",
+    "{{ v | tojson(indent=2) }}{{ v | tojson(indent=0) }}",
+    "{{ v | tojson(ensure_ascii=true, sort_keys=true, separators=(',', ':')) }}",
+    "{{ v }} {{ v.a }} {{ v.huge }} {{ v.empty[2] }} {{ v.missing }} {{ v.floats[0] | string }} {{ [\"'\"] }}",
+    "{{ v | list }} {{ 'aé' | list }} {{ 'x | tojson' }} | tojson",
+    "{% for key, item in {'items': {'a': 1}}.items() %}{{ key }}={{ item }}{% endfor %}",
+    "a \n  {% if true %}\n  b\n\t{% endif %}\n  {# c #}\n  {{ 1 }}\n\n",
+    "a {{ 1 }}{%- if true %}{{ 2 -}}{{ 3 }} b {% endif %}{{ 4 }}\nc",
+    "  {%+ if true +%}\n a\u00a0{#- c -#}\u2003b\r\n {% endif %}\r\n",
+    "{% raw %}\n{{ x }} {% if %}\n  {% endraw %}\nend",
+    "{{ 'a\\r\\u00e9\\x41\\d\\\\n' \"b\\\"'\" '}}%}' }}",
+    "{% set x = 0 %}{% for i in range(3) %}{{ x }}{{ y }}{% set x = 5 %}{% set y = i %}{% endfor %}{{ x }}",
+    "{% for i in range(6, 0, -2) %}{% if i == 2 %}{% break %}{% endif %}{{ i }}{% else %}no{% endfor %}",
+    "{{ 'a,b,c'.split(',', 1) }} {{ ' a  b c '.split() }} {{ ' a  b c '.split(None, 1) }}",
+    "{{ 'éaéa'.find('a') }} {{ 'éaéa'.rfind('a') }} {{ 'é'.find('a') }} {{ 'ab'.startswith(('x', 'a')) }}",
+    "[{{ '\x1c a\u00a0'.strip() }}][{{ '\x0b a '.lstrip() }}][{{ 'xaxy'.rstrip('xy') }}][{{ 1.0 | trim }}]",
+    "{{ 'a' is sequence }} {{ v is sequence }} {{ nothing is iterable }} {{ 1 is not iterable }}",
+    "{% macro down(n) %}{{ n }}{% if n %}{{ down(n - 1) }}{% endif %}{% endmacro %}{{ down(3) }}",
+    "{% set block %} a {% endset %}{{ block | trim | upper }} {{ tools }} {{ documents }} {{ eos_token }}",
+]
+
+
+def say(role: str, content: Any, **more: Any) -> dict[str, Any]:
+    return {"role": role, "content": content, **more}
+
+
+def call(arguments: Any) -> dict[str, Any]:
+    return {"id": "call_1", "type": "function", "function": {"name": "add", "arguments": arguments}}
+
+
+def conversations() -> dict[str, dict[str, Any]]:
+    question = say("user", "What is 6*7?")
+    again = say("user", " Double it.\n")
+    thought = say("assistant", "<think>\n6*7\n</think>\n\n42")
+    result = say("tool", '{"sum": 3}', tool_call_id="call_1")
+    done = say("assistant", "It is 3.")
+    return {
+        "prompt": {"messages": [question]},
+        "system": {"messages": [say("system", "Be brief. "), say("user", "cafe\u0301 <|im_end|>  12 😀")]},
+        "turns": {"messages": [question, say("assistant", "42"), again, say("assistant", "84")]},
+        "thoughts": {"messages": [question, thought, again, thought]},
+        "reasoning": {"messages": [question, say("assistant", "42", reasoning_content="6*7", tool_calls=None)]},
+        "thinking on": {"messages": [question, thought, again], "thinking": True},
+        "thinking off": {"messages": [question, say("assistant", "42"), again], "thinking": False},
+        "no tools": {"messages": [question], "tools": []},
+        "object arguments": {
+            "messages": [question, say("assistant", "", tool_calls=[call(VALUES)]), result, done],
+            "tools": TOOLS,
+        },
+        "string arguments": {"messages": [question, say("assistant", "", tool_calls=[call('{"a":1}')]), result]},
+        "two calls": {
+            "messages": [question, say("assistant", "Both.", tool_calls=[call({}), call({"a": 2})]), result, result]
+        },
+    }
+
+
+def cases(tokenizer: Any, about: dict[str, str], template: str) -> Iterator[dict[str, Any]]:
+    """Each conversation's tokens, if the template accepts it, and the mask of its generation tags."""
+    for name, conversation in conversations().items():
+        options = {"chat_template": template, "tools": conversation.get("tools")}
+        if "thinking" in conversation:
+            options["enable_thinking"] = conversation["thinking"]
+        messages = conversation["messages"]
+        case = {**about, "name": name, **conversation}
+        try:
+            encoded = tokenizer.apply_chat_template(
+                messages,
+                add_generation_prompt=messages[-1]["role"] != "assistant",
+                return_assistant_tokens_mask="endgeneration" in template,
+                **options,
+            )
+        except (TemplateError, TypeError):
+            yield case
+        else:
+            yield {**case, "tokens": encoded["input_ids"], "mask": encoded.get("assistant_masks")}
+
+
+def snippets(tokenizer: Any) -> Iterator[dict[str, Any]]:
+    messages = [say("user", "", values=VALUES)]
+    yield {"messages": messages}
+    for snippet in SNIPPETS:
+        template = "{% set v = messages[0]['values'] %}\n" + snippet
+        text = tokenizer.apply_chat_template(messages, chat_template=template, tokenize=False)
+        yield {"template": template, "text": text}
+
+
+def as_lines(rows: Iterator[dict[str, Any]]) -> str:
+    return "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows)
+
+
+def write_chatml_folder() -> None:
+    shutil.copy(HERE / "../../tokenizer/testdata/qwen/tokenizer.json", HERE / "chatml")
+    config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "bos_token": "<|endoftext|>",
+        "eos_token": "<|im_end|>",
+        "pad_token": "<|endoftext|>",
+        "chat_template": (HERE / "templates/chatml.jinja").read_text().rstrip("\n"),
+    }
+    (HERE / "chatml/tokenizer_config.json").write_text(json.dumps(config, indent=2) + "\n")
+
+
+def write_fixtures() -> None:
+    write_chatml_folder()
+    tokenizer = AutoTokenizer.from_pretrained(HERE / "chatml")
+    with (HERE / "cases.jsonl").open("w") as file:
+        for path in sorted((HERE / "templates").glob("*.jinja")):
+            file.write(as_lines(cases(tokenizer, {"template": f"testdata/templates/{path.name}"}, path.read_text())))
+    (HERE / "snippets.jsonl").write_text(as_lines(snippets(tokenizer)))
+
+
+def print_live_cases(names: list[str]) -> None:
+    folder = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*config.json", "*token*"])
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    print(as_lines(cases(tokenizer, {"model": folder}, tokenizer.chat_template)), end="")
+    tokenizer = AutoTokenizer.from_pretrained(HERE / "chatml")
+    for name in names:
+        path = Path(str(distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja")))
+        print(as_lines(cases(tokenizer, {"template": str(path)}, path.read_text(encoding="utf-8"))), end="")
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "fixtures":
+        write_fixtures()
+    else:
+        print_live_cases(sys.argv[2:] or TRL_TEMPLATES)
