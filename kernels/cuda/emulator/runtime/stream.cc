@@ -1,0 +1,92 @@
+// Lazy streams, copies and graph capture.
+#include <utility>
+
+#include "context.h"
+
+namespace emulator {
+namespace {
+
+void require_still_pinned(const std::weak_ptr<void>& buffer) {
+  if (buffer.expired()) {
+    throw Error{kIllegalAddress, "pinned memory was freed before its copy was waited for"};
+  }
+}
+
+}  // namespace
+
+void Context::enqueue(CUstream_st* handle, std::function<void()> work) {
+  Stream& stream = streams[handle];
+  (stream.capture ? *stream.capture : stream.pending).push_back(std::move(work));
+}
+
+void Context::synchronize(CUstream_st* handle) {
+  Stream& stream = streams[handle];
+  if (stream.capture) {
+    stream.capture_invalidated = true;
+    throw Error{kCaptureUnsupported, "waiting for a stream during its capture"};
+  }
+  try {
+    for (const auto& work : std::exchange(stream.pending, {})) {
+      work();
+    }
+  } catch (const Error& error) {
+    failure = error;
+    throw;
+  }
+}
+
+// The real driver also takes pageable memory. It is refused here because Go may move or free it.
+std::weak_ptr<void> Context::find_pinned(const void* memory, u64 size) const {
+  const u8* start = static_cast<const u8*>(memory);
+  auto buffer = pinned.upper_bound(start);
+  if (buffer != pinned.begin()) {
+    --buffer;
+    if (u64(start - buffer->first) + size <= buffer->second->size()) {
+      return buffer->second;
+    }
+  }
+  throw Error{kInvalidValue,
+              format("a copy's %llu bytes on the host are not within one pinned buffer", size)};
+}
+
+void Context::upload(u64 dst, const void* src, u64 size, CUstream_st* stream) {
+  memory.find_copied(dst, size);
+  enqueue(stream, [this, dst, src, size, buffer = find_pinned(src, size)] {
+    require_still_pinned(buffer);
+    memory.upload(dst, src, size);
+  });
+}
+
+void Context::download(void* dst, u64 src, u64 size, CUstream_st* stream) {
+  memory.find_copied(src, size);
+  enqueue(stream, [this, dst, src, size, buffer = find_pinned(dst, size)] {
+    require_still_pinned(buffer);
+    memory.download(dst, src, size);
+  });
+}
+
+void Context::begin_capture(CUstream_st* handle, int mode) {
+  Stream& stream = streams[handle];
+  if (stream.capture) {
+    throw Error{kIllegalState, "the stream is being captured already"};
+  }
+  if (mode != kCaptureRelaxed) {
+    throw Error{kNotSupported, "only a relaxed capture may end on another thread, as a goroutine's can"};
+  }
+  stream.capture.emplace();
+  stream.capture_invalidated = false;
+}
+
+CUgraph_st* Context::end_capture(CUstream_st* handle) {
+  Stream& stream = streams[handle];
+  if (!stream.capture) {
+    throw Error{kIllegalState, "the stream is not being captured"};
+  }
+  Work recorded = *std::exchange(stream.capture, std::nullopt);
+  if (stream.capture_invalidated) {
+    throw Error{kCaptureInvalidated, "the stream was waited for during its capture"};
+  }
+  return recordings.add(std::move(recorded));
+}
+
+}  // namespace emulator
