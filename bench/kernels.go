@@ -60,12 +60,11 @@ func Kernels(ctx context.Context, device kernels.Backend, o KernelOptions) (*Ker
 		return nil, err
 	}
 	report := &KernelReport{Device: describe(device), Rank: kernels.RoundUp(o.Rank, kernels.RankAlign)}
+	s := newSession(ctx, device, o.Duration)
+	defer s.freeFrom(0)
 	for _, name := range o.Models {
 		for _, benchmark := range benchmarksOf(shapes()[name], o.Rows, report.Rank) {
-			s := newSession(ctx, device, o.Duration)
-			benchmark(s)
-			s.free()
-			for _, timing := range s.timings {
+			for _, timing := range s.run(benchmark) {
 				timing.Model = name
 				report.Timings = append(report.Timings, timing)
 			}

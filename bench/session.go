@@ -19,7 +19,7 @@ const (
 	rounds   = 5
 )
 
-// session is the memory and the results of one benchmark. Its first error sticks, as a back end's does.
+// session holds the memory and the results of kernel benchmarks. Its first error sticks, as a back end's does.
 type session struct {
 	ctx      context.Context
 	device   kernels.Backend
@@ -54,10 +54,19 @@ func (s *session) note(err error) {
 	}
 }
 
-func (s *session) free() {
-	for _, cleanup := range s.cleanups {
+// run returns the timings of one benchmark, and frees its memory.
+func (s *session) run(benchmark func(*session)) []Timing {
+	defer s.freeFrom(len(s.cleanups))
+	s.timings = nil
+	benchmark(s)
+	return s.timings
+}
+
+func (s *session) freeFrom(first int) {
+	for _, cleanup := range s.cleanups[first:] {
 		cleanup()
 	}
+	s.cleanups = s.cleanups[:first]
 }
 
 // copiesOf returns how many copies of an operand a round must go through to find none in the cache.
