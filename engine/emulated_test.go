@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"testing"
+
+	"lockstep/internal/fixture"
+	"lockstep/kernels"
+	"lockstep/kernels/cpu"
+	"lockstep/kernels/cuda"
+	"lockstep/kernels/cuda/emulator"
+)
+
+// These tests put the shipped CUDA kernels under the engine on any machine. They are small because
+// the emulator is slow; on a GPU, every other test in the package runs too.
+
+func openEmulated(t *testing.T) kernels.Backend {
+	emulator.Use(t)
+	return closeAfter(t, must(cuda.Open(0))(t))
+}
+
+func TestEmulatedSamplerAndTrainerAgreeToTheBit(t *testing.T) {
+	e := startTiny(t, openEmulated(t), func(p *MemoryPlan) { p.prefillRows = 300 })
+	// It crosses the edge of a page and of a span while decoding.
+	assertTrainerAgrees(t, newTrainer(t, e), Request{Prompt: randomTokens(1, 508), Samples: 3, MaxTokens: 8, Temperature: 0.8})
+}
+
+func TestEmulatedAgreesWithTheCPU(t *testing.T) {
+	for _, family := range fixture.Families() {
+		t.Run(family, func(t *testing.T) {
+			f := fixture.Load(t, family)
+			data := []Datum{{Tokens: f.Short.Tokens}, {Tokens: f.Long.Tokens[:80]}}
+			_, onCPU := startFixture(t, closeAfter(t, must(cpu.Open(cpu.Options{}))(t)), f)
+			want, wantGradient := gradientOf(t, onCPU, data, weightedSum)
+			_, emulated := startFixture(t, openEmulated(t), f)
+			got, gotGradient := gradientOf(t, emulated, data, weightedSum)
+			for i := range data {
+				assertLogprobsNear(t, "adapted", got.Logprobs[i], want.Logprobs[i], logprobTolerance(kernels.BF16))
+			}
+			assertGradientNear(t, gotGradient, wantGradient, kernels.BF16)
+		})
+	}
+}
