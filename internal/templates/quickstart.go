@@ -10,31 +10,49 @@ const (
 	quickstartEvalRows  = 200
 )
 
-// quickstartData generates the quickstart's task: name the larger of two numbers. Each pair is used
-// once, in one order, so no held-out question is a training question turned round.
+// quickstartPreamble opens every conversation. Its two examples teach the format, so that all there
+// is left to learn is the answer. The engine computes it once per batch.
+const quickstartPreamble = `{"role": "system", "content": "Answer with just the number."}, ` +
+	`{"role": "user", "content": "Mia is 23, Tom is 17 and Kim is 66. How old is Tom?"}, ` +
+	`{"role": "assistant", "content": "17"}, ` +
+	`{"role": "user", "content": "Amy is 28, Mia is 96 and Ben is 31. How old is Amy?"}, ` +
+	`{"role": "assistant", "content": "28"}`
+
+// quickstartData generates the quickstart's task: of three people, give the age of the one who is
+// asked about. No question appears twice.
 func quickstartData() (train, eval []byte) {
-	var pairs [][2]int
-	for smaller := 10; smaller < 100; smaller++ {
-		for larger := smaller + 1; larger < 100; larger++ {
-			pairs = append(pairs, [2]int{smaller, larger})
-		}
-	}
 	random := rand.New(rand.NewPCG(1, 2))
-	random.Shuffle(len(pairs), func(i, j int) { pairs[i], pairs[j] = pairs[j], pairs[i] })
-	for i, pair := range pairs[:quickstartTrainRows+quickstartEvalRows] {
-		first, second := pair[i%2], pair[1-i%2]
-		if i < quickstartTrainRows {
-			train = appendQuestion(train, first, second, `["exact_match"]`)
+	asked := map[string]bool{}
+	for len(asked) < quickstartTrainRows+quickstartEvalRows {
+		question, answer := ageQuestion(random)
+		if asked[question] {
+			continue
+		}
+		asked[question] = true
+		if len(asked) <= quickstartTrainRows {
+			train = appendQuestion(train, question, answer, `["exact_match"]`)
 		} else {
-			// final_number ignores the format, so it shows whether the choice itself improved.
-			eval = appendQuestion(eval, first, second, `["exact_match", "final_number"]`)
+			// contains ignores the format, so it shows whether the answers themselves improved.
+			eval = appendQuestion(eval, question, answer, `["exact_match", "contains"]`)
 		}
 	}
 	return train, eval
 }
 
-func appendQuestion(rows []byte, first, second int, rewards string) []byte {
-	prompt := fmt.Sprintf("Which is larger, %d or %d? Reply with the number only.", first, second)
-	return fmt.Appendf(rows, `{"messages": [{"role": "user", "content": %q}], "rewards": %s, "metadata": {"answer": "%d"}}`+"\n",
-		prompt, rewards, max(first, second))
+func ageQuestion(random *rand.Rand) (question string, answer int) {
+	names := []string{"Amy", "Ann", "Ben", "Bob", "Eva", "Joe", "Kim", "Max", "Mia", "Sam", "Sue", "Tom"}
+	random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+	ages := random.Perm(90)[:3]
+	for i := range ages {
+		ages[i] += 10
+	}
+	who := random.IntN(len(ages))
+	question = fmt.Sprintf("%s is %d, %s is %d and %s is %d. How old is %s?",
+		names[0], ages[0], names[1], ages[1], names[2], ages[2], names[who])
+	return question, ages[who]
+}
+
+func appendQuestion(rows []byte, question string, answer int, rewards string) []byte {
+	return fmt.Appendf(rows, `{"messages": [%s, {"role": "user", "content": %q}], "rewards": %s, "metadata": {"answer": "%d"}}`+"\n",
+		quickstartPreamble, question, rewards, answer)
 }

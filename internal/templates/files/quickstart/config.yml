@@ -1,4 +1,5 @@
-# GRPO on a generated task with a checkable answer. Train with `lockstep run`.
+# GRPO on a generated task: of three people, give the age of the one asked about.
+# Train with `lockstep run`.
 dataset_type: rl
 
 data:
@@ -18,5 +19,6 @@ rollout:
   max_tokens: 16
 
 trainer:
-  max_steps: 40
-  learning_rate: 3e-4
+  max_steps: 30
+  learning_rate: 5e-4
+  schedule: linear
