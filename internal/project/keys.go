@@ -14,7 +14,7 @@ import (
 )
 
 func sections() []string {
-	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine"}
+	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher"}
 }
 
 // config asks for every valid key.
@@ -184,7 +184,10 @@ func (s *settings) unbuilt() {
 	if turns > 1 {
 		s.fail("rollout.max_turns", "is %d, but rollouts of several turns are not supported yet: use 1", turns)
 	}
-	for _, key := range []string{"rollout.mcp_url", "rollout.rollout_timeout", "teacher", "evals", "trainer.eval_step"} {
+	refused := []string{
+		"rollout.mcp_url", "rollout.rollout_timeout", "teacher.path", "teacher.agentic", "evals", "trainer.eval_step",
+	}
+	for _, key := range refused {
 		if s.filled(key) {
 			s.fail(key, "is not supported yet: remove it")
 		}

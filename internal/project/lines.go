@@ -36,7 +36,11 @@ func Lines(r io.Reader, name string) iter.Seq2[Line, error] {
 		}
 		scanner := bufio.NewScanner(text)
 		scanner.Buffer(make([]byte, 64<<10), maxLineBytes+len("\r\n"))
-		scanner.Split(new(lineSplitter).split)
+		var splitter lineSplitter
+		scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+			// After a failed read, what is left is only part of a line.
+			return splitter.split(data, atEOF && scanner.Err() == nil)
+		})
 		number := 1
 		for ; scanner.Scan(); number++ {
 			// Files that were joined with cat keep a mark at the start of each part.
@@ -92,10 +96,10 @@ func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte,
 // being ASCII, as it is in JSON and in any configuration.
 func asUTF8(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
-	if _, err := buffered.Peek(2); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+	head, err := buffered.Peek(4)
+	if errors.Is(err, io.EOF) { // a terminal would wait for more if it were read again
+		return bytes.NewReader(bytes.TrimPrefix(head, []byte("\xff\xfe"))), nil
 	}
-	head, err := buffered.Peek(min(4, buffered.Buffered()))
 	if err != nil {
 		return nil, err
 	}

@@ -37,16 +37,28 @@ func (s *settings) fail(key, format string, args ...any) {
 	s.problems.Add(position, fmt.Errorf("%s %s", key, fmt.Sprintf(format, args...)))
 }
 
-// node returns nil for a key that is absent, null or none.
+// node returns nil for a key that is absent or null.
 func (s *settings) node(key string) *yaml.Node {
 	if !slices.Contains(s.known, key) {
 		s.known = append(s.known, key)
 	}
 	e, exists := s.entries[key]
-	if !exists || isNull(e.node) || strings.EqualFold(e.node.Value, "none") {
+	if !exists || isNull(e.node) || strings.EqualFold(e.node.Value, "none") && !defaultIsSomething(key) {
 		return nil
 	}
 	return e.node
+}
+
+// defaultIsSomething lists the keys for which the word none cannot stand for null. With grad_clip: none
+// nobody means the default, and for some of them none is a value.
+func defaultIsSomething(key string) bool {
+	switch key {
+	case "algorithm.loss_fn", "algorithm.scale_rewards", "algorithm.aggregation", "algorithm.kl_penalty_coef",
+		"algorithm.clip_low", "algorithm.clip_high", "algorithm.cispo_cap", "data.shuffle", "model.lora_targets",
+		"rollout.reasoning_mode", "rollout.reward_timeout", "trainer.learning_rate", "trainer.grad_clip":
+		return true
+	}
+	return false
 }
 
 // filled reports whether a key holds more than an empty string, list or mapping.
@@ -81,9 +93,6 @@ func (s *settings) text(key string, dst *string) {
 
 func (s *settings) choice(key string, dst *string, choices ...string) {
 	text, ok := s.scalar(key)
-	if e, exists := s.entries[key]; exists && slices.Contains(choices, "none") && strings.EqualFold(e.node.Value, "none") {
-		text, ok = "none", true
-	}
 	switch {
 	case !ok:
 	case slices.Contains(choices, strings.ToLower(text)):

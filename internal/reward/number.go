@@ -13,7 +13,10 @@ const maxDigits = 1000
 
 const (
 	decimal = `(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?`
-	number  = `[-+]?` + decimal + `(?:/-?` + decimal + `)?`
+	// A mixed number like 2 1/2, a fraction, or a decimal.
+	number = `[-+]?(?:\d+ \d+/\d+|` + decimal + `(?:/-?` + decimal + `)?)`
+	// A number in braces, or one digit.
+	latexArgument = `\s*(?:\{\s*(-?` + decimal + `)\s*\}|(\d))`
 )
 
 var (
@@ -21,8 +24,12 @@ var (
 	// A unit is set off by a space, so that 2x is not 2.
 	wholeNumber = regexp.MustCompile(`^(` + number + `) ?[%°]?(?: +\pL[\pL /]*)?\.?$`)
 
+	magnitude = regexp.MustCompile(`(?i)\b(?:hundred|thousand|million|billion|trillion|dozen)`)
+
+	// The power of cm^2 belongs to the unit.
+	unitPower     = regexp.MustCompile(`\b([ckm]?m|ft|in|yd|mi|units?) *\^\{?[23]\}?`)
 	latexText     = regexp.MustCompile(`\\(?:text|textbf|mathrm|mathbf|mbox)\s*\{([^{}]*)\}`)
-	latexFraction = regexp.MustCompile(`(\d ?)?(-?)\\[dt]?frac\s*(?:\{\s*(-?)(` + decimal + `)\s*\}|(\d))\s*(?:\{\s*(-?` + decimal + `)\s*\}|(\d))`)
+	latexFraction = regexp.MustCompile(` ?(-?)\\[dt]?frac` + latexArgument + latexArgument)
 	commaDigits   = regexp.MustCompile(`\d+(?:,\d+)+`)
 	thousands     = regexp.MustCompile(`^[1-9]\d{0,2}(?:,\d{3})+$`)
 
@@ -36,6 +43,7 @@ var (
 // plain rewrites the ways in which people and LaTeX dress up a number.
 func plain(text string) string {
 	text = latexText.ReplaceAllString(decoration.Replace(text), " $1 ")
+	text = unitPower.ReplaceAllString(text, "$1")
 	text = commaDigits.ReplaceAllStringFunc(text, func(digits string) string {
 		if thousands.MatchString(digits) {
 			return strings.ReplaceAll(digits, ",", "")
@@ -44,18 +52,14 @@ func plain(text string) string {
 	})
 	return latexFraction.ReplaceAllStringFunc(text, func(fraction string) string {
 		m := latexFraction.FindStringSubmatch(fraction)
-		before, sign := m[1], m[2]+m[3]
-		if sign == "--" {
-			sign = ""
-		}
-		return before + " " + sign + m[4] + m[5] + "/" + m[6] + m[7]
+		return " " + strings.TrimPrefix(m[1]+m[2]+m[3], "--") + "/" + m[4] + m[5]
 	})
 }
 
 // soleNumber returns the value of text that is one number and at most its unit, or nil.
 func soleNumber(text string) *big.Rat {
 	match := wholeNumber.FindStringSubmatch(strings.Trim(plain(text), " \t\r\n*{}"))
-	if match == nil {
+	if match == nil || magnitude.MatchString(text) {
 		return nil
 	}
 	return parseFraction(match[1])
@@ -64,7 +68,7 @@ func soleNumber(text string) *big.Rat {
 // finalNumber returns the number of the last line like "#### 72", or else the last number, or nil.
 func finalNumber(reply string) *big.Rat {
 	for _, line := range slices.Backward(strings.Split(reply, "\n")) {
-		// A full stop and words after the number would make it a Markdown heading, which soleNumber refuses.
+		// soleNumber refuses a Markdown heading like "#### 1. Add".
 		if marked, found := markedAnswer(line); found && soleNumber(marked) != nil {
 			return soleNumber(marked)
 		}
@@ -148,6 +152,16 @@ func lastBox(text string) (string, bool) {
 }
 
 func parseFraction(literal string) *big.Rat {
+	if whole, part, isMixed := strings.Cut(literal, " "); isMixed {
+		if whole[0] == '-' {
+			part = "-" + part
+		}
+		x, y := parseDecimal(whole), parseFraction(part)
+		if x == nil || y == nil {
+			return nil
+		}
+		return x.Add(x, y)
+	}
 	top, bottom, isFraction := strings.Cut(literal, "/")
 	numerator := parseDecimal(top)
 	if !isFraction || numerator == nil {

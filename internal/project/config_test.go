@@ -1,0 +1,290 @@
+package project
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+const (
+	minimalConfig = `dataset_type: rl
+data:
+  batch_size: 1
+model:
+  path: org/model
+trainer:
+  num_epochs: 1
+`
+	goodRow = `{"messages": [{"role": "user", "content": "héllo 🙂"}], "rewards": ["r"]}` + "\n"
+)
+
+// enter makes a minimal project, with files laid over it, the working directory.
+func enter(t *testing.T, files map[string]string) {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "demo")
+	must(t, os.Mkdir(dir, 0o777))
+	t.Chdir(dir)
+	for _, layer := range []map[string]string{{"config.yml": minimalConfig, "train.jsonl": goodRow}, files} {
+		for name, content := range layer {
+			must(t, os.MkdirAll(filepath.Dir(name), 0o777))
+			must(t, os.WriteFile(name, []byte(content), 0o666))
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func load(t *testing.T, overrides ...string) *Project {
+	t.Helper()
+	p, err := Load(".", Options{Overrides: overrides})
+	must(t, err)
+	return p
+}
+
+// wantProblems checks that the error has exactly one line containing each text, in order.
+func wantProblems(t *testing.T, err error, want ...string) {
+	t.Helper()
+	lines := strings.Split(fmt.Sprint(err), "\n")
+	if len(lines) != len(want) {
+		t.Fatalf("want %d problems %q, got:\n%v", len(want), want, err)
+	}
+	for i, line := range lines {
+		if !strings.Contains(line, want[i]) {
+			t.Errorf("got %q, want it to contain %q", line, want[i])
+		}
+	}
+}
+
+func wantEqual[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	enter(t, nil)
+	p := load(t)
+	wantEqual(t, p.Notices, nil)
+	wantEqual(t, p.Config, Config{
+		Name:        "demo",
+		DatasetType: RL,
+		Data:        Data{TrainFile: "train.jsonl", BatchSize: 1, GroupSize: 4, Shuffle: true},
+		Model:       Model{Path: "org/model", Rank: 32, Alpha: 64},
+		Algorithm:   Algorithm{"ppo", "group", "token", 0.01, 0.2, 0.2, 5, false},
+		Rollout:     Rollout{MaxContextWindow: 32768, Temperature: 1, TopP: 1, RewardTimeout: time.Minute},
+		Trainer:     Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0},
+		Engine:      Engine{Device: "auto"},
+	})
+}
+
+const fullConfig = `project_name: "my/run 🙂"
+dataset_type: rl
+x-size: &size 2
+x-adam: &adam {beta1: 0.8, beta2: 0.5, eps: 1e-6}
+data: {train_file: rows/a.jsonl, eval_file: train.jsonl, batch_size: *size, group_size: "6", shuffle: no}
+model:
+  path: rows
+  adapter: start
+  qlora_rank: 8.0
+  qlora_alpha: 4
+  lora_targets: [q_proj, v_proj]
+  quantize: none
+algorithm:
+  loss_fn: cispo
+  adv_estimator: grpo
+  scale_rewards: none
+  aggregation: sequence
+  kl_penalty_coef: 0
+  clip_low: 0.1
+  clip_high: 0.28
+  cispo_cap: 3
+  mask_truncated: True
+rollout:
+  max_turns: 1
+  max_tokens: 010
+  max_context_window: 16_000
+  temperature: .7
+  top_p: 0.9
+  top_k: 20
+  reasoning_mode: disabled
+  include_thinking: true
+  reward_timeout: 0.5
+  mcp_url: null
+trainer:
+  <<: *adam
+  beta2: 0.99
+  num_epochs: 3
+  max_steps: 1e3
+  seed: 18446744073709551615
+  learning_rate: 1e-5
+  schedule: cosine
+  warmup_steps: 5
+  updates_per_batch: 2
+  weight_decay: "1e-2"
+  grad_clip: 0
+  save_step: 8
+engine: {device: cpu, memory: 3.5GiB, threads: 3}
+evals: []
+`
+
+func TestEveryKeyInEveryEncoding(t *testing.T) {
+	want := Config{
+		Name:        "my-run 🙂",
+		DatasetType: RL,
+		Data:        Data{"rows/a.jsonl", "train.jsonl", 0, 2, 6, false},
+		Model:       Model{"rows", "start", 8, 4, []string{"q_proj", "v_proj"}},
+		Algorithm:   Algorithm{"cispo", "none", "sequence", 0, 0.1, 0.28, 3, true},
+		Rollout:     Rollout{10, 16000, 0.7, 0.9, 20, new(false), true, time.Second / 2},
+		Trainer:     Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8},
+		Engine:      Engine{"cpu", 7 << 29, 3},
+	}
+	for name, saved := range savedForms(t, fullConfig) {
+		t.Run(name, func(t *testing.T) {
+			enter(t, map[string]string{"config.yml": saved, "rows/a.jsonl": goodRow + goodRow})
+			wantEqual(t, load(t).Config, want)
+		})
+	}
+	encoded, err := json.Marshal(want)
+	must(t, err)
+	var decoded Config
+	must(t, json.Unmarshal(encoded, &decoded))
+	wantEqual(t, decoded, want)
+}
+
+func TestJSONFallbackAndChosenFile(t *testing.T) {
+	enter(t, map[string]string{"config.json": "{\n\t\"dataset_type\":\"rl\", \"project_name\": \"\\ud83d\\ude42\",\n" +
+		"\t\"data\": {\"batch_size\": 1}, \"model\": {\"path\": \"a\\/b\"}, \"trainer\": {\"max_steps\": 7}\n}"})
+	wantEqual(t, load(t).Config.Model.Path, "org/model")
+	chosen, err := Load("../demo", Options{ConfigFile: "config.json"})
+	must(t, err)
+	wantEqual(t, chosen.Config.Data.TrainFile, "../demo/train.jsonl")
+	must(t, os.Remove("config.yml"))
+	for _, c := range []Config{chosen.Config, load(t).Config} {
+		wantEqual(t, []any{c.Name, c.Model.Path, c.Trainer.MaxSteps}, []any{"🙂", "a/b", 7})
+	}
+	_, err = Load("elsewhere", Options{})
+	wantProblems(t, err, "elsewhere/config.yml does not exist")
+}
+
+func TestModelFolderIsRelativeToTheProject(t *testing.T) {
+	enter(t, map[string]string{"org/model/config.json": "{}"})
+	t.Chdir("..")
+	for path, want := range map[string]string{"org/model": "demo/org/model", "org/hub": "org/hub", "./gone": "demo/gone"} {
+		p, err := Load("demo", Options{Overrides: []string{"model.path=" + path}})
+		must(t, err)
+		wantEqual(t, p.Config.Model.Path, want)
+	}
+}
+
+func TestOverrides(t *testing.T) {
+	enter(t, nil)
+	c := load(t, "trainer.learning_rate=1", "trainer.learning_rate=1e-5", "trainer.num_epochs=None", "trainer.max_steps=3",
+		"algorithm.scale_rewards=none", "rollout.reasoning_mode=none", "model.lora_targets=q_proj,o_proj",
+		"data.shuffle=FALSE", "project_name=a=b", "engine.memory=2GB", "rollout.top_k=off").Config
+	wantEqual(t,
+		[]any{c.Trainer.LearningRate, c.Trainer.NumEpochs, c.Algorithm.ScaleRewards, *c.Rollout.Thinking},
+		[]any{1e-5, 0, "none", false})
+	wantEqual(t,
+		[]any{c.Model.Targets, c.Data.Shuffle, c.Name, c.Engine.Memory},
+		[]any{[]string{"q_proj", "o_proj"}, false, "a=b", int64(2e9)})
+	if _, err := Load(".", Options{Overrides: []string{"trainer.max_steps"}}); !errors.Is(err, ErrUsage) {
+		t.Errorf("an override without = gave %v", err)
+	}
+}
+
+func TestBadValuesAndUnbuiltFeaturesAreNamed(t *testing.T) {
+	enter(t, nil)
+	for override, want := range map[string]string{
+		"dataset_type=distill":           "not supported yet",
+		"dataset_type=midtrain":          "not supported yet",
+		"algorithm.adv_estimator=gae":    "not supported yet",
+		"model.quantize=nf4":             "not supported yet",
+		"rollout.max_turns=2":            "not supported yet",
+		"rollout.mcp_url=localhost:1":    "not supported yet",
+		"rollout.rollout_timeout=5":      "not supported yet",
+		"evals=x":                        "not supported yet",
+		"teacher.path=org/large":         "not supported yet",
+		"algorithm.loss_fn=dpo":          "one of ppo, importance_sampling, cispo",
+		"algorithm.loss_fn=none":         "one of ppo",
+		"data.batch_size=2":              "leaves 1 rows",
+		"data.batch_size=1.5":            "whole number",
+		"data.batch_size=null":           "is required",
+		"data.val_split=1":               "not including 1",
+		"data.shuffle=maybe":             "true or false",
+		"trainer.learning_rate=nan":      "number above 0",
+		"trainer.learning_rate=0,001":    "number above 0",
+		"trainer.learning_rate=none":     "number above 0",
+		"trainer.num_epochs=":            "or trainer.max_steps is required",
+		"trainer.max_steps=1e30":         "at most",
+		"trainer.save_step=0":            "or -1",
+		"trainer.seed=-1":                "whole number",
+		"engine.memory=8":                "with its unit",
+		"model.lora_targets=q_proj,head": `has "head"`,
+		"rollout=3":                      "is a section",
+	} {
+		key, _, _ := strings.Cut(override, "=")
+		_, err := Load(".", Options{Overrides: []string{override}})
+		wantProblems(t, err, want)
+		wantProblems(t, err, "command line: "+key)
+	}
+}
+
+func TestAllProblemsInOnePass(t *testing.T) {
+	enter(t, map[string]string{
+		"config.yml":  minimalConfig + "  num_epochs: 2\n  learning_rat: 1\n  group_size: 2\n  lr: 1\n  beta1: 2\nrolout:\n  top_k: 1\n",
+		"train.jsonl": "{oops}\n",
+		"tools.py":    "@tool\ndef add(): ...\n",
+	})
+	_, err := Load(".", Options{})
+	wantProblems(t, err,
+		`config.yml:8: "trainer.num_epochs" is already set at config.yml:7`,
+		"config.yml:12: trainer.beta1",
+		`config.yml:9: unknown key "trainer.learning_rat": did you mean trainer.learning_rate?`,
+		`config.yml:10: unknown key "trainer.group_size": did you mean data.group_size?`,
+		"did you mean trainer.learning_rate?",
+		`config.yml:13: unknown key "rolout": did you mean rollout?`,
+		"train.jsonl:1: not valid JSON",
+		"tools.py: tools are not supported yet")
+}
+
+func TestUnreadableConfig(t *testing.T) {
+	for config, want := range map[string]string{
+		"":                             "config.yml is empty",
+		"- a\n":                        "config.yml:1: expected",
+		"data:\n\tbatch_size: 1\n":     "config.yml:2: the line is indented with a tab",
+		"a: 1\nb: c: d\n":              "config.yml:2: ",
+		"a: 1\n---\nb: 2\n":            "config.yml:2: a second YAML document",
+		"a: 1\n# caf\xe9\n":            "config.yml:2: the text is not UTF-8",
+		strings.Repeat("# pad\n", 2e5): "limit of 1 MiB",
+	} {
+		enter(t, map[string]string{"config.yml": config})
+		_, err := Load(".", Options{})
+		wantProblems(t, err, want)
+	}
+}
+
+func TestNestedAliasesDoNotMultiplyTheWork(t *testing.T) {
+	config := minimalConfig + "x-0: &m0 {threads: 2}\n"
+	for i := range 100 {
+		config += fmt.Sprintf("x-%d: &m%[1]d {<<: [*m%d, *m%[2]d]}\n", i+1, i)
+	}
+	enter(t, map[string]string{"config.yml": config + "engine: *m100\n"})
+	wantEqual(t, load(t).Config.Engine.Threads, 2)
+}
+
+func TestCloudKeysGiveOneNotice(t *testing.T) {
+	enter(t, map[string]string{"config.yml": minimalConfig + "  max_billing: 5\nproject_id: abc\norganization_id: \"\"\n"})
+	wantEqual(t, load(t).Notices, []string{"settings of the hosted service have no effect here: project_id, trainer.max_billing"})
+}
