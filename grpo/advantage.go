@@ -1,0 +1,55 @@
+package grpo
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+)
+
+// deviationFloor is added to a standard deviation before dividing by it.
+const deviationFloor = 1e-4
+
+// setAdvantages centres each reward on its group's mean, and scales it as asked.
+func setAdvantages(groups []Group, scale string) {
+	_, batchDeviation := meanAndDeviation(totals(groups...))
+	for _, group := range groups {
+		rewards := totals(group)
+		// The mean of equal rewards can be a rounding error away from them, and that is no signal.
+		if len(rewards) < 2 || slices.Min(rewards) == slices.Max(rewards) {
+			continue
+		}
+		mean, deviation := meanAndDeviation(rewards)
+		divisor := 1.0
+		switch scale {
+		case "group":
+			divisor = deviation + deviationFloor
+		case "batch":
+			divisor = batchDeviation + deviationFloor
+		}
+		for i, episode := range group.Episodes {
+			if !math.IsNaN(episode.Total) {
+				group.Episodes[i].Advantage = (episode.Total - mean) / divisor
+			}
+		}
+	}
+}
+
+// meanAndDeviation returns the mean and the sample standard deviation, or NaN for too few values.
+func meanAndDeviation(values []float64) (mean, deviation float64) {
+	// Without weights, gonum sums in assembly, in an order that depends on the slice's address.
+	return stat.MeanStdDev(values, slices.Repeat([]float64{1}, len(values)))
+}
+
+// totals returns the total rewards of the episodes that were scored.
+func totals(groups ...Group) []float64 {
+	var rewards []float64
+	for _, group := range groups {
+		for _, episode := range group.Episodes {
+			if !math.IsNaN(episode.Total) {
+				rewards = append(rewards, episode.Total)
+			}
+		}
+	}
+	return rewards
+}

@@ -1,0 +1,95 @@
+package grpo
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"lockstep/engine"
+)
+
+// Config holds a run's settings. Start from [DefaultConfig], and set Epochs or MaxSteps.
+type Config struct {
+	Schedule
+	Rollout
+	Objective
+	// UpdatesPerBatch is the number of optimizer steps on each batch, each over all of it.
+	UpdatesPerBatch int
+	// Reference is the policy that the KL penalty keeps the learner near; nil is the base model.
+	Reference Policy
+}
+
+// Schedule says which problems each step takes, and at which learning rate.
+type Schedule struct {
+	BatchSize   int // problems a step; an epoch's last batch may have fewer
+	Epochs      int // 0 repeats the problems until MaxSteps
+	MaxSteps    int // 0 means no limit
+	Shuffle     bool
+	Seed        uint64       // of the order and the samples
+	Optimizer   engine.AdamW // with the peak learning rate
+	WarmupSteps int
+	Decay       string // of the rate after the warm-up: "constant", "linear" or "cosine"
+}
+
+// Objective says how rewards become a loss.
+type Objective struct {
+	Loss              string  // "ppo", "importance_sampling" or "cispo"
+	ClipLow, ClipHigh float64 // ppo clips the ratio to [1 - ClipLow, 1 + ClipHigh]
+	CispoCap          float64 // cispo's largest ratio
+	ScaleRewards      string  // by the deviation of the "group" or the "batch", or "none"
+	Aggregation       string  // "token", "sequence" or "constant"
+	KLPenalty         float64 // 0 also saves the reference's forward pass
+	MaskTruncated     bool    // episodes that reach the length limit carry no loss
+}
+
+// DefaultConfig returns the defaults of a project's config.yml, with 8 problems a step.
+func DefaultConfig() Config {
+	return Config{
+		Schedule: Schedule{
+			BatchSize: 8,
+			Shuffle:   true,
+			Optimizer: engine.AdamW{LearningRate: 1e-4, Beta1: 0.9, Beta2: 0.95, Eps: 1e-8, GradClip: 1},
+			Decay:     "constant",
+		},
+		Rollout: Rollout{GroupSize: 4, Temperature: 1, TopP: 1},
+		Objective: Objective{
+			Loss:         "ppo",
+			ClipLow:      0.2,
+			ClipHigh:     0.2,
+			CispoCap:     5,
+			ScaleRewards: "group",
+			Aggregation:  "token",
+			KLPenalty:    0.01,
+		},
+		UpdatesPerBatch: 1,
+	}
+}
+
+// check leaves the schedule to its package, and the sampler's and optimizer's settings to the engine.
+func (c Config) check() error {
+	switch {
+	case c.GroupSize < 1:
+		return fmt.Errorf("GroupSize is %d: advantages compare a group's episodes, so use 2 or more", c.GroupSize)
+	case c.UpdatesPerBatch < 1:
+		return fmt.Errorf("UpdatesPerBatch is %d: it must be at least 1", c.UpdatesPerBatch)
+	case !(min(c.ClipLow, c.ClipHigh, c.KLPenalty) >= 0):
+		return errors.New("ClipLow, ClipHigh and KLPenalty cannot be negative")
+	case c.Loss == "cispo" && !(c.CispoCap > 0):
+		return fmt.Errorf("CispoCap is %v: it must be positive, and 5 is usual", c.CispoCap)
+	case c.Aggregation == "constant" && c.MaxTokens < 1:
+		return errors.New("the constant aggregation divides by MaxTokens: set it")
+	}
+	return errors.Join(
+		oneOf("Loss", c.Loss, "ppo", "importance_sampling", "cispo"),
+		oneOf("ScaleRewards", c.ScaleRewards, "group", "batch", "none"),
+		oneOf("Aggregation", c.Aggregation, "token", "sequence", "constant"),
+	)
+}
+
+func oneOf(field, value string, choices ...string) error {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return fmt.Errorf("%s is %q: use one of %s", field, value, strings.Join(choices, ", "))
+}

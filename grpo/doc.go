@@ -1,0 +1,13 @@
+// Package grpo trains a policy by group relative policy optimization, and evaluates one.
+//
+// A step samples a group of episodes for each problem of a batch, grades them, and moves the policy
+// toward the episodes that beat their group. [Train] runs the steps and [Evaluate] only samples and
+// grades.
+//
+// Invariants:
+//   - The token ids that were sampled are the ones that are trained. Text is for rewards and logs.
+//   - With deterministic rewards, a run depends only on its problems and settings, never on timing.
+//   - A reward that fails, panics, hangs or is not finite costs that one score, and is reported.
+//   - The loss is normalised here, over the whole batch, so it does not depend on micro-batches.
+//   - The model is reached through [Policy] and [Learner], which deal in tokens and logprobs only.
+package grpo

@@ -1,0 +1,103 @@
+package grpo
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync"
+)
+
+// Evaluation says how [Evaluate] samples.
+type Evaluation struct {
+	Rollout // a GroupSize of 0 means 1
+	Seed    uint64
+	// Progress, if it is not nil, is called with each group as it finishes, one call at a time.
+	Progress func(Group)
+}
+
+// Evaluate samples and grades a group for each problem, and returns them in the problems' order.
+func Evaluate(ctx context.Context, p Policy, format Chat, problems []Problem, e Evaluation) ([]Group, error) {
+	if err := checkProblems(problems); err != nil {
+		return nil, err
+	}
+	r := roller{Rollout: e.Rollout, policy: p, chat: format, problems: problems, seed: e.Seed}
+	if e.Progress != nil {
+		var turn sync.Mutex
+		r.finished = func(g Group) {
+			turn.Lock()
+			defer turn.Unlock()
+			e.Progress(g)
+		}
+	}
+	all := make([]int, len(problems))
+	for i := range all {
+		all[i] = i
+	}
+	return r.groups(ctx, all)
+}
+
+// Summary holds the counts and means of some groups. A mean leaves out the scores that failed, and is
+// NaN if all did.
+type Summary struct {
+	Episodes      int
+	Truncated     int // episodes
+	Unscored      int // episodes
+	FailedRewards int
+	TokensSampled int
+	RewardMean    float64
+	RewardMeans   map[string]float64 // by name, over the episodes that have that reward
+}
+
+// Summarize counts and averages the groups' episodes.
+func Summarize(groups []Group) Summary {
+	s := Summary{RewardMeans: map[string]float64{}}
+	scores := map[string][]float64{}
+	for _, group := range groups {
+		for _, episode := range group.Episodes {
+			s.Episodes++
+			s.FailedRewards += len(episode.Errors)
+			s.TokensSampled += episode.sampledTokens()
+			if episode.Truncated {
+				s.Truncated++
+			}
+			for name, score := range episode.Rewards {
+				s.RewardMeans[name] = math.NaN()
+				if finite(score) {
+					scores[name] = append(scores[name], score)
+				}
+			}
+		}
+	}
+	for name, values := range scores {
+		s.RewardMeans[name], _ = meanAndDeviation(values)
+	}
+	scored := totals(groups...)
+	s.Unscored = s.Episodes - len(scored)
+	s.RewardMean, _ = meanAndDeviation(scored)
+	return s
+}
+
+// PassAtK estimates, without bias, the chance that at least one of k episodes of a problem passes,
+// averaged over the groups. Each group needs k episodes or more.
+func PassAtK(groups []Group, k int, passes func(Episode) bool) (float64, error) {
+	var sum float64
+	for _, group := range groups {
+		n := len(group.Episodes)
+		if k < 1 || k > n {
+			return 0, fmt.Errorf("pass@%d cannot be estimated from %d episodes a problem", k, n)
+		}
+		failures := 0
+		for _, episode := range group.Episodes {
+			if !passes(episode) {
+				failures++
+			}
+		}
+		// The chance that k draws without replacement all fail: C(failures, k) / C(n, k).
+		allFail := 1.0
+		for drawn := range k {
+			allFail = allFail * float64(max(failures-drawn, 0)) / float64(n-drawn)
+		}
+		sum += 1 - allFail
+	}
+	return sum / float64(len(groups)), nil
+}

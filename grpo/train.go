@@ -1,0 +1,146 @@
+package grpo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"lockstep/internal/schedule"
+)
+
+// Step reports one finished step.
+type Step struct {
+	Number, Steps int // this one, from 1, and the length of the run
+	Epoch         int // from 1
+	Groups        []Group
+	Summary
+
+	LearningRate float64
+	Loss         float64 // the mean over the step's updates
+	GradNorm     float64 // before clipping; the mean over the step's updates
+	KL           float64 // from the reference, per token; NaN if it was not computed
+	// LogprobGap is the largest difference between the sampler's and the trainer's logprob of a token,
+	// under equal weights. Lockstep's engine makes it 0.
+	LogprobGap float64
+
+	Duration time.Duration
+	Sampling time.Duration // the part of Duration spent sampling and grading
+}
+
+// Train runs GRPO on the problems. It calls report, if that is not nil, after each step; an error from
+// report ends the run and is returned.
+//
+// If ctx is cancelled, Train returns its error, and the learner has the weights of the last step that
+// was reported.
+func Train(ctx context.Context, l Learner, format Chat, problems []Problem, c Config, report func(Step) error) error {
+	plan, err := schedule.New(schedule.Config(c.Schedule), len(problems))
+	if err := errors.Join(err, c.check(), checkProblems(problems)); err != nil {
+		return err
+	}
+	if c.Reference == nil {
+		c.Reference = l.Base()
+		defer c.Reference.Release()
+	}
+	t := training{Config: c, learner: l, chat: format, problems: problems, plan: plan}
+	for number := 1; number <= plan.Steps(); number++ {
+		step, err := t.step(ctx, number)
+		if err != nil {
+			return fmt.Errorf("step %d: %w", number, err)
+		}
+		if report == nil {
+			continue
+		}
+		if err := report(step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type training struct {
+	Config
+	learner  Learner
+	chat     Chat
+	problems []Problem
+	plan     *schedule.Plan
+}
+
+func (t training) step(ctx context.Context, number int) (Step, error) {
+	start := time.Now()
+	groups, err := t.sample(ctx, number)
+	if err != nil {
+		return Step{}, err
+	}
+	setAdvantages(groups, t.ScaleRewards)
+	step := Step{
+		Number:       number,
+		Steps:        t.plan.Steps(),
+		Epoch:        t.plan.Epoch(number),
+		Groups:       groups,
+		Summary:      Summarize(groups),
+		LearningRate: t.plan.Optimizer(number).LearningRate,
+		KL:           math.NaN(),
+		Sampling:     time.Since(start),
+	}
+	err = t.learn(ctx, &step)
+	step.Duration = time.Since(start)
+	return step, err
+}
+
+func (t training) sample(ctx context.Context, number int) ([]Group, error) {
+	policy, err := t.learner.Policy(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer policy.Release()
+	r := roller{Rollout: t.Rollout, policy: policy, chat: t.chat, problems: t.problems, seed: t.Seed, step: number}
+	return r.groups(ctx, t.plan.Batch(number))
+}
+
+// learn takes the step's optimizer steps and fills in what they measured.
+func (t training) learn(ctx context.Context, step *Step) (err error) {
+	b := newBatch(step.Groups, t.Config)
+	switch {
+	case len(b.data) == 0:
+		step.LogprobGap, err = t.probeGap(ctx, step.Groups[0])
+	case t.KLPenalty > 0:
+		b.reference, err = t.Reference.Score(ctx, b.data)
+		step.KL = b.meanKL()
+	}
+	if err != nil {
+		return err
+	}
+	for update := range t.UpdatesPerBatch {
+		if len(b.data) > 0 {
+			result, err := t.learner.ForwardBackward(ctx, b.data, b.loss(t.Objective))
+			if err != nil {
+				return err
+			}
+			if update == 0 {
+				step.LogprobGap = b.gap(result.Logprobs)
+			}
+			step.Loss += result.Loss / float64(t.UpdatesPerBatch)
+		}
+		// From here on the weights change, so the step is seen through to its report.
+		ctx = context.WithoutCancel(ctx)
+		// An empty batch still steps, as a zero gradient does: momentum and weight decay go on.
+		stats, err := t.learner.OptimStep(ctx, t.plan.Optimizer(step.Number))
+		if err != nil {
+			return err
+		}
+		step.GradNorm += stats.GradNorm / float64(t.UpdatesPerBatch)
+	}
+	return nil
+}
+
+// probeGap compares sampler and trainer on one group, in a step that trains on nothing.
+func (t training) probeGap(ctx context.Context, group Group) (float64, error) {
+	var probe batch
+	for _, episode := range group.Episodes {
+		probe.add(episode, 0, t.Temperature)
+	}
+	result, err := t.learner.ForwardBackward(ctx, probe.data, nil)
+	return probe.gap(result.Logprobs), err
+}
