@@ -1,0 +1,123 @@
+// Package metrics writes a run's append-only logs, metrics.jsonl and rollouts.jsonl.
+//
+// Invariants:
+//   - A step's episodes are written before its line of metrics, so a step that has that line is whole.
+//   - Every line is standard JSON: a number that is missing or not finite is null.
+//   - A logprob is written with the digits that give the same float32 back.
+package metrics
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+
+	"lockstep/internal/console"
+	"lockstep/model/chat"
+)
+
+// The logs' names in a run folder.
+const (
+	StepsFile    = "metrics.jsonl"
+	EpisodesFile = "rollouts.jsonl"
+)
+
+// Step is a line of metrics.jsonl.
+type Step struct {
+	Step          int    `json:"step"`
+	Epoch         int    `json:"epoch"`
+	Loss          Number `json:"loss"`
+	GradNorm      Number `json:"grad_norm"`
+	LearningRate  Number `json:"learning_rate"`
+	StepSeconds   Number `json:"step_seconds"`
+	TokensTrained int    `json:"tokens_trained,omitempty"` // SFT only
+	*RL
+}
+
+// RL is what a step of reinforcement learning adds.
+type RL struct {
+	RewardMean    Number            `json:"reward_mean"`
+	Rewards       map[string]Number `json:"rewards"`
+	TokensSampled int               `json:"tokens_sampled"`
+	LogprobGap    Number            `json:"logprob_gap"`
+	KL            Number            `json:"kl"`
+	Episodes      int               `json:"episodes"`
+	Truncated     int               `json:"truncated"`
+	Unscored      int               `json:"unscored"`
+	FailedRewards int               `json:"failed_rewards"`
+	SampleSeconds Number            `json:"sample_seconds"`
+}
+
+// Episode is a line of rollouts.jsonl.
+type Episode struct {
+	Step      int               `json:"step"`
+	Group     int               `json:"group"`
+	Row       string            `json:"row"`
+	Messages  []chat.Message    `json:"messages"`
+	Rewards   map[string]Number `json:"rewards"`
+	Reward    Number            `json:"reward"`
+	Errors    []string          `json:"errors,omitempty"`
+	Advantage Number            `json:"advantage"`
+	Truncated bool              `json:"truncated"`
+	Sequences []Sequence        `json:"sequences"`
+}
+
+// Sequence holds tokens as they were sampled. Its slices have equal lengths.
+type Sequence struct {
+	Tokens   []int32   `json:"tokens"`
+	Mask     []int     `json:"mask"` // 1 on sampled tokens
+	Logprobs []float32 `json:"logprobs"`
+}
+
+// Number is a float64 that is null in JSON unless it is finite. Null reads back as NaN.
+type Number float64
+
+// MarshalJSON implements json.Marshaler.
+func (n Number) MarshalJSON() ([]byte, error) {
+	if math.IsNaN(float64(n)) || math.IsInf(float64(n), 0) {
+		return []byte("null"), nil
+	}
+	return json.Marshal(float64(n))
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (n *Number) UnmarshalJSON(data []byte) error {
+	*n = Number(math.NaN())
+	return json.Unmarshal(data, (*float64)(n))
+}
+
+// Numbers converts named values for writing.
+func Numbers(values map[string]float64) map[string]Number {
+	numbers := make(map[string]Number, len(values))
+	for name, value := range values {
+		numbers[name] = Number(value)
+	}
+	return numbers
+}
+
+// Append adds a step, and its episodes if it has any, to the logs in dir.
+func Append(dir string, step Step, episodes []Episode) error {
+	if len(episodes) > 0 {
+		if err := appendLines(filepath.Join(dir, EpisodesFile), episodes); err != nil {
+			return err
+		}
+	}
+	return appendLines(filepath.Join(dir, StepsFile), []Step{step})
+}
+
+func appendLines[T any](path string, lines []T) (err error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	buffer := bufio.NewWriterSize(file, 1<<20)
+	for _, line := range lines {
+		if err := console.WriteJSON(buffer, line); err != nil {
+			return err
+		}
+	}
+	return buffer.Flush()
+}

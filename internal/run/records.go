@@ -1,0 +1,86 @@
+package run
+
+import (
+	"lockstep/grpo"
+	"lockstep/internal/metrics"
+	"lockstep/internal/project"
+	"lockstep/internal/sft"
+)
+
+func sftMetrics(s sft.Step) metrics.Step {
+	return metrics.Step{
+		Step:          s.Number,
+		Epoch:         s.Epoch,
+		Loss:          metrics.Number(s.Loss),
+		GradNorm:      metrics.Number(s.GradNorm),
+		LearningRate:  metrics.Number(s.LearningRate),
+		StepSeconds:   metrics.Number(s.Duration.Seconds()),
+		TokensTrained: s.Targets,
+	}
+}
+
+func rlMetrics(s grpo.Step) metrics.Step {
+	return metrics.Step{
+		Step:         s.Number,
+		Epoch:        s.Epoch,
+		Loss:         metrics.Number(s.Loss),
+		GradNorm:     metrics.Number(s.GradNorm),
+		LearningRate: metrics.Number(s.LearningRate),
+		StepSeconds:  metrics.Number(s.Duration.Seconds()),
+		RL: &metrics.RL{
+			RewardMean:    metrics.Number(s.RewardMean),
+			Rewards:       metrics.Numbers(s.RewardMeans),
+			TokensSampled: s.TokensSampled,
+			LogprobGap:    metrics.Number(s.LogprobGap),
+			KL:            metrics.Number(s.KL),
+			Episodes:      s.Episodes,
+			Truncated:     s.Truncated,
+			Unscored:      s.Unscored,
+			FailedRewards: s.FailedRewards,
+			SampleSeconds: metrics.Number(s.Sampling.Seconds()),
+		},
+	}
+}
+
+func episodeRecords(s grpo.Step, rows []project.Row) []metrics.Episode {
+	var records []metrics.Episode
+	for number, group := range s.Groups {
+		for _, episode := range group.Episodes {
+			records = append(records, metrics.Episode{
+				Step:      s.Number,
+				Group:     number,
+				Row:       rows[group.Problem].Position(),
+				Messages:  episode.Messages,
+				Rewards:   metrics.Numbers(episode.Rewards),
+				Reward:    metrics.Number(episode.Total),
+				Errors:    errorTexts(episode.Errors),
+				Advantage: metrics.Number(episode.Advantage),
+				Truncated: episode.Truncated,
+				Sequences: sequenceRecords(episode.Sequences),
+			})
+		}
+	}
+	return records
+}
+
+func sequenceRecords(sequences []grpo.Sequence) []metrics.Sequence {
+	records := make([]metrics.Sequence, len(sequences))
+	for i, sequence := range sequences {
+		mask := make([]int, len(sequence.Mask))
+		for position, sampled := range sequence.Mask {
+			if sampled {
+				mask[position] = 1
+			}
+		}
+		records[i] = metrics.Sequence{Tokens: sequence.Tokens, Mask: mask, Logprobs: sequence.Logprobs}
+	}
+	return records
+}
+
+func errorTexts(errs []error) []string {
+	var texts []string
+	for _, err := range errs {
+		texts = append(texts, err.Error())
+	}
+	return texts
+}

@@ -1,0 +1,202 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"lockstep/engine"
+	"lockstep/grpo"
+	"lockstep/internal/console"
+	"lockstep/internal/metrics"
+	"lockstep/internal/sft"
+	"lockstep/lora"
+)
+
+// training is a run in progress.
+type training struct {
+	*Job
+	folder   string
+	manifest manifest
+	trainer  *engine.Trainer
+	learner  grpo.Learner
+	start    grpo.Policy // the model before training
+	progress *console.Progress
+	warnings warnings
+}
+
+// Train runs the job into folder. With held-out rows, it writes their scores before and after to out.
+// If ctx is cancelled, it saves the adapter and returns an error that says so.
+func (j *Job) Train(ctx context.Context, e *engine.Engine, folder string, out io.Writer) (err error) {
+	t := &training{Job: j, folder: folder, warnings: warnings{job: j}}
+	if t.manifest, err = j.newManifest(e); err != nil {
+		return err
+	}
+	if t.start, err = j.startingPolicy(ctx, e); err != nil {
+		return err
+	}
+	defer t.start.Release()
+	if t.trainer, err = j.newTrainer(ctx, e); err != nil {
+		return err
+	}
+	defer t.trainer.Close()
+	t.learner = grpo.NewLearner(e, t.trainer)
+
+	// The folder stays empty, and so free for another try, until the first step is about to start.
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	var result comparison
+	if result.Before, err = t.scoreHeldOut(ctx, t.start); err != nil {
+		return err
+	}
+	if err := t.manifest.claim(folder); err != nil {
+		return err
+	}
+	if err := t.finish(ctx, t.loop(ctx)); err != nil {
+		return err
+	}
+	return t.compare(ctx, result, out)
+}
+
+func (j *Job) newManifest(e *engine.Engine) (manifest, error) {
+	name, nameErr := portableName(j.Config.Model.Path)
+	dir, dirErr := filepath.Abs(j.modelDir)
+	return manifest{
+		Version:  folderVersion,
+		Model:    name,
+		ModelDir: dir,
+		Device:   e.Memory().Device.Kind,
+		Status:   "running",
+		Steps:    j.plan.Steps(),
+		Config:   j.Config,
+	}, errors.Join(nameErr, dirErr)
+}
+
+func (j *Job) newTrainer(ctx context.Context, e *engine.Engine) (*engine.Trainer, error) {
+	if j.loaded != nil {
+		return e.NewTrainer(ctx, j.loaded)
+	}
+	weights, err := lora.New(e.Sites(), j.layout.Config)
+	if err != nil {
+		return nil, err
+	}
+	return e.NewTrainer(ctx, weights)
+}
+
+func (t *training) loop(ctx context.Context) error {
+	t.progress = t.console.Start("step", t.plan.Steps(), 0)
+	defer t.progress.Close()
+	if !t.isRL() {
+		return sft.Train(ctx, t.trainer, t.train.examples, t.plan, func(s sft.Step) error { return t.recordSFT(ctx, s) })
+	}
+	config := grpo.Config{
+		Schedule:        grpo.Schedule(t.schedule()),
+		Rollout:         t.rollout(),
+		Objective:       t.objective(),
+		UpdatesPerBatch: t.Config.Trainer.UpdatesPerBatch,
+		Reference:       t.start,
+	}
+	return grpo.Train(ctx, t.learner, t.format, t.problems(t.train), config, func(s grpo.Step) error { return t.recordRL(ctx, s) })
+}
+
+func (t *training) recordSFT(ctx context.Context, s sft.Step) error {
+	t.progress.Update(s.Number, fmt.Sprintf("loss %.4f", s.Loss), speed(s.Rows, s.Duration))
+	return t.record(ctx, sftMetrics(s), nil)
+}
+
+func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
+	t.warnings.observe(fmt.Sprint("step ", s.Number), s.Groups)
+	details := []string{fmt.Sprintf("reward %.3f", s.RewardMean), speed(s.TokensSampled, s.Duration)}
+	if !t.progress.Terminal() {
+		details = append(details, fmt.Sprintf("grad_norm %.3g", s.GradNorm), fmt.Sprintf("logprob_gap %g", s.LogprobGap))
+	}
+	t.progress.Update(s.Number, details...)
+	return t.record(ctx, rlMetrics(s), episodeRecords(s, t.train.rows))
+}
+
+func speed(tokens int, elapsed time.Duration) string {
+	return fmt.Sprintf("%.0f tok/s", float64(tokens)/elapsed.Seconds())
+}
+
+func (t *training) record(ctx context.Context, step metrics.Step, episodes []metrics.Episode) error {
+	t.manifest.StepsDone = step.Step
+	if err := metrics.Append(t.folder, step, episodes); err != nil {
+		return err
+	}
+	if every := t.Config.Trainer.SaveStep; every > 0 && step.Step%every == 0 {
+		return t.save(ctx, filepath.Join(t.folder, checkpointsDir, fmt.Sprint("step-", step.Step)))
+	}
+	return nil
+}
+
+func (t *training) save(ctx context.Context, dir string) error {
+	weights, err := t.trainer.Weights(context.WithoutCancel(ctx))
+	if err == nil {
+		err = weights.Write(dir, t.manifest.Model)
+	}
+	if err != nil {
+		return fmt.Errorf("saving the adapter in %s: %w", dir, err)
+	}
+	return nil
+}
+
+// finish saves the adapter and records how the loop ended, which was with cause.
+func (t *training) finish(ctx context.Context, cause error) error {
+	m := &t.manifest
+	switch {
+	case cause == nil:
+		m.Status = "finished"
+	case errors.Is(cause, context.Canceled):
+		m.Status = "interrupted"
+		cause = fmt.Errorf("interrupted after step %d of %d", m.StepsDone, m.Steps)
+	default:
+		m.Status = "failed"
+	}
+	t.warnings.summarize()
+	adapter := filepath.Join(t.folder, adapterDir)
+	if err := t.save(ctx, adapter); err != nil {
+		m.Status = "failed"
+		cause = errors.Join(cause, err)
+	} else {
+		t.console.Printf("saved the adapter of step %d in %s", m.StepsDone, adapter)
+	}
+	return errors.Join(cause, writeFile(t.folder, manifestFile, m))
+}
+
+// scoreHeldOut answers the held-out rows greedily, or takes their loss. It returns nil if there are none.
+func (t *training) scoreHeldOut(ctx context.Context, policy grpo.Policy) (*Report, error) {
+	if len(t.heldOut.rows) == 0 {
+		return nil, nil
+	}
+	report, err := t.report(ctx, policy, EvalOptions{Samples: 1}, &t.warnings)
+	if err != nil {
+		return nil, err
+	}
+	t.console.Printf("held out: %s", report.headline())
+	return report, nil
+}
+
+// compare scores the trained model, stores the result beside the earlier one and shows both.
+func (t *training) compare(ctx context.Context, c comparison, out io.Writer) error {
+	if c.Before == nil {
+		return nil
+	}
+	policy, err := t.learner.Policy(ctx)
+	if err != nil {
+		return err
+	}
+	defer policy.Release()
+	if c.After, err = t.scoreHeldOut(ctx, policy); err != nil {
+		return err
+	}
+	if err := writeFile(t.folder, evalFile, c); err != nil {
+		return err
+	}
+	_, err = io.WriteString(out, c.String())
+	return err
+}

@@ -1,0 +1,77 @@
+package run
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"lockstep/grpo"
+)
+
+const (
+	// truncationAlarm is the share of cut-off completions, in one batch, that earns a warning.
+	truncationAlarm = 0.25
+	maxErrorsShown  = 3
+)
+
+// warnings says once what would otherwise spoil a run unnoticed.
+type warnings struct {
+	job           *Job
+	truncation    bool     // was warned of
+	failedNames   []string // of the rewards that were warned of
+	failedRewards int
+}
+
+// observe looks at a batch of groups; where names it for the reader.
+func (w *warnings) observe(where string, groups []grpo.Group) {
+	summary := grpo.Summarize(groups)
+	w.failedRewards += summary.FailedRewards
+	share := float64(summary.Truncated) / float64(summary.Episodes)
+	if share >= truncationAlarm && !w.truncation {
+		w.truncation = true
+		w.job.console.Printf("warning: %s: %.0f%% of the completions (%d of %d) were truncated at the length limit; %s",
+			where, 100*share, summary.Truncated, summary.Episodes, w.job.truncationAdvice())
+	}
+	if errs := w.newFailures(groups); len(errs) > 0 {
+		w.job.console.Printf("warning: %s: %d rewards failed, and each counts as missing, not as 0:", where, summary.FailedRewards)
+		for _, text := range errs[:min(len(errs), maxErrorsShown)] {
+			w.job.console.Printf("  %s", text)
+		}
+	}
+}
+
+func (j *Job) truncationAdvice() string {
+	window, source := j.window()
+	switch {
+	case j.context() < window:
+		return "raise rollout.max_tokens if answers need more room"
+	case window < j.model.MaxPositions:
+		return "raise " + source + " and rollout.max_tokens if answers need more room"
+	}
+	return "they can fill " + source + ", so use shorter prompts, or lower rollout.max_tokens to spend less on them"
+}
+
+// newFailures returns the errors of the episodes in which a reward failed for the first time.
+func (w *warnings) newFailures(groups []grpo.Group) []string {
+	var texts []string
+	for _, group := range groups {
+		for _, episode := range group.Episodes {
+			known := len(w.failedNames)
+			for _, name := range slices.Sorted(maps.Keys(episode.Rewards)) {
+				if math.IsNaN(episode.Rewards[name]) && !slices.Contains(w.failedNames, name) {
+					w.failedNames = append(w.failedNames, name)
+				}
+			}
+			if len(w.failedNames) > known {
+				texts = append(texts, errorTexts(episode.Errors)...)
+			}
+		}
+	}
+	return texts
+}
+
+func (w *warnings) summarize() {
+	if w.failedRewards > 0 {
+		w.job.console.Printf("%d rewards failed in all; each episode's \"errors\" in the run folder say why", w.failedRewards)
+	}
+}
