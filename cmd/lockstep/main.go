@@ -1,0 +1,85 @@
+// Command lockstep trains LoRA adapters for language models, and runs them.
+//
+// Results go to standard output and everything else to standard error. It exits with 0, with 1 on
+// failure, and with 2 on bad usage. This package holds flags only; docs/commands.md describes them.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"lockstep/internal/console"
+	"lockstep/internal/project"
+	"lockstep/internal/templates"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() { os.Exit(execute()) }
+
+func execute() int {
+	log := console.New(os.Stderr)
+	root := newRoot(log)
+	// Cobra has checked the command, its flags and its arguments by the time that it calls this.
+	started := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	cmd, err := root.ExecuteC()
+	log.Flush()
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, context.Canceled):
+		log.Printf("lockstep: interrupted")
+	case !started || isUsage(err):
+		log.Printf("lockstep: %v\nRun '%s --help' for usage.", err, cmd.CommandPath())
+		return exitUsage
+	default:
+		log.Printf("lockstep: %v", err)
+	}
+	return exitFailure
+}
+
+func newRoot(log *console.Console) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "lockstep",
+		Short:         "Train LoRA adapters by GRPO or SFT, with a sampler and a trainer that agree to the bit",
+		Example:       "  lockstep init demo --template quickstart\n  lockstep run demo",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+		initCommand(log), checkCommand(log), runCommand(log), evalCommand(log), exportCommand(log),
+		tokenizeCommand(), scoreCommand(), generateCommand(), doctorCommand(log), benchCommand(),
+	)
+	return root
+}
+
+// usageError is a mistake on the command line that cobra cannot see.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func isUsage(err error) bool {
+	_, marked := errors.AsType[usageError](err)
+	return marked || errors.Is(err, project.ErrUsage) || errors.Is(err, templates.ErrUnknown)
+}
+
+// stoppable is for commands with something to save or clean up. The first SIGINT or SIGTERM cancels
+// their context, and the second ends the process. Other commands are simply ended by the first.
+func stoppable(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop)
+		return run(ctx, args)
+	}
+}
