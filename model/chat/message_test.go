@@ -74,7 +74,7 @@ func TestWithoutThinking(t *testing.T) {
 		}
 	}
 
-	m := decode[Message](t, `{"role": "assistant", "reasoning_content": "a", "tool_calls": [],
+	m := decode[Message](t, `{"role": "assistant", "reasoning_content": "a", "reasoning": "a", "tool_calls": [],
 		"content": [{"type": "thinking", "thinking": "b"}, {"type": "text", "text": "c"}]}`)
 	wantJSON(t, WithoutThinking(m), `{"role":"assistant","tool_calls":[],"content":[{"type":"text","text":"c"}]}`)
 

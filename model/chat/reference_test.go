@@ -15,7 +15,7 @@ func TestRealTemplatesLive(t *testing.T) {
 	if python == "" {
 		t.Fatal("set LOCKSTEP_REFERENCE_PYTHON to a Python that has transformers and trl")
 	}
-	command := exec.CommandContext(t.Context(), python, "testdata/reference.py", "live")
+	command := exec.CommandContext(t.Context(), python, "testdata/reference.py", "live", t.TempDir())
 	command.Args = append(command.Args, strings.Fields(os.Getenv("LOCKSTEP_REFERENCE_TEMPLATES"))...)
 	command.Stderr = os.Stderr
 	cases, err := command.Output()
@@ -23,5 +23,5 @@ func TestRealTemplatesLive(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Run("Encode", func(t *testing.T) { forEachCase(t, cases, checkEncode) })
-	t.Run("Supervised", func(t *testing.T) { forEachCase(t, cases, checkContexts) })
+	t.Run("Supervised", func(t *testing.T) { forEachCase(t, cases, checkSupervised) })
 }

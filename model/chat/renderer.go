@@ -35,7 +35,8 @@ func newRenderer(origin, source string, namedTokens map[string]string) *renderer
 	parts := r.try(`{"role": "user", "content": [{"type": "text", "text": "PROBE"}]},
 		{"role": "assistant", "content": [{"type": "text", "text": "PROBE"}]}`)
 	r.takesParts = strings.Count(parts, "PROBE") == 2 && !strings.Contains(parts, "PROBE'")
-	r.takesReasoning = strings.Contains(r.try(question+`"content": "", "reasoning_content": "PROBE"}`), "PROBE")
+	reasoned := r.try(question + `"content": "", "reasoning_content": "PROBE", "thinking": "PROBE"}`)
+	r.takesReasoning = strings.Contains(reasoned, "PROBE")
 	call := r.try(question + `"content": "",
 		"tool_calls": [{"type": "function", "function": {"name": "f", "arguments": "{\"PROBE\":1}"}}]}`)
 	r.quotesArguments = !strings.Contains(call, `{"PROBE":1}`)
@@ -104,22 +105,27 @@ func (r *renderer) adapt(m Message) jinja.Value {
 			deleteField(object, key) // as Transformers does
 		}
 	}
-	content := field(object, "content")
-	if !content.IsList() {
-		return object
+	if field(object, "content").IsList() {
+		r.flatten(object)
 	}
+	aliasReasoning(object)
+	return object
+}
+
+// flatten turns a message's list content into a string, unless the template understands the list.
+func (r *renderer) flatten(object jinja.Value) {
+	role, content := stringField(object, "role"), field(object, "content")
 	reasoning := joinParts(content, "thinking")
-	if r.takesParts && reasoning == "" && (m.Role == "user" || m.Role == roleAssistant) {
-		return object
+	if r.takesParts && reasoning == "" && (role == "user" || role == roleAssistant) {
+		return
 	}
 	text := joinParts(content, "text")
-	if reasoning != "" && r.takesReasoning && m.Role == roleAssistant {
+	if reasoning != "" && r.takesReasoning && role == roleAssistant {
 		object.AsDict().Set(reasoningKey, jinja.NewString(reasoning))
 	} else if reasoning != "" {
 		text = thinkBlock(reasoning) + text
 	}
 	object.AsDict().Set("content", jinja.NewString(text))
-	return object
 }
 
 // tools returns the list of schemas as a fresh value, or None.

@@ -86,8 +86,34 @@ func checkContexts(t *testing.T, f *Format, c referenceCase) {
 	}
 }
 
+// checkLastTurn checks that a finished conversation's last sequence is what Transformers gives, up to the
+// last stop token. That does not hold for DeepSeek-R1's style of template, which drops the reasoning.
+func checkLastTurn(t *testing.T, f *Format, c referenceCase) {
+	dropsReasoning := strings.HasSuffix(c.Template, "reasoner.jinja") || strings.Contains(c.Model, "deepseek_r1")
+	if c.Tokens == nil || c.Messages[len(c.Messages)-1].Role != "assistant" || dropsReasoning {
+		return
+	}
+	sequences, err := f.Supervised(c.Messages, c.options())
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := c.Tokens
+	for !slices.Contains(f.StopTokens(), want[len(want)-1]) {
+		want = want[:len(want)-1]
+	}
+	// Texts are compared, because in Transformers' tokens the reply may merge with the end of the prompt.
+	if last := sequences[len(sequences)-1]; f.Tokenizer().Decode(last.Tokens) != f.Tokenizer().Decode(want) {
+		t.Errorf("\n got %q\nwant %q", show(f, last), f.Tokenizer().Decode(want))
+	}
+}
+
+func checkSupervised(t *testing.T, f *Format, c referenceCase) {
+	checkContexts(t, f, c)
+	checkLastTurn(t, f, c)
+}
+
 func TestTurnsAreTrainedInTheirSamplingContext(t *testing.T) {
-	forEachCase(t, readFile(t, "testdata/cases.jsonl"), checkContexts)
+	forEachCase(t, readFile(t, "testdata/cases.jsonl"), checkSupervised)
 }
 
 func TestMaskMatchesGenerationTags(t *testing.T) {

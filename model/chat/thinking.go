@@ -13,14 +13,19 @@ const (
 	reasoningKey = "reasoning_content"
 )
 
+// reasoningKeys are the names under which a message may hold its reasoning, the standard one first.
+var reasoningKeys = []string{reasoningKey, "thinking", "reasoning"}
+
 // WithoutThinking returns an assistant's message without its reasoning: think blocks (also one that was cut
-// off, or that the prompt opened), thinking parts and reasoning_content. Other roles are returned unchanged.
+// off, or that the prompt opened), thinking parts and keys like reasoning_content. Other roles are unchanged.
 func WithoutThinking(m Message) Message {
 	if m.Role != roleAssistant {
 		return m
 	}
 	object := m.MapText(removeThinkBlocks).object()
-	deleteField(object, reasoningKey)
+	for _, key := range reasoningKeys {
+		deleteField(object, key)
+	}
 	if content := field(object, "content"); content.IsList() {
 		parts := content.AsList()
 		parts.Items = slices.DeleteFunc(parts.Items, func(part jinja.Value) bool {
@@ -28,6 +33,20 @@ func WithoutThinking(m Message) Message {
 		})
 	}
 	return messageOf(object)
+}
+
+// aliasReasoning copies a message's reasoning to the two names that templates read, as Transformers does.
+func aliasReasoning(object jinja.Value) {
+	dict := object.AsDict()
+	i := slices.IndexFunc(reasoningKeys, dict.Has)
+	if i < 0 {
+		return
+	}
+	reasoning := field(object, reasoningKeys[i])
+	dict.Set(reasoningKey, reasoning)
+	if !dict.Has("thinking") {
+		dict.Set("thinking", reasoning)
+	}
 }
 
 func removeThinkBlocks(text string) string {

@@ -58,7 +58,7 @@ func TestAgreesWithRust(t *testing.T) {
 	texts := rapid.Custom(func(t *rapid.T) string {
 		pieces := rapid.OneOf(
 			rapid.StringMatching(`[a-z ]{1,9}|[ \t\r\n]{1,4}|[0-9]{1,5}|'(s|T|ll)|[\x{1}-\x{1000}]{1,4}`),
-			rapid.SampledFrom([]string{"<|im_end|>", "<think>", "<left>", "<right>", "<both>", "cat", "你好", "😀"}),
+			rapid.SampledFrom(strings.Fields("<|im_end|> <think> <left> <right> <both> cat 你好 😀")),
 		)
 		return strings.Join(rapid.SliceOfN(pieces, 1, 12).Draw(t, "pieces"), "")
 	})

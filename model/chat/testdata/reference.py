@@ -1,7 +1,8 @@
 """Expected values for the chat tests, from Transformers.
 
-reference.py fixtures   writes the chatml folder, cases.jsonl and snippets.jsonl beside this file
-reference.py live       prints cases for the real SmolLM2, and for the real templates that TRL ships
+reference.py fixtures      writes the chatml folder, cases.jsonl and snippets.jsonl beside this file
+reference.py live FOLDER   prints cases for the real SmolLM2, and for the real templates that TRL ships,
+                           which it saves under FOLDER with a small tokenizer
 
 The chatml folder takes its tokenizer from the tokenizer package's fixtures.
 """
@@ -18,7 +19,7 @@ from typing import Any
 
 from huggingface_hub import snapshot_download
 from jinja2 import TemplateError
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 HERE = Path(__file__).parent
 
@@ -36,12 +37,14 @@ TRL_TEMPLATES = [
     "qwen3_training",
 ]
 
+OTHER_CONTROL_TOKENS = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "<｜end▁of▁sentence｜>"]
+
 VALUES = {
     "z": 1,
     "a": 1.0,
     "floats": [1e-05, 0.0001, 1e16, 123456789.0, -0.0, 2.5e300],
     "huge": 2**70,
-    "text": "<é😀> \"it's\" & \\ \n\t\x01\x7f\u2028",
+    "text": '<é😀> "it\'s" & \\ \n\t\x01\x7f\u2028',
     "empty": [{}, [], None, True],
 }
 
@@ -64,7 +67,7 @@ SNIPPETS = [
     "{{ v | tojson }}",
     "{{ v | tojson(indent=2) }}{{ v | tojson(indent=0) }}",
     "{{ v | tojson(ensure_ascii=true, sort_keys=true, separators=(',', ':')) }}",
-    "{{ v }} {{ v.a }} {{ v.huge }} {{ v.empty[2] }} {{ v.missing }} {{ v.floats[0] | string }} {{ [\"'\"] }}",
+    '{{ v }} {{ v.a }} {{ v.huge }} {{ v.empty[2] }} {{ v.missing }} {{ v.floats[0] | string }} {{ ["\'"] }}',
     "{{ v | list }} {{ 'aé' | list }} {{ 'x | tojson' }} | tojson",
     "{% for key, item in {'items': {'a': 1}}.items() %}{{ key }}={{ item }}{% endfor %}",
     "a \n  {% if true %}\n  b\n\t{% endif %}\n  {# c #}\n  {{ 1 }}\n\n",
@@ -80,6 +83,7 @@ SNIPPETS = [
     "{{ 'a' is sequence }} {{ v is sequence }} {{ nothing is iterable }} {{ 1 is not iterable }}",
     "{% macro down(n) %}{{ n }}{% if n %}{{ down(n - 1) }}{% endif %}{% endmacro %}{{ down(3) }}",
     "{% set block %} a {% endset %}{{ block | trim | upper }} {{ tools }} {{ documents }} {{ eos_token }}",
+    "{{ messages[0].thinking }} {{ messages[0].reasoning_content }} {{ 'name' in messages[0] }}",
 ]
 
 
@@ -102,7 +106,10 @@ def conversations() -> dict[str, dict[str, Any]]:
         "system": {"messages": [say("system", "Be brief. "), say("user", "cafe\u0301 <|im_end|>  12 😀")]},
         "turns": {"messages": [question, say("assistant", "42"), again, say("assistant", "84")]},
         "thoughts": {"messages": [question, thought, again, thought]},
-        "reasoning": {"messages": [question, say("assistant", "42", reasoning_content="6*7", tool_calls=None)]},
+        "reasoning": {
+            "messages": [question, say("assistant", "42", reasoning_content="6*7", tool_calls=None)]
+        },
+        "reasoning alias": {"messages": [question, say("assistant", "42", reasoning="6*7")]},
         "thinking on": {"messages": [question, thought, again], "thinking": True},
         "thinking off": {"messages": [question, say("assistant", "42"), again], "thinking": False},
         "no tools": {"messages": [question], "tools": []},
@@ -110,9 +117,16 @@ def conversations() -> dict[str, dict[str, Any]]:
             "messages": [question, say("assistant", "", tool_calls=[call(VALUES)]), result, done],
             "tools": TOOLS,
         },
-        "string arguments": {"messages": [question, say("assistant", "", tool_calls=[call('{"a":1}')]), result]},
+        "string arguments": {
+            "messages": [question, say("assistant", "", tool_calls=[call('{"a":1}')]), result]
+        },
         "two calls": {
-            "messages": [question, say("assistant", "Both.", tool_calls=[call({}), call({"a": 2})]), result, result]
+            "messages": [
+                question,
+                say("assistant", "Both.", tool_calls=[call({}), call({"a": 2})]),
+                result,
+                result,
+            ]
         },
     }
 
@@ -139,7 +153,7 @@ def cases(tokenizer: Any, about: dict[str, str], template: str) -> Iterator[dict
 
 
 def snippets(tokenizer: Any) -> Iterator[dict[str, Any]]:
-    messages = [say("user", "", values=VALUES)]
+    messages = [say("user", "", values=VALUES, reasoning="because", name=None)]
     yield {"messages": messages}
     for snippet in SNIPPETS:
         template = "{% set v = messages[0]['values'] %}\n" + snippet
@@ -168,22 +182,30 @@ def write_fixtures() -> None:
     tokenizer = AutoTokenizer.from_pretrained(HERE / "chatml")
     with (HERE / "cases.jsonl").open("w") as file:
         for path in sorted((HERE / "templates").glob("*.jinja")):
-            file.write(as_lines(cases(tokenizer, {"template": f"testdata/templates/{path.name}"}, path.read_text())))
+            file.write(
+                as_lines(cases(tokenizer, {"template": f"testdata/templates/{path.name}"}, path.read_text()))
+            )
     (HERE / "snippets.jsonl").write_text(as_lines(snippets(tokenizer)))
 
 
-def print_live_cases(names: list[str]) -> None:
-    folder = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*config.json", "*token*"])
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+def print_live_cases(scratch: Path, names: list[str]) -> None:
+    folder = snapshot_download(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*config.json", "*token*"]
+    )
+    # AutoTokenizer would replace the pre-tokenizer in this model's tokenizer.json: see docs/tokenizers.md.
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
     print(as_lines(cases(tokenizer, {"model": folder}, tokenizer.chat_template)), end="")
     tokenizer = AutoTokenizer.from_pretrained(HERE / "chatml")
+    tokenizer.add_tokens(OTHER_CONTROL_TOKENS, special_tokens=True)
     for name in names:
         path = Path(str(distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja")))
-        print(as_lines(cases(tokenizer, {"template": str(path)}, path.read_text(encoding="utf-8"))), end="")
+        tokenizer.chat_template = path.read_text(encoding="utf-8")
+        tokenizer.save_pretrained(scratch / name)
+        print(as_lines(cases(tokenizer, {"model": str(scratch / name)}, tokenizer.chat_template)), end="")
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "fixtures":
         write_fixtures()
     else:
-        print_live_cases(sys.argv[2:] or TRL_TEMPLATES)
+        print_live_cases(Path(sys.argv[2]), sys.argv[3:] or TRL_TEMPLATES)

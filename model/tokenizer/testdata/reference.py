@@ -57,7 +57,7 @@ TEXTS = [
     "<tag> <tag>s <tag>x café! cafe\u0301! re\u0301sume\u0301 résumé",
     "a" * 257 + " " * 130 + "ab" * 99 + "\n" * 70 + "=" * 65,
     "unmerged xunmerged unmergedx",
-    "a\u1c89b \U00010d4a\U00010d40\U00010d41x \U0002ebf0's \U00016d70\U00016d71",  # new in Unicode 15.1 and 16
+    "a\u1c89b \U00010d4a\U00010d40\U00010d41x \U0002ebf0's \U00016d70\U00016d71",  # newer than Unicode 15
     "a\u1df9\u0323 a\u1ac1\u0323 \U00011935\U00011930 e\u0d3b\u0301",  # marks newer than Unicode 9
 ]
 
