@@ -262,6 +262,7 @@ func TestAllProblemsInOnePass(t *testing.T) {
 func TestUnreadableConfig(t *testing.T) {
 	for config, want := range map[string]string{
 		"":                             "config.yml is empty",
+		"a:\u00a01\nb: 2\n":            "config.yml:1: a non-breaking space",
 		"- a\n":                        "config.yml:1: expected",
 		"data:\n\tbatch_size: 1\n":     "config.yml:2: the line is indented with a tab",
 		"a: 1\nb: c: d\n":              "config.yml:2: ",

@@ -134,6 +134,10 @@ func syntaxError(path string, text []byte, err error) error {
 		line := 1 + bytes.Count(text[:tab[0]], []byte("\n"))
 		return fmt.Errorf("%s:%d: the line is indented with a tab: YAML needs spaces", path, line)
 	}
+	if before, _, found := bytes.Cut(text, []byte(":\u00a0")); found {
+		line := 1 + bytes.Count(before, []byte("\n"))
+		return fmt.Errorf("%s:%d: a non-breaking space follows the colon: type an ordinary one", path, line)
+	}
 	if match := yamlErrorLine.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Errorf("%s:%s: %s", path, match[1], strings.TrimPrefix(err.Error(), match[0]))
 	}

@@ -21,7 +21,9 @@ func parseMessages(raw json.RawMessage, names variables) ([]chat.Message, error)
 		if err := json.Unmarshal(item, &messages[i]); err != nil {
 			return nil, fmt.Errorf("message %d: %w", i+1, err)
 		}
-		messages[i] = messages[i].MapText(names.expand)
+		if len(names) > 0 {
+			messages[i] = messages[i].MapText(names.expand)
+		}
 	}
 	return messages, nil
 }

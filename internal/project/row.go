@@ -75,7 +75,7 @@ func looksLikeLines(first []byte) bool {
 // parse fills the row and returns everything that is wrong with it.
 func (r *Row) parse(text []byte, datasetType string) []error {
 	if !json.Valid(text) {
-		return []error{fmt.Errorf("not valid JSON: %w", json.Unmarshal(text, new(json.RawMessage)))}
+		return []error{explainInvalid(text)}
 	}
 	fields, err := parseObject(text)
 	if err != nil {
@@ -96,6 +96,17 @@ func (r *Row) parse(text []byte, datasetType string) []error {
 		err = checkTurns(r.Messages, datasetType)
 	}
 	return slices.DeleteFunc(append(faults, err), func(fault error) bool { return fault == nil })
+}
+
+func explainInvalid(text []byte) error {
+	err := json.Unmarshal(text, new(json.RawMessage))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && syntax.Offset > 0 {
+		// Python's json module writes these.
+		if rest := text[syntax.Offset-1:]; bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Infinity")) {
+			return errors.New("not valid JSON, which has no NaN or Infinity: write null or a number")
+		}
+	}
+	return fmt.Errorf("not valid JSON: %w", err)
 }
 
 func (r *Row) parseRewards(raw json.RawMessage, datasetType string) error {

@@ -36,6 +36,7 @@ func TestBadRowsAreNamed(t *testing.T) {
 		withField(`"rewards": ["s"]`):                         `key "rewards" twice`,
 		withField(`"tools": ["add"]`):                         "tools is not supported yet",
 		withField(`"docker": "python"`):                       "docker is not supported yet",
+		withField(`"metadata": {"a": NaN}`):                   "no NaN or Infinity",
 		withField(`"metadata": 3`):                            "metadata must be a JSON object",
 		withMessage(``):                                       "needs messages",
 		withMessage(`{"role": "human", "content": "a"}`):      `role "human"`,

@@ -23,7 +23,8 @@ func must(t *testing.T, err error) {
 
 func writeProject(t *testing.T, source string) string {
 	t.Helper()
-	dir := t.TempDir()
+	dir := filepath.Join(t.TempDir(), "site-packages", "my projé") // none of which may hide a position
+	must(t, os.MkdirAll(dir, 0o777))
 	must(t, os.WriteFile(filepath.Join(dir, File), []byte(source), 0o666))
 	return dir
 }

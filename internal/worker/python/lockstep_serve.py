@@ -111,6 +111,7 @@ class Server:
     def position(self, frames: list[tuple[str, int]]) -> str:
         """Name the innermost frame that is the project's own, and not a library's in its .venv."""
         for path, line in reversed(frames):
-            if path.startswith(self.folder + os.sep) and "site-packages" not in path:
-                return f"{os.path.relpath(path, self.folder)}:{line}"
+            inside = path.removeprefix(os.path.join(self.folder, ""))
+            if inside != path and "site-packages" not in inside:
+                return f"{inside}:{line}"
         return ""
