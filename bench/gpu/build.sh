@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Builds a folder whose run.sh tests and measures a GPU on a machine without Go or a network.
+set -euo pipefail
+
+limit_mib=50
+
+if [ $# -ne 1 ] || [ -z "$1" ]; then
+  echo "usage: $0 FOLDER" >&2
+  exit 2
+fi
+mkdir -p -- "$1"
+bundle=$(cd -- "$1" && pwd)
+if [ -n "$(ls -A "$bundle")" ] && [ ! -e "$bundle/VERSION.bundle" ]; then
+  echo "$bundle holds other files: name a new folder, an empty one or an earlier bundle" >&2
+  exit 1
+fi
+cd "$(dirname "$0")/../.."
+
+echo "commit $(git describe --always --dirty 2>/dev/null || echo unknown), $(go version)" >"$bundle/VERSION.bundle"
+flags=(-ldflags '-s -w')
+go build "${flags[@]}" -o "$bundle/lockstep" ./cmd/lockstep
+go build "${flags[@]}" -o "$bundle/conformance" ./bench/gpu/conformance
+go test -c "${flags[@]}" -o "$bundle/engine.test" ./engine
+install -m 755 bench/gpu/run.sh "$bundle/run.sh"
+
+kib=$(du -sk "$bundle" | cut -f1)
+if [ "$kib" -ge $((limit_mib * 1024)) ]; then
+  echo "$bundle takes $((kib / 1024)) MiB, and must stay under $limit_mib" >&2
+  exit 1
+fi
+echo "$bundle: $((kib / 1024)) MiB. Copy it to a GPU machine and start run.sh."
