@@ -29,11 +29,10 @@ const mainFile = "main.cc"
 
 // builder compiles C++ into the cache.
 type builder struct {
-	cache    cache
-	compiler string
-	version  string
-	runtime  sources
-	slots    chan struct{} // one for each compiler that may run at a time
+	cache   cache
+	version string
+	runtime sources
+	slots   chan struct{} // one for each compiler that may run at a time
 }
 
 // build returns a stand-in that can run the images. patches replace files of its runtime.
@@ -62,15 +61,16 @@ func build(images []image, patches sources) (*Emulator, error) {
 	return e, nil
 }
 
+func compiler() string { return cmp.Or(os.Getenv("CXX"), "g++") }
+
 func newBuilder() (*builder, error) {
 	b := &builder{
-		compiler: cmp.Or(os.Getenv("CXX"), "g++"),
-		runtime:  sources{},
-		slots:    make(chan struct{}, runtime.GOMAXPROCS(0)),
+		runtime: sources{},
+		slots:   make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
-	version, err := exec.Command(b.compiler, "--version").Output()
+	version, err := exec.Command(compiler(), "--version").Output()
 	if err != nil {
-		return nil, fmt.Errorf("running %s: %w; install g++, or name another C++ compiler in CXX", b.compiler, err)
+		return nil, fmt.Errorf("running %s: %w; install g++, or name another C++ compiler in CXX", compiler(), err)
 	}
 	b.version = string(version)
 	entries, err := runtimeFolder.ReadDir("runtime")
@@ -96,6 +96,9 @@ func (b *builder) driver(patches sources) (string, error) {
 		if strings.HasSuffix(name, ".cc") {
 			files[mainFile] += fmt.Sprintf("#include %q\n", name)
 		}
+	}
+	if patches != nil {
+		return b.compile(files, "-O0") // it runs one small test
 	}
 	return b.compile(files, "-O2")
 }
@@ -129,10 +132,10 @@ func (b *builder) compile(files sources, flags ...string) (string, error) {
 				return err
 			}
 		}
-		command := exec.Command(b.compiler, append(flags, mainFile, "-o", library)...)
+		command := exec.Command(compiler(), append(flags, mainFile, "-o", library)...)
 		command.Dir = folder
 		if output, err := command.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w\n%.4000s", b.compiler, err, output)
+			return fmt.Errorf("%s: %w\n%.4000s", compiler(), err, output)
 		}
 		return nil
 	})

@@ -11,7 +11,7 @@ const (
 	// sharedGap is left unmapped around each shared variable, so that an overrun misses its neighbour.
 	sharedGap = 1024
 	// maxLoops bounds the backward branches of one thread, which turns a hang into a report.
-	maxLoops = 1 << 24
+	maxLoops = 1 << 22
 )
 
 // scope holds the registers of one pair of braces. A family `%r<9>` is stored under "%r".
