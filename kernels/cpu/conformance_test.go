@@ -1,0 +1,85 @@
+package cpu
+
+import (
+	"errors"
+	"flag"
+	"hash/crc32"
+	"runtime"
+	"testing"
+
+	"lockstep/kernels"
+	"lockstep/kernels/kerneltest"
+)
+
+var full = flag.Bool("full", false, "add long sequences and the shapes of real models, which takes minutes")
+
+var instructionSets = []string{"avx512", "avx2", "portable"}
+
+// open skips the test if the processor lacks the instruction set.
+func open(t testing.TB, o Options) kernels.Backend {
+	t.Helper()
+	b, err := Open(o)
+	if errors.Is(err, ErrInstructions) {
+		t.Skip(err)
+	}
+	must(t, err)
+	t.Cleanup(func() { must(t, b.Close()) })
+	return b
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// witness keeps a checksum of everything that is downloaded.
+type witness struct {
+	kernels.Backend
+	checksum uint32
+}
+
+func (w *witness) Download(dst []byte, src kernels.Buffer) error {
+	err := w.Backend.Download(dst, src)
+	w.checksum = crc32.Update(w.checksum, crc32.IEEETable, dst)
+	return err
+}
+
+// runCheck returns the checksum of all results of a check, which must pass.
+func runCheck(t *testing.T, check kerneltest.Check, instructions string, threads int) uint32 {
+	t.Helper()
+	w := &witness{Backend: open(t, Options{Threads: threads, Instructions: instructions})}
+	if err := check.Run(w); err != nil {
+		t.Fatalf("%s: %v", w.Info().Detail, err)
+	}
+	return w.checksum
+}
+
+// Every check passes on every instruction set, with 1 and 3 threads, and all those runs have the same
+// bits, except for portable kernels that lack a fused multiply-add.
+func TestConformance(t *testing.T) {
+	size := kerneltest.Quick
+	if *full {
+		size = kerneltest.Full
+	}
+	for _, check := range kerneltest.Checks(size) {
+		t.Run(check.Name, func(t *testing.T) {
+			fusedChecksums := map[uint32][]string{}
+			for _, set := range instructionSets {
+				t.Run(set, func(t *testing.T) {
+					checksum := runCheck(t, check, set, 1)
+					if runCheck(t, check, set, 3) != checksum {
+						t.Error("1 and 3 threads give different bits")
+					}
+					if set != "portable" || runtime.GOARCH == "arm64" {
+						fusedChecksums[checksum] = append(fusedChecksums[checksum], set)
+					}
+				})
+			}
+			if len(fusedChecksums) > 1 {
+				t.Errorf("instruction sets give different bits: %v", fusedChecksums)
+			}
+		})
+	}
+}

@@ -1,0 +1,81 @@
+package cpu
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"lockstep/kernels"
+)
+
+// fixture makes operands on one back end.
+type fixture struct {
+	testing.TB
+	kernels.Backend
+	rng *rand.Rand
+}
+
+func newFixture(t testing.TB, o Options) fixture {
+	return fixture{t, open(t, o), rand.New(rand.NewPCG(1, 2))}
+}
+
+func (f fixture) tensor(dtype kernels.DType, rows, cols int) kernels.Tensor {
+	buffer, err := f.Alloc(rows * cols * dtype.Size())
+	must(f, err)
+	return kernels.View(buffer, dtype, rows, cols)
+}
+
+func values(t kernels.Tensor) []float32 { return elements[float32](t.Addr, t.Rows*t.Cols) }
+
+// integers returns values from -2 to 2, whose sums are exact in any order.
+func (f fixture) integers(rows, cols int) kernels.Tensor {
+	t := f.tensor(kernels.F32, rows, cols)
+	dst := values(t)
+	for i := range dst {
+		dst[i] = float32(f.rng.IntN(5) - 2)
+	}
+	return t
+}
+
+func (f fixture) matrix(src kernels.Tensor) kernels.Matrix {
+	buffer, err := f.Alloc(f.MatrixBytes(src.Rows, src.Cols))
+	must(f, err)
+	bits := make([]uint16, src.Rows*src.Cols)
+	for i, x := range values(src) {
+		bits[i] = kernels.ToBF16(x)
+	}
+	w := kernels.Matrix{Buf: buffer, Rows: src.Rows, Cols: src.Cols}
+	f.UploadMatrix(w, 0, kernels.Bytes(bits))
+	return w
+}
+
+// adapter returns an adapter for every part of one site.
+func (f fixture) adapter(site kernels.Site, inputs, rank int) kernels.Adapter {
+	offsets := f.tensor(kernels.I32, 1, kernels.MaxParts)
+	size := 0
+	for part, width := range site.Widths[:site.Parts()] {
+		elements[int32](offsets.Addr, kernels.MaxParts)[part] = int32(size)
+		size += rank * (inputs + width)
+	}
+	return kernels.Adapter{Weights: f.integers(1, size), Offsets: offsets, Rank: rank, Scale: 1}
+}
+
+func (f fixture) plan(h kernels.Heads, forest *kernels.Forest) kernels.Plan {
+	p, err := f.NewPlan(kernels.Limits{
+		Heads: h, Context: 4096, Rows: forest.Rows(), Segments: len(forest.Segments),
+		Copies: len(forest.Copies), Adapters: len(forest.Adapters), Rank: forest.Rank(),
+	})
+	must(f, err)
+	p.Load(forest)
+	return p
+}
+
+// sequence returns a forest of one segment on the first pages.
+func sequence(rows int, adapters ...kernels.Adapter) *kernels.Forest {
+	s := kernels.Segment{Parent: kernels.None, Adapter: len(adapters) - 1, Tokens: make([]int32, rows)}
+	for page := range pagesFor(rows) {
+		s.Pages = append(s.Pages, int32(page))
+	}
+	return &kernels.Forest{Segments: []kernels.Segment{s}, Adapters: adapters}
+}
+
+var smolHeads = kernels.Heads{Query: 9, KV: 3, Dim: 64}
