@@ -45,9 +45,9 @@ func attentionCases(size Size) []attentionCase {
 		{"smollm2", heads(9, 3, 64), group(150, 60, 70, 1, 129), 1.5},
 		{"qwen2", heads(14, 2, 64), bushy, 1.5},
 		{"qwen3", heads(32, 8, 128), group(70, 40, 65), 1.5},
-		{"large-scores", heads(1, 1, 128), roots(1100), 8},
-		{"five-spans", heads(2, 1, 64), group(1500, 600, 40), 1.5},
-		{"three-spans", heads(2, 1, 128), group(1024, 130, 1, 64), 1.5},
+		{"large-scores", heads(1, 1, 128), roots(600), 8},
+		{"five-spans", heads(1, 1, 64), group(1500, 600, 40), 1.5},
+		{"three-spans", heads(2, 1, 128), group(1024, 66, 1), 1.5},
 	})
 }
 

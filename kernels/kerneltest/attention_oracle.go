@@ -24,41 +24,26 @@ type attention struct {
 
 func (a attention) scale() float64 { return 1 / math.Sqrt(float64(a.heads.Dim)) }
 
-// columns returns where a query head, its key head and its value head start in a fused row.
-func (a attention) columns(head int) (q, k, v int) {
-	h := a.heads
-	k = h.QueryWidth() + head/(h.Query/h.KV)*h.Dim
-	return head * h.Dim, k, k + h.KVWidth()
+// operand is one head's columns, with the sizes that error bounds are made of.
+type operand struct {
+	values, squares *mat.Dense
+	norms           *mat.VecDense
 }
 
-func (a attention) at(m *mat.Dense, row, col int) []float64 {
-	return m.RawRowView(row)[col : col+a.heads.Dim]
+func newOperand(values *mat.Dense) operand {
+	return operand{mat.DenseCopyOf(values), mapped(values, func(x float64) float64 { return x * x }), rowNorms(values)}
 }
 
-// dot returns a dot product of one head's length, and its fp32 error.
-func (a attention) dot(x, y []float64) (value, slack float64) {
-	return floats.Dot(x, y), sumError(a.heads.Dim) * math.Sqrt(floats.Dot(x, x)*floats.Dot(y, y))
+// dot returns the dot product of row i of o with row j of other, and its fp32 error.
+func (o operand) dot(i int, other operand, j int) (value, slack float64) {
+	x := o.values.RawRowView(i)
+	return floats.Dot(x, other.values.RawRowView(j)), sumError(len(x)) * o.norms.AtVec(i) * other.norms.AtVec(j)
 }
 
-// scores returns a query's scaled scores, and the relative errors of the probabilities made from them.
-func (a attention) scores(row, head int, keys []int) (scores, relative []float64) {
-	q, k, _ := a.columns(head)
-	scores, relative = make([]float64, len(keys)), make([]float64, len(keys))
-	for i, key := range keys {
-		score, slack := a.dot(a.at(a.qkv, row, q), a.at(a.qkv, key, k))
-		scores[i] = a.scale() * score
-		relative[i] = a.scale()*slack + a.roundoff
-	}
-	return scores, relative
-}
-
-// addTerm adds weight·x to the head of e at row and col. Until finish, slack holds squared errors.
-func (a attention) addTerm(e estimate, row, col int, weight, weightError float64, x []float64) {
-	floats.AddScaled(a.at(e.value, row, col), weight, x)
-	squares := a.at(e.slack, row, col)
-	for i, value := range x {
-		squares[i] += weightError * weightError * value * value
-	}
+// addTo adds weight times row i of o to row j of e. Until finish, e.slack holds squared errors.
+func (o operand) addTo(e estimate, j int, weight, weightError float64, i int) {
+	floats.AddScaled(e.value.RawRowView(j), weight, o.values.RawRowView(i))
+	floats.AddScaled(e.slack.RawRowView(j), weightError*weightError, o.squares.RawRowView(i))
 }
 
 func (a attention) finish(e estimate) estimate {
@@ -68,17 +53,42 @@ func (a attention) finish(e estimate) estimate {
 	return e
 }
 
+// columns returns where a query head, its key head and its value head start in a fused row.
+func (a attention) columns(head int) (q, k, v int) {
+	h := a.heads
+	k = h.QueryWidth() + head/(h.Query/h.KV)*h.Dim
+	return head * h.Dim, k, k + h.KVWidth()
+}
+
+func (a attention) operands(head int) (q, k, v operand) {
+	at := func(col int) operand { return newOperand(colsOf(a.qkv, col, a.heads.Dim)) }
+	qCol, kCol, vCol := a.columns(head)
+	return at(qCol), at(kCol), at(vCol)
+}
+
+// scores returns a query's scaled scores, and the relative errors of the probabilities made from them.
+func (a attention) scores(q operand, row int, k operand, keys []int) (scores, relative []float64) {
+	scores, relative = make([]float64, len(keys)), make([]float64, len(keys))
+	for i, key := range keys {
+		score, slack := q.dot(row, k, key)
+		scores[i] = a.scale() * score
+		relative[i] = a.scale()*slack + a.roundoff
+	}
+	return scores, relative
+}
+
 func (a attention) forward() (dst, lse estimate) {
 	dst, lse = newEstimate(len(a.lineage), a.heads.QueryWidth()), newEstimate(len(a.lineage), a.heads.Query)
-	for row := range a.lineage {
-		keys := a.lineage.visible(row)
-		for head := range a.heads.Query {
-			q, _, v := a.columns(head)
-			scores, relative := a.scores(row, head, keys)
+	for head := range a.heads.Query {
+		q, k, v := a.operands(head)
+		out := dst.cols(head*a.heads.Dim, a.heads.Dim)
+		for row := range a.lineage {
+			keys := a.lineage.visible(row)
+			scores, relative := a.scores(q, row, k, keys)
 			logSum, sumSquares := floats.LogSumExp(scores), 0.0
 			for i, key := range keys {
 				p := math.Exp(scores[i] - logSum)
-				a.addTerm(dst, row, q, p, p*relative[i], a.at(a.qkv, key, v))
+				v.addTo(out, row, p, p*relative[i], key)
 				sumSquares += p * relative[i] * p * relative[i]
 			}
 			lse.set(row, head, logSum, sumSquares)
@@ -89,22 +99,25 @@ func (a attention) forward() (dst, lse estimate) {
 
 // backward takes forward's results as they are given, as the op does.
 func (a attention) backward(ddst, dst, lse *mat.Dense) estimate {
+	dim := a.heads.Dim
 	dqkv := newEstimate(len(a.lineage), a.heads.QKVWidth())
-	for row := range a.lineage {
-		keys := a.lineage.visible(row)
-		for head := range a.heads.Query {
-			q, k, v := a.columns(head)
-			scores, relative := a.scores(row, head, keys)
-			dout := a.at(ddst, row, q)
-			mean, meanSlack := a.dot(dout, a.at(dst, row, q))
+	for head := range a.heads.Query {
+		q, k, v := a.operands(head)
+		qCol, kCol, vCol := a.columns(head)
+		dq, dk, dv := dqkv.cols(qCol, dim), dqkv.cols(kCol, dim), dqkv.cols(vCol, dim)
+		out, dout := newOperand(colsOf(dst, qCol, dim)), newOperand(colsOf(ddst, qCol, dim))
+		for row := range a.lineage {
+			keys := a.lineage.visible(row)
+			scores, relative := a.scores(q, row, k, keys)
+			mean, meanSlack := dout.dot(row, out, row)
 			for i, key := range keys {
 				p := math.Exp(scores[i] - lse.At(row, head))
-				dp, dpSlack := a.dot(dout, a.at(a.qkv, key, v))
+				dp, dpSlack := dout.dot(row, v, key)
 				dscore := a.scale() * p * (dp - mean)
 				dscoreError := math.Abs(dscore)*relative[i] + a.scale()*p*(dpSlack+meanSlack)
-				a.addTerm(dqkv, key, v, p, p*relative[i], dout)
-				a.addTerm(dqkv, key, k, dscore, dscoreError, a.at(a.qkv, row, q))
-				a.addTerm(dqkv, row, q, dscore, dscoreError, a.at(a.qkv, key, k))
+				dout.addTo(dv, key, p, p*relative[i], row)
+				q.addTo(dk, key, dscore, dscoreError, row)
+				k.addTo(dq, row, dscore, dscoreError, key)
 			}
 		}
 	}

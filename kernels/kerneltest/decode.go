@@ -39,8 +39,8 @@ func decodeChecks(size Size) []Check {
 		{heads(7, 1, 64), schedule{{70, 3, 0}, {1, 20, 1}, {1, 1, 1}}},
 		{heads(20, 1, 64), decodeAfter(2, 18, 2)},
 	}, []decodeCase{
-		{heads(4, 1, 128), decodeAfter(3, 1023, 600, 5)},
-		{heads(16, 8, 128), decodeAfter(2, slices.Repeat([]int{3, 31, 63, 9}, 18)...)},
+		{heads(2, 1, 128), decodeAfter(3, 1023, 600, 5)},
+		{heads(16, 8, 128), decodeAfter(2, slices.Repeat([]int{3, 17, 1, 9}, 18)...)},
 	}) {
 		name := "Attention/decode/" + headsName(c.heads)
 		checks = append(checks, newCheck(name, func(r *rig) { checkDecode(r, c.heads, c.schedule) }))

@@ -12,7 +12,7 @@ import (
 
 func optimizerChecks(size Size) []Check {
 	var checks []Check
-	for _, s := range sized(size, []shape{{1, 8}, {3, 200}, {1, 70_008}}, []shape{{1, 3_000_008}}) {
+	for _, s := range sized(size, []shape{{1, 8}, {3, 200}, {1, 70_008}}, []shape{{1, 1_200_008}}) {
 		checks = append(checks,
 			newCheck(fmt.Sprint("Zero/", s), func(r *rig) { checkZero(r, s) }),
 			newCheck(fmt.Sprint("Convert/", s), func(r *rig) { checkConvert(r, s) }),

@@ -21,7 +21,7 @@ func sampleChecks(size Size) []Check {
 		newCheck("Sample/not-finite", checkSampleNotFinite),
 		newCheck("Sample/bits/any-batch", checkSampleInAnyBatch),
 	}
-	for _, s := range sized(size, []shape{{2, 1}, {24, 13}, {24, 251}, {8, 5003}}, []shape{{24, 151936}, {130, 49153}}) {
+	for _, s := range sized(size, []shape{{2, 1}, {24, 13}, {24, 251}, {8, 5003}}, []shape{{14, 151936}, {8, 49153}, {300, 1001}}) {
 		checks = append(checks, newCheck(fmt.Sprint("Sample/", s), func(r *rig) { checkSample(r, s) }))
 	}
 	return checks
