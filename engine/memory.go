@@ -61,7 +61,7 @@ func tuningFor(device kernels.Info) tuning {
 	if device.Kind == "cpu" {
 		return tuning{sequences: 128, batchRows: 1024, prefillRows: 512, logitRows: 256, reserve: 256 << 20}
 	}
-	return tuning{sequences: 512, batchRows: 16384, prefillRows: 4096, logitRows: 1024, graphs: true, reserve: 128 << 20}
+	return tuning{sequences: 512, batchRows: 16384, prefillRows: 4096, logitRows: 1024, graphs: true, reserve: 320 << 20}
 }
 
 const (

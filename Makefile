@@ -1,0 +1,56 @@
+# Development tools that are not part of Go are installed here, by .ci/install-tool.
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep-tools
+SEED ?= 0
+
+C_SOURCES = $(shell git ls-files '*.c' '*.cc' '*.h' '*.cu' '*.cuh')
+TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
+
+# The packages that have tests behind the build tag $(1).
+tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
+
+.PHONY: build quickstart test lint check-toolkit check-reference check-hftokenizers images gpu-bundle
+
+build:
+	go build -o bin/lockstep ./cmd/lockstep
+
+# Trains a small chat model by GRPO in a new project folder, and prints held-out accuracy before and after.
+quickstart: build
+	@mkdir -p build
+	@set -e; project=$$(mktemp -d build/quickstart-XXXX); set -x; \
+	bin/lockstep init $$project --template quickstart; \
+	bin/lockstep run $$project trainer.seed=$(SEED)
+
+test:
+	go test -timeout 30m ./...
+
+lint: tool-golangci tool-lint
+	$(TOOLS)/golangci/bin/golangci-lint run
+	$(TOOLS)/lint/bin/clang-format --dry-run --Werror $(C_SOURCES)
+	$(TOOLS)/lint/bin/ruff check
+	$(TOOLS)/lint/bin/ruff format --check
+	$(TOOLS)/lint/bin/mypy --strict internal/worker/python
+	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports --allow-untyped-decorators internal/templates/files
+
+# The committed CUDA images are up to date, and the emulator agrees with CuTe, CUTLASS and cuda.h.
+check-toolkit: tool-cuda tool-cutlass
+	$(TOOLKIT) kernels/cuda/build-images.sh --check
+	$(TOOLKIT) go test -timeout 30m -tags toolkit -run Toolkit $(call tagged,toolkit)
+
+# Lockstep agrees with Transformers, PEFT and PyTorch, run live. Downloads a small model.
+check-reference: tool-reference
+	LOCKSTEP_REFERENCE_PYTHON=$(TOOLS)/reference/bin/python \
+	go test -timeout 30m -count 1 -p 1 -tags reference $(call tagged,reference)
+
+# The optional Rust tokenizer builds, and agrees with ours. Needs cargo.
+check-hftokenizers:
+	model/tokenizer/build-hftokenizers.sh $(TOOLS)/hftokenizers dev
+	CGO_LDFLAGS=-L$(TOOLS)/hftokenizers go test -tags hftokenizers ./model/tokenizer
+
+images: tool-cuda
+	$(TOOLKIT) kernels/cuda/build-images.sh
+
+gpu-bundle:
+	bench/gpu/build.sh build/gpu-bundle
+
+tool-%:
+	@.ci/install-tool $(TOOLS) $*
