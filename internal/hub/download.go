@@ -152,8 +152,10 @@ func (t *transfer) receive(body io.Reader, onData func()) error {
 		if err != nil {
 			return err
 		}
-		onData()
-		t.progress.set(t.have)
+		if count > 0 {
+			onData()
+			t.progress.set(t.have)
+		}
 		switch {
 		case errors.Is(readErr, io.EOF) && t.have >= t.file.size:
 			return nil

@@ -24,9 +24,6 @@ type Options struct {
 	SkipWeights bool
 	// Progress, which may be nil, gets a bar if it is a terminal and plain lines otherwise.
 	Progress io.Writer
-	// Check, which may be nil, sees the folder before weights are downloaded into it. Its error ends
-	// Resolve, which spares the user gigabytes of a model that cannot be run.
-	Check func(dir string) error
 }
 
 const (
@@ -116,14 +113,15 @@ func (d *downloader) update(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
-	if !d.options.SkipWeights && !hasWeights(dir) {
-		if d.options.Check != nil {
-			if err := d.options.Check(dir); err != nil {
-				return "", err
-			}
-		}
+	switch {
+	case hasWeights(dir):
+	case !d.options.SkipWeights:
 		if err := d.fetchWeights(ctx, commit); err != nil {
 			return "", err
+		}
+	default:
+		if _, complete := d.cache.current(false); complete {
+			return dir, nil // the older revision has weights, and stays the one to fall back on
 		}
 	}
 	return dir, d.cache.setCurrent(commit)

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -49,10 +48,6 @@ func TestWeightsWaitUntilTheyAreWanted(t *testing.T) {
 	m := newMockHub(t)
 	_, err := m.resolve(Options{SkipWeights: true})
 	must(t, err)
-	unsupported := errors.New("unsupported")
-	if _, err := m.resolve(Options{Check: func(string) error { return unsupported }}); !errors.Is(err, unsupported) {
-		t.Errorf("got %v", err)
-	}
 	requireLines(t, m.takeRequests("storage"))
 	m.requireModel(weightsFile)
 }
@@ -66,6 +61,8 @@ func TestANewRevisionReusesBlobsAndWaitsUntilComplete(t *testing.T) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
 	}
+	_, err := m.resolve(Options{SkipWeights: true})
+	must(t, err)
 	for range 2 {
 		if dir := m.requireModel(); dir != old {
 			t.Fatalf("got the incomplete %s", dir)

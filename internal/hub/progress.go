@@ -20,12 +20,14 @@ const (
 type progress struct {
 	out      io.Writer
 	size     int64
-	bar      *progressbar.ProgressBar // nil unless out is a terminal
 	lastLine time.Time
+
+	bar     *progressbar.ProgressBar // nil unless out is a terminal
+	skipped int64                    // bytes from an earlier download, which would inflate the bar's speed
 }
 
 func newProgress(out io.Writer, label string, size, have int64) *progress {
-	p := &progress{out: out, size: size, lastLine: time.Now()}
+	p := &progress{out: out, size: size, skipped: have, lastLine: time.Now()}
 	if size >= 0 {
 		label += " (" + formatBytes(size) + ")"
 	}
@@ -33,8 +35,8 @@ func newProgress(out io.Writer, label string, size, have int64) *progress {
 		label += ", resuming after " + formatBytes(have)
 	}
 	_, _ = fmt.Fprintf(out, "Downloading %s\n", label)
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && size >= smallFile {
-		p.bar = progressbar.NewOptions64(size,
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && size-have >= smallFile {
+		p.bar = progressbar.NewOptions64(size-have,
 			progressbar.OptionSetWriter(out),
 			progressbar.OptionShowBytes(true),
 			progressbar.OptionUseIECUnits(true),
@@ -46,7 +48,11 @@ func newProgress(out io.Writer, label string, size, have int64) *progress {
 
 func (p *progress) set(have int64) {
 	if p.bar != nil {
-		_ = p.bar.Set64(have)
+		if have < p.skipped { // the download started over
+			p.skipped = 0
+			p.bar.ChangeMax64(p.size)
+		}
+		_ = p.bar.Set64(have - p.skipped)
 		return
 	}
 	finished := have == p.size && p.size >= smallFile
