@@ -18,6 +18,11 @@ func RandomWeights(seed uint64) Source { return randomSource(seed) }
 
 type randomSource uint64
 
+const (
+	randomPoolBytes = 1 << 18
+	randomRunBytes  = 128
+)
+
 func (seed randomSource) Read(name string, rows, cols int, use func(firstRow int, bf16 []byte)) error {
 	mean, deviation := 0.0, 1/math.Sqrt(float64(cols))
 	switch {
@@ -30,23 +35,39 @@ func (seed randomSource) Read(name string, rows, cols int, use func(firstRow int
 	key := sha256.Sum256(fmt.Appendf(nil, "%d %s", seed, name))
 	random := rand.NewPCG(binary.LittleEndian.Uint64(key[:]), binary.LittleEndian.Uint64(key[8:]))
 
+	if size := 2 * rows * cols; size <= randomPoolBytes {
+		use(0, levels.draw(random, size))
+		return nil
+	}
+
+	// A large model has billions of values, and copying runs of them is much faster than drawing each.
+	pool := levels.draw(random, randomPoolBytes+randomRunBytes)
 	step := min(rowsPerPiece(cols), rows)
-	piece := make([]byte, kernels.RoundUp(2*step*cols, 16))
+	piece := make([]byte, 2*step*cols)
 	for first := 0; first < rows; first += step {
-		size := 2 * min(step, rows-first) * cols
-		// Each random byte picks a level, since a large model has billions of values.
-		for i := 0; i < size; i += 16 {
-			bits := random.Uint64()
-			binary.LittleEndian.PutUint64(piece[i:], levels.pickFour(bits))
-			binary.LittleEndian.PutUint64(piece[i+8:], levels.pickFour(bits>>32))
+		piece = piece[:2*min(step, rows-first)*cols]
+		for i := 0; i < len(piece); i += randomRunBytes {
+			start := random.Uint64() % randomPoolBytes &^ 1
+			copy(piece[i:], pool[start:start+randomRunBytes])
 		}
-		use(first, piece[:size])
+		use(first, piece)
 	}
 	return nil
 }
 
 // quantiles holds the bits of bf16 values that are equally likely.
 type quantiles [256]uint64
+
+// draw returns size bytes of independent values.
+func (q *quantiles) draw(random *rand.PCG, size int) []byte {
+	values := make([]byte, 0, kernels.RoundUp(size, 16))
+	for len(values) < size {
+		bits := random.Uint64()
+		values = binary.LittleEndian.AppendUint64(values, q.pickFour(bits))
+		values = binary.LittleEndian.AppendUint64(values, q.pickFour(bits>>32))
+	}
+	return values[:size]
+}
 
 // pickFour returns, side by side, the values that the low four bytes of bits select.
 func (q *quantiles) pickFour(bits uint64) uint64 {
