@@ -80,13 +80,17 @@ sanitize() {
 
 card=$(timeout --kill-after 1 5 nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader 2>/dev/null) ||
   card="nvidia-smi found none"
+if [ -n "${LOCKSTEP_CUDA_DRIVER:-}" ]; then
+  card="$card; the driver is replaced by $LOCKSTEP_CUDA_DRIVER"
+fi
 say "Lockstep GPU report, $(date -u '+%Y-%m-%d %H:%M UTC')" "$(cat VERSION.bundle)" \
   "device: $device, $mode run" "card: $card" "host: $(uname -srm), $(nproc) cores"
 
 # The limits add up to 450 s, which leaves each stage 2 s to die within 8 minutes.
+# Tests named Emulated are left out: they need the source tree, and say nothing about this device.
 stage doctor 25 ./lockstep doctor --device "$device"
 stage conformance 110 ./conformance -device "$device" "${conformance_size[@]}"
-stage engine 45 env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v
+stage engine 45 env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated
 stage learn 20 ./lockstep bench learn --device "$device"
 stage step 50 ./lockstep bench step --device "$device" "${step_size[@]}"
 stage kernels 80 ./lockstep bench kernels --device "$device" "${kernels_size[@]}"
