@@ -25,7 +25,7 @@ std::string describe_shared(const Launch& launch, u64 address) {
 }  // namespace
 
 // Turns a generic address into one within its space.
-inline Space Lane::resolve(Space space, u64& address) const {
+ALWAYS_INLINE Space Lane::resolve(Space space, u64& address) const {
   if (space != kGeneric) {
     return space;
   }
@@ -40,13 +40,13 @@ inline Space Lane::resolve(Space space, u64& address) const {
   return window == kLocalWindow ? kLocal : kParam;
 }
 
-inline void Lane::check_alignment(u64 address, u32 size) const {
+ALWAYS_INLINE void Lane::check_alignment(u64 address, u32 size) const {
   if ((address & (size - 1)) != 0) {
-    fail(kMisalignedAddress, format("misaligned access: %u bytes at address %#llx", size, address));
+    fail(kMisalignedAddress, "misaligned access: %u bytes at address %#llx", size, address);
   }
 }
 
-inline Lane::Access Lane::locate(Space space, u64 address, u32 size) const {
+ALWAYS_INLINE Lane::Access Lane::locate(Space space, u64 address, u32 size) const {
   if (space == kShared) {
     const Access access{&machine_->shared_, address, size, address, true};
     const std::vector<u8>& mapped = machine_->shared_mapped_;
@@ -65,26 +65,26 @@ inline Lane::Access Lane::locate(Space space, u64 address, u32 size) const {
 
 u8* Lane::locate_local(u64 address, u32 size) {
   if (address >= local_.size() || size > local_.size() - address) {
-    fail(kIllegalAddress, format("out of bounds in local memory: %u bytes at offset %lld of %zu", size,
-                                 address, local_.size()));
+    fail(kIllegalAddress, "out of bounds in local memory: %u bytes at offset %lld of %zu", size, address,
+         local_.size());
   }
   return &local_[address];
 }
 
 void Lane::load_read_only(const u8* bytes, u64 limit, u64 address, u32 size) {
   if (address >= limit || size > limit - address) {
-    fail(kIllegalAddress, format("out of bounds in parameters or constants: %u bytes at offset %lld of %llu",
-                                 size, address, limit));
+    fail(kIllegalAddress, "out of bounds in parameters or constants: %u bytes at offset %lld of %llu", size,
+         address, limit);
   }
   memcpy(&data, bytes + address, size);
 }
 
-inline Stamp Lane::stamp(Manner manner) const {
+ALWAYS_INLINE Stamp Lane::stamp(Manner manner) const {
   return {machine_->now_, line_, index_, kOneThread, manner};
 }
 
 // Reports whether the earlier access is certain to be over before this thread's next one.
-inline bool Lane::follows(const Access& access, Stamp earlier) const {
+ALWAYS_INLINE bool Lane::follows(const Access& access, Stamp earlier) const {
   if (earlier.time < machine_->block_started_at_) {
     return access.shared || earlier.time < machine_->launched_at_;
   }
@@ -101,7 +101,7 @@ inline bool Lane::follows(const Access& access, Stamp earlier) const {
 }
 
 // Returns a stamp that stands for both the earlier access and this thread's.
-inline Stamp Lane::joined(const Access& access, Stamp earlier, Manner manner) const {
+ALWAYS_INLINE Stamp Lane::joined(const Access& access, Stamp earlier, Manner manner) const {
   Stamp both = stamp(manner);
   if (follows(access, earlier)) {
     return both;
@@ -116,7 +116,7 @@ inline Stamp Lane::joined(const Access& access, Stamp earlier, Manner manner) co
   return both;
 }
 
-inline void Lane::check_readable(const Access& access, Stamp write, Manner manner) const {
+ALWAYS_INLINE void Lane::check_readable(const Access& access, Stamp write, Manner manner) const {
   if (write.time < (access.shared ? machine_->block_started_at_ : kHostTime)) {
     const Launch& launch = *machine_->launch_;
     if (!(access.shared ? launch.allow_uninitialised_shared : launch.allow_uninitialised_global)) {
@@ -130,7 +130,7 @@ inline void Lane::check_readable(const Access& access, Stamp write, Manner manne
   }
 }
 
-inline void Lane::check_writable(const Access& access, const void* src) const {
+ALWAYS_INLINE void Lane::check_writable(const Access& access, const void* src) const {
   const Histories histories = access.region->histories(access.offset, access.size);
   for (const History& history : histories) {
     if (!follows(access, history.read)) {
@@ -149,7 +149,7 @@ inline void Lane::check_writable(const Access& access, const void* src) const {
   }
 }
 
-inline void Lane::read(void* dst, const Access& access) {
+ALWAYS_INLINE void Lane::read(void* dst, const Access& access) {
   for (History& history : access.region->histories(access.offset, access.size)) {
     check_readable(access, history.write, kPlain);
     history.read = joined(access, history.read, kPlain);
@@ -212,7 +212,7 @@ void Lane::end_atomic(Space space, u64 address, u32 size) {
 void Lane::copy_async(u32 shared, u64 global, u32 size, u32 source_size, u32 line) {
   line_ = line;
   if (source_size > size) {
-    fail(kLaunchFailed, format("cp.async of %u bytes with a source size of %u", size, source_size));
+    fail(kLaunchFailed, "cp.async of %u bytes with a source size of %u", size, source_size);
   }
   Copy copy{{}, shared, size, line, committed_groups_};
   if (source_size != 0) {
@@ -242,15 +242,14 @@ void Lane::wait_for_copies(u32 groups_left) {
   copies_.erase(copies_.begin(), copy);
 }
 
-void Lane::fail_access(Status status, const char* problem, const Access& access,
-                       const std::string& detail) const {
+void Lane::fail_access(Status status, const char* problem, Access access, const char* detail) const {
   const std::string where = access.shared ? describe_shared(*machine_->launch_, access.address)
                                           : machine_->memory_.describe(access.address);
-  fail(status, format("%s in %s memory: %u bytes at %s%s", problem, access.shared ? "shared" : "global",
-                      access.size, where.c_str(), detail.c_str()));
+  fail(status, "%s in %s memory: %u bytes at %s%s", problem, access.shared ? "shared" : "global", access.size,
+       where.c_str(), detail);
 }
 
-void Lane::fail_race(const Access& access, const char* action, Stamp other, const char* other_action) const {
+void Lane::fail_race(Access access, const char* action, Stamp other, const char* other_action) const {
   const u32 thread = other.thread;
   const u32 line = other.line;
   std::string detail;
@@ -264,7 +263,7 @@ void Lane::fail_race(const Access& access, const char* action, Stamp other, cons
     detail = format("; no barrier separates this %s from the %s by thread %u%s at line %u", action,
                     other_action, thread, other.scope == kOneThread ? "" : " and others", line);
   }
-  fail_access(kLaunchFailed, "race", access, detail);
+  fail_access(kLaunchFailed, "race", access, detail.c_str());
 }
 
 }  // namespace emulator

@@ -52,7 +52,7 @@ void Machine::run_block(u64 block) {
   shared_.poison(0, shared_mapped_.size());
   for (u32 index = 0; index < warp_count_; index++) {
     const u32 lanes = kFullMask >> (kWarpSize - std::min(kWarpSize, threads_ - index * kWarpSize));
-    warps_[index] = {&lanes_[index * kWarpSize], lanes, lanes, 0, 0};
+    warps_[index] = {&lanes_[index * kWarpSize], lanes, lanes, 0, 0, {}, false};
   }
   for (u32 index = 0; index < threads_; index++) {
     lanes_[index].start();
@@ -89,8 +89,7 @@ bool Machine::release_barrier() {
     }
     first = first == nullptr ? &lane : first;
     if (lane.line_ != first->line_) {
-      lane.fail(kLaunchFailed,
-                format("divergent barrier: thread %u waits at line %u", first->index_, first->line_));
+      lane.fail(kLaunchFailed, "divergent barrier: thread %u waits at line %u", first->index_, first->line_);
     }
     barrier_threads_++;
   }
@@ -202,13 +201,18 @@ u32 Lane::sync_block(bool vote, u32 line) {
 
 void Lane::trap(const char* reason, u32 line) {
   line_ = line;
-  fail(kLaunchFailed, reason);
+  fail(kLaunchFailed, "%s", reason);
 }
 
-void Lane::fail(Status status, const std::string& message) const {
-  throw Error{status, format("kernel %s, block (%u, %u, %u), thread %u, PTX line %u: %s",
-                             machine_->launch_->kernel->name, ctaid.x, ctaid.y, ctaid.z, index_, line_,
-                             message.c_str())};
+void Lane::fail(Status status, const char* pattern, ...) const {
+  char message[1024];
+  va_list arguments;
+  va_start(arguments, pattern);
+  vsnprintf(message, sizeof message, pattern, arguments);
+  va_end(arguments);
+  throw Error{status,
+              format("kernel %s, block (%u, %u, %u), thread %u, PTX line %u: %s",
+                     machine_->launch_->kernel->name, ctaid.x, ctaid.y, ctaid.z, index_, line_, message)};
 }
 
 }  // namespace emulator

@@ -13,6 +13,9 @@
 #include "memory.h"
 #include "settings.h"
 
+// For the checks that every access passes through.
+#define ALWAYS_INLINE [[gnu::always_inline]] inline
+
 namespace emulator {
 
 constexpr u32 kWarpSize = 32;
@@ -31,14 +34,7 @@ struct Launch {
 
 class Machine;
 class Lane;
-
-struct Warp {
-  Lane* lanes;
-  u32 alive;    // lanes that have not exited
-  u32 ready;    // of those, the ones that can run, apart from the one that is running
-  u32 meeting;  // and the ones that wait at a warp-wide instruction
-  u32 synced_at;
-};
+struct Warp;
 
 // A warp-wide instruction, which the last lane to arrive carries out for all of them.
 struct Meeting {
@@ -49,6 +45,16 @@ struct Meeting {
   bool operator==(const Meeting& other) const {
     return finish == other.finish && mask == other.mask && site == other.site;
   }
+};
+
+struct Warp {
+  Lane* lanes;
+  u32 alive;    // lanes that have not exited
+  u32 ready;    // of those, the ones that can run, apart from the one that is running
+  u32 meeting;  // and the ones that wait at a warp-wide instruction
+  u32 synced_at;
+  Meeting first_meeting;  // of the lanes that wait
+  bool one_meeting;       // whether they all wait for that one
 };
 
 class Lane final : public Thread {
@@ -92,7 +98,7 @@ class Lane final : public Thread {
   void start();
   void suspend();
   void exit();
-  [[noreturn, gnu::cold]] void fail(Status status, const std::string& message) const;
+  [[noreturn, gnu::cold, gnu::format(printf, 3, 4)]] void fail(Status status, const char* pattern, ...) const;
 
   // access.cc
   Space resolve(Space space, u64& address) const;
@@ -106,9 +112,9 @@ class Lane final : public Thread {
   Stamp stamp(Manner manner) const;
   bool follows(const Access& access, Stamp earlier) const;
   Stamp joined(const Access& access, Stamp earlier, Manner manner) const;
-  [[noreturn, gnu::cold]] void fail_access(Status status, const char* problem, const Access& access,
-                                           const std::string& detail = "") const;
-  [[noreturn, gnu::cold]] void fail_race(const Access& access, const char* action, Stamp other,
+  [[noreturn, gnu::cold]] void fail_access(Status status, const char* problem, Access access,
+                                           const char* detail = "") const;
+  [[noreturn, gnu::cold]] void fail_race(Access access, const char* action, Stamp other,
                                          const char* other_action) const;
 
   // warp.cc

@@ -25,8 +25,8 @@ void Memory::release(u64 address) {
 
 void Memory::upload(u64 dst, const void* src, u64 size) {
   const Place place = find_copied(dst, size);
-  place.region->write(place.offset, src, size);
   Region::for_each_piece(place.offset, size, [&](u64 offset, u32 piece) {
+    place.region->write(offset, static_cast<const u8*>(src) + (offset - place.offset), piece);
     place.region->record_write(offset, piece, Stamp{kHostTime, 0, 0, kOneThread, kPlain});
   });
 }

@@ -96,30 +96,33 @@ class Region {
   static constexpr u32 kFinestLevel = 4;
   static constexpr u32 kHistoriesPerChunk = (2 << kFinestLevel) - 1;
 
-  template <typename Word>
-  static void invert_words(u8*& dst, const u8*& src, u64& size) {
-    for (; size >= sizeof(Word); size -= sizeof(Word)) {
-      Word word;
-      memcpy(&word, src, sizeof word);
-      word = ~word;
-      memcpy(dst, &word, sizeof word);
-      src += sizeof word;
-      dst += sizeof word;
-    }
+  template <u64 kSize>
+  static void invert(u8* dst, const u8* src) {
+    typedef u8 Bytes __attribute__((vector_size(kSize)));
+    Bytes bytes;
+    memcpy(&bytes, src, kSize);
+    bytes = ~bytes;
+    memcpy(dst, &bytes, kSize);
   }
 
+  // The sizes that kernels use most have no loop.
   static void invert(u8* dst, const u8* src, u64 size) {
-    invert_words<u64>(dst, src, size);
-    invert_words<u32>(dst, src, size);
-    invert_words<u16>(dst, src, size);
-    invert_words<u8>(dst, src, size);
+    if (size == kChunk) {
+      invert<kChunk>(dst, src);
+    } else if (size == sizeof(u32)) {
+      invert<sizeof(u32)>(dst, src);
+    } else {
+      for (u64 i = 0; i < size; i++) {
+        dst[i] = ~src[i];
+      }
+    }
   }
 
   History* at_level(u64 chunk, u32 level) const {
     return histories_ + chunks_ * ((1u << level) - 1) + (chunk << level);
   }
 
-  void split(u64 chunk, u32 level) {
+  [[gnu::noinline]] void split(u64 chunk, u32 level) {
     const History* coarse = at_level(chunk, levels_[chunk]);
     History* fine = at_level(chunk, level);
     for (u32 i = 0; i < 1u << level; i++) {

@@ -41,10 +41,11 @@ union Operands {
 // One CUDA thread. `line` is the instruction's line in the PTX. A call that fails a check does not return.
 class Thread {
  public:
-  Operands data;
-  Dim3 tid, ntid, ctaid, nctaid;
-  u32 laneid, warpid;
   const u8* parameters;
+  Dim3 tid, ntid, ctaid, nctaid;
+  u32 values[32];
+  u32 laneid, warpid;
+  Operands data;
 
   // These move `size` bytes between memory and data.
   virtual void load(Space space, u64 address, u32 size, u32 line) = 0;
@@ -64,7 +65,6 @@ class Thread {
   virtual u32 shuffle(Shuffle mode, u32 value, u32 lane, u32 bounds, u32 mask, u32 line) = 0;
   // Returns the lanes that took part, and leaves their values in `values`.
   virtual u32 gather(u32 value, u32 mask, u32 line) = 0;
-  u32 values[32];
 
   // Leaves a register of each matrix in data.
   virtual void load_matrices(Space space, u64 address, u32 count, bool transposed, u32 line) = 0;

@@ -27,14 +27,54 @@ int shuffle_source(Shuffle mode, int lane, int operand, u32 bounds) {
   return source <= limit ? source : -1;
 }
 
+using Pairs = u32 __attribute__((vector_size(8 * sizeof(u32))));
+using Floats = f32 __attribute__((vector_size(8 * sizeof(f32))));
+
+// halves[i][0] and halves[i][1] get the low and the high values of pairs[i].
+template <int kRows>
+void widen(Floats (&halves)[kRows][2], const u32 (&pairs)[kRows][8]) {
+  for (int i = 0; i < kRows; i++) {
+    Pairs row;
+    memcpy(&row, pairs[i], sizeof row);
+    halves[i][0] = reinterpret_cast<Floats>(row << 16);
+    halves[i][1] = reinterpret_cast<Floats>(row & 0xffff0000);
+  }
+}
+
+// Each output sums its own 16 products upwards, and so depends on no other row or column.
+void multiply_pairs(f32 (&products)[16][8], const u32 (&a_pairs)[16][8], const u32 (&b_pairs)[8][8]) {
+  constexpr int kRowsAtOnce = 8;
+  Floats a[16][2];
+  Floats b[8][2];
+  widen(a, a_pairs);
+  widen(b, b_pairs);
+  for (int m = 0; m < 16; m += kRowsAtOnce) {
+    Floats sums[kRowsAtOnce] = {};
+#pragma GCC unroll 16
+    for (int k = 0; k < 16; k++) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kRowsAtOnce; i++) {
+        sums[i] += read_bytes<f32>(reinterpret_cast<const f32*>(&a[m + i][k % 2]) + k / 2) * b[k / 2][k % 2];
+      }
+    }
+    memcpy(products[m], sums, sizeof sums);
+  }
+}
+
 }  // namespace
 
-inline void Lane::meet(Meeting meeting, u32 line) {
+ALWAYS_INLINE void Lane::meet(Meeting meeting, u32 line) {
   line_ = line;
   meeting_ = meeting;
   const u32 self = 1u << laneid;
   if ((meeting.mask & self) == 0) {
-    fail(kLaunchFailed, format("lane %u is not in its own mask, %#x", laneid, meeting.mask));
+    fail(kLaunchFailed, "lane %u is not in its own mask, %#x", laneid, meeting.mask);
+  }
+  if (warp_->meeting == 0) {
+    warp_->first_meeting = meeting;
+    warp_->one_meeting = true;
+  } else if (!(warp_->first_meeting == meeting)) {
+    warp_->one_meeting = false;
   }
   warp_->meeting |= self;
   if ((meeting.mask & warp_->alive & ~warp_->meeting) == 0 && try_to_finish_meeting()) {
@@ -46,12 +86,15 @@ inline void Lane::meet(Meeting meeting, u32 line) {
 
 u32 Lane::absent_lanes() const {
   u32 absent = meeting_.mask & warp_->alive & ~warp_->meeting;
+  if (warp_->one_meeting) {
+    return absent;
+  }
   for_each_lane(meeting_.mask & warp_->meeting,
                 [&](u32 lane) { absent |= u32(!(warp_->lanes[lane].meeting_ == meeting_)) << lane; });
   return absent;
 }
 
-bool Lane::try_to_finish_meeting() {
+[[gnu::noinline]] bool Lane::try_to_finish_meeting() {
   if (absent_lanes() != 0) {
     return false;
   }
@@ -64,13 +107,12 @@ bool Lane::try_to_finish_meeting() {
 
 void Lane::fail_deadlock() const {
   const Lane& other = warp_->lanes[__builtin_ctz(absent_lanes())];
-  fail(kLaunchFailed,
-       format("deadlock: waiting for thread %u, which waits at line %u", other.index_, other.line_));
+  fail(kLaunchFailed, "deadlock: waiting for thread %u, which waits at line %u", other.index_, other.line_);
 }
 
 void Lane::require_whole_warp(u32 lanes) const {
   if (lanes != kFullMask) {
-    fail(kLaunchFailed, format("this instruction needs a whole warp, and only lanes %#x are alive", lanes));
+    fail(kLaunchFailed, "this instruction needs a whole warp, and only lanes %#x are alive", lanes);
   }
 }
 
@@ -125,7 +167,7 @@ void Lane::finish_gather(Warp& warp, u32 lanes) {
 void Lane::load_matrices(Space space, u64 address, u32 count, bool transposed, u32 line) {
   line_ = line;
   if (laneid < 8 * count && resolve(space, address) != kShared) {
-    fail(kIllegalAddress, format("ldmatrix at address %#llx, which is not in shared memory", address));
+    fail(kIllegalAddress, "ldmatrix at address %#llx, which is not in shared memory", address);
   }
   data.b32[0] = address;
   data.b32[1] = count;
@@ -157,36 +199,26 @@ void Lane::multiply(u32 line) {
   meet({finish_multiply, kFullMask, line}, line);
 }
 
-// Each output sums its 16 products upwards and then adds C. It depends on no other row or column, and as on
-// hardware, its bits change if K is cut into steps differently.
+// C is added last, so that as on hardware, an output's bits change if K is cut into steps differently.
 void Lane::finish_multiply(Warp& warp, u32 lanes) {
   warp.lanes[__builtin_ctz(lanes)].require_whole_warp(lanes);
-  using Row = f32 __attribute__((vector_size(8 * sizeof(f32))));
-  f32 a[16][16];
-  f32 b[16][8];
+  // A register holds two neighbours along K, and they stay together until they are multiplied.
+  u32 a[16][8];
+  u32 b[8][8];
 #pragma GCC unroll 32
   for (u32 lane = 0; lane < kWarpSize; lane++) {
     const Operands& data = warp.lanes[lane].data;
-#pragma GCC unroll 8
-    for (u32 i = 0; i < 8; i++) {
-      a[a_position(lane, i).row][a_position(lane, i).column] = from_bf16(data.b16[i]);
-    }
 #pragma GCC unroll 4
-    for (u32 i = 0; i < 4; i++) {
-      b[b_position(lane, i).row][b_position(lane, i).column] = from_bf16(data.b16[8 + i]);
+    for (u32 i = 0; i < 8; i += 2) {
+      a[a_position(lane, i).row][a_position(lane, i).column / 2] = data.b32[i / 2];
+    }
+#pragma GCC unroll 2
+    for (u32 i = 0; i < 4; i += 2) {
+      b[b_position(lane, i).row / 2][b_position(lane, i).column] = data.b32[4 + i / 2];
     }
   }
   f32 products[16][8];
-  for (u32 m = 0; m < 16; m++) {
-    Row sum{};
-#pragma GCC unroll 16
-    for (u32 k = 0; k < 16; k++) {
-      Row b_row;
-      memcpy(&b_row, b[k], sizeof b_row);
-      sum += a[m][k] * b_row;
-    }
-    memcpy(products[m], &sum, sizeof sum);
-  }
+  multiply_pairs(products, a, b);
 #pragma GCC unroll 32
   for (u32 lane = 0; lane < kWarpSize; lane++) {
     u32* c = warp.lanes[lane].data.b32 + 6;
