@@ -73,11 +73,17 @@ func isUsage(err error) bool {
 	return marked || errors.Is(err, project.ErrUsage) || errors.Is(err, templates.ErrUnknown)
 }
 
-// stoppable is for commands with something to save or clean up. The first SIGINT or SIGTERM cancels
-// their context, and the second ends the process. Other commands are simply ended by the first.
+// stoppable is for commands with something to save or clean up. The first SIGINT, SIGTERM or SIGHUP
+// cancels their context, and the second ends the process. Other commands are ended by the first.
 func stoppable(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		// Ctrl-C also ends the tee in `lockstep run 2>&1 | tee log`, which must not prevent the save.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+		if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+			signals = append(signals, syscall.SIGHUP)
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), signals...)
 		defer stop()
 		context.AfterFunc(ctx, stop)
 		return run(ctx, args)

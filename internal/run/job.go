@@ -4,7 +4,8 @@
 // Invariants:
 //   - Whatever can be refused without the model's weights is refused by Prepare, before they are fetched.
 //   - A folder that holds anything is never written to.
-//   - However a run ends, short of a kill, the adapter of its last logged step is saved.
+//   - However a run ends, short of a kill, its adapter is saved. After an interrupt, it is that of the
+//     last logged step.
 package run
 
 import (
@@ -99,6 +100,9 @@ func (j *Job) readModel(ctx context.Context, downloads io.Writer) (err error) {
 	if j.model, err = model.ReadConfig(j.modelDir); err != nil {
 		return err
 	}
+	if err := j.checkLocalWeights(); err != nil {
+		return err
+	}
 	if j.format, err = chat.Load(j.modelDir); err != nil {
 		return err
 	}
@@ -112,6 +116,18 @@ func (j *Job) readModel(ctx context.Context, downloads io.Writer) (err error) {
 	}
 	j.layout = j.loaded.Layout
 	return nil
+}
+
+// checkLocalWeights reads the headers of a folder's weights. A hub model's are checked once fetched.
+func (j *Job) checkLocalWeights() error {
+	if j.modelDir != j.Config.Model.Path {
+		return nil
+	}
+	checkpoint, err := model.OpenCheckpoint(j.modelDir, j.model, nil)
+	if err != nil {
+		return err
+	}
+	return checkpoint.Close()
 }
 
 func (j *Job) readRows(ctx context.Context, p *project.Project) (err error) {
