@@ -35,6 +35,12 @@ INLINE void store_few(float* dst, vec x, long count) {
   _mm512_mask_storeu_ps(dst, (1u << count) - 1, x);
 }
 
+// In assembly, because compilers load a factor that is used twice into a register first.
+INLINE vec fused_from(const float* a, vec b, vec c) {
+  __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(c) : "v"(b), "m"(*a));
+  return c;
+}
+
 INLINE vec zip_low(vec a, vec b) {
   return _mm512_permutex2var_ps(a, (__m512i)(words){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23},
                                 b);

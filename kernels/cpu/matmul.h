@@ -57,15 +57,20 @@ INLINE void multiply_words(const struct tile* t, int rows, int vectors, int word
   const uint32_t* upcoming = t->upcoming;
   for (const float *x = t->inputs, *end = x + t->depth; x < end; x++) {
     __builtin_prefetch(upcoming, 0, 2);
-    __builtin_prefetch(line + 8 * LINE_WORDS, 0, 3);
     UNROLLED for (int v = 0; v < vectors; v++) {
       vec pairs = load(line + v * LANES);
       vec lower = lower_weights(pairs);
       vec upper = upper_weights(pairs);
       UNROLLED for (int r = 0; r < rows; r++) {
-        vec input = splat(x[r * INPUT_STRIDE]);
-        sums[r][v][0] = fused(input, lower, sums[r][v][0]);
-        sums[r][v][1] = fused(input, upper, sums[r][v][1]);
+        // The first form has more loads and the second more instructions. A core has room for a mix.
+        const float* input = x + r * INPUT_STRIDE;
+        if (r % 2 == 0) {
+          sums[r][v][0] = fused_from(input, lower, sums[r][v][0]);
+          sums[r][v][1] = fused_from(input, upper, sums[r][v][1]);
+        } else {
+          sums[r][v][0] = fused(splat(*input), lower, sums[r][v][0]);
+          sums[r][v][1] = fused(splat(*input), upper, sums[r][v][1]);
+        }
       }
     }
     line += LINE_WORDS;

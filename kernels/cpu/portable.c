@@ -21,6 +21,9 @@ INLINE vec fused(vec a, vec b, vec c) {
 INLINE vec splat(float x) {
   return (vec){x, x, x, x};
 }
+INLINE vec fused_from(const float* a, vec b, vec c) {
+  return fused(splat(*a), b, c);
+}
 INLINE vec square_root(vec x) {
   return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
 }

@@ -17,7 +17,7 @@ struct draw {
 INLINE uint32_t sort_key(float x) {
   uint32_t bits;
   memcpy(&bits, &x, sizeof bits);
-  return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+  return bits ^ (-(bits >> 31) | SIGN_BIT);
 }
 
 INLINE float from_sort_key(uint32_t key) {
@@ -29,23 +29,33 @@ INLINE float from_sort_key(uint32_t key) {
 
 enum measure { BY_COUNT, BY_WEIGHT };
 
-// Adds each token whose key starts with the digits of prefix to the bin of its next digit, at shift.
-static void fill_bins(double* bins, const struct distribution* d, enum measure measure, uint64_t prefix,
+// Sets the digit at shift of each logit's key, or DIGIT_VALUES and more if the digits above it are not
+// those of prefix. Returns whether any logit has that prefix.
+static bool find_digits(uint32_t* digits, const float* logits, long count, uint32_t prefix, int shift) {
+  uint32_t lowest = UINT32_MAX;
+  for (long i = 0; i < count; i++) {
+    digits[i] = (sort_key(logits[i]) - prefix) >> shift;
+    lowest = digits[i] < lowest ? digits[i] : lowest;
+  }
+  return lowest < DIGIT_VALUES;
+}
+
+// Adds each token whose key starts with prefix to the bin of its next digit.
+static void fill_bins(double* bins, const struct distribution* d, enum measure measure, uint32_t prefix,
                       int shift) {
+  uint32_t digits[LOGIT_RUN];
   float weights[LOGIT_RUN];
-  float lowest = from_sort_key(prefix);
   for (long first = 0; first < d->count; first += LOGIT_RUN) {
     long count = least(LOGIT_RUN, d->count - first);
-    if (largest(d->logits + first, count) < lowest) {
+    if (!find_digits(digits, d->logits + first, count, prefix, shift)) {
       continue;
     }
     if (measure == BY_WEIGHT) {
       weigh_run(weights, d, first, -INFINITY);
     }
     for (long i = 0; i < count; i++) {
-      uint64_t digit = (sort_key(d->logits[first + i]) - prefix) >> shift;
-      if (digit < DIGIT_VALUES) {
-        bins[digit] += measure == BY_WEIGHT ? weights[i] : 1;
+      if (digits[i] < DIGIT_VALUES) {
+        bins[digits[i]] += measure == BY_WEIGHT ? weights[i] : 1;
       }
     }
   }
@@ -53,12 +63,12 @@ static void fill_bins(double* bins, const struct distribution* d, enum measure m
 
 // Returns the largest logit such that the tokens which reach it measure at least `needed`.
 static float threshold(const struct distribution* d, enum measure measure, double needed) {
-  uint64_t prefix = 0;
+  uint32_t prefix = 0;
   for (int shift = 2 * DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
     double bins[DIGIT_VALUES] = {0};
     fill_bins(bins, d, measure, prefix, shift);
     // If rounding leaves the bins short of what is needed, the lowest one that holds anything is taken.
-    uint64_t digit = 0;
+    uint32_t digit = 0;
     double above = 0;
     for (long i = DIGIT_VALUES - 1; i >= 0; i--) {
       if (bins[i] > 0) {

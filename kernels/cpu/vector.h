@@ -100,7 +100,7 @@ INLINE void transpose(vec* x) {
   }
 }
 
-// Returns e^x to about one unit in the last place: 0 below -87, e^88 above 88, and NaN for NaN.
+// Returns e^x to a few units in the last place: 0 below -87, e^88 above 88, and NaN for NaN.
 INLINE vec exponential(vec x) {
   const float rounder = 0x1.8p23f + 127;  // adding it leaves a biased exponent in the lowest bits
   const float ln2_high = 0x1.62e4p-1f;
