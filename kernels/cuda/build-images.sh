@@ -48,6 +48,9 @@ trap 'rm -rf "$work"' EXIT
 for stem in "${stems[@]}"; do
   "$tools/nvcc" "${flags[@]}" "src/$stem.cu" -o "$work/$stem.fatbin"
   "$tools/cuobjdump" -ptx "$work/$stem.fatbin" | sed -n '/^\.version/,$p' >"$work/$stem.ptx"
+  if grep -qE '_GLOBAL__N_|_INTERNAL_' "$work/$stem.ptx"; then
+    fail "src/$stem.cu has a variable in an anonymous namespace, whose name depends on the checkout's path"
+  fi
   if $check; then
     cmp -s "$work/$stem.fatbin" "images/$stem.fatbin" || fail "images/$stem.fatbin is stale: run $0 $stem"
     gzip -dc "images/$stem.ptx.gz" | cmp -s - "$work/$stem.ptx" || fail "images/$stem.ptx.gz is stale: run $0 $stem"

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"cmp"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -31,6 +32,7 @@ type records struct {
 	// For the ops' checks.
 	oneAdapter, fromStart             bool
 	lastToken, lastPosition, lastPage int
+	sites, weights                    int // that every adapter has
 }
 
 // powerOfTwo rounds n up to one, or keeps 0.
@@ -99,7 +101,10 @@ func spanShare(f *kernels.Forest, l kernels.Limits) int {
 }
 
 func (r *records) addAdapters(adapters []kernels.Adapter, limit int) {
+	r.sites, r.weights = math.MaxInt, math.MaxInt
 	for _, a := range adapters {
+		r.sites = min(r.sites, a.Offsets.Rows)
+		r.weights = min(r.weights, a.Weights.Cols)
 		r.adapters = append(r.adapters, C.Adapter{
 			weights: flat("an adapter's weights", a.Weights, kernels.BF16, a.Weights.Cols),
 			offsets: dense("an adapter's offsets", a.Offsets, kernels.I32, a.Offsets.Rows, kernels.MaxParts),

@@ -90,6 +90,7 @@ func (b *backend) siteOf(l kernels.Linear, rows int, p kernels.Plan) site {
 	require(rows == len(s.plan.rows), "a matmul of %d rows has a forest of %d", rows, len(s.plan.rows))
 	require(max(s.inputs, outputs) <= s.plan.limits.Width, "a %d×%d matrix is beyond the plan's width, %d",
 		outputs, s.inputs, s.plan.limits.Width)
+	require(s.index >= 0 && s.index < s.plan.sites, "site %d is not among an adapter's %d", s.index, s.plan.sites)
 	if s.plan.rank == 0 {
 		return plain
 	}
@@ -167,7 +168,7 @@ func (b *backend) LinearBackward(dx, grad, du, dy, u, x kernels.Tensor, l kernel
 		require(s.plan.oneAdapter, "LinearBackward needs one adapter, which every segment has")
 		params.u = s.projection("LinearBackward's du", du)
 		b.adapterBackward(s, C.GradientParams{
-			grad: flat("LinearBackward's grad", grad, kernels.F32, grad.Rows*grad.Cols),
+			grad: flat("LinearBackward's grad", grad, kernels.F32, s.plan.weights),
 			du:   params.u,
 			dy:   params.x,
 			u:    s.projection("LinearBackward's u", u),

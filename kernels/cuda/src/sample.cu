@@ -2,7 +2,7 @@
 // a threshold four bits at a time, and the draw narrows a range of tokens sixteenfold at a time.
 #include "logits.cuh"
 
-namespace {
+// No anonymous namespace here: it would put a hash of this file's path into the shared arrays' names.
 
 constexpr int kDigitBits = 4;
 constexpr int kBins = 1 << kDigitBits;
@@ -173,8 +173,6 @@ INLINE int choose_token(const LogitRow& row, const RowSoftmax& softmax, const Dr
   }
   return draw_token(row, kept_mass, draw.uniform);
 }
-
-}  // namespace
 
 KERNEL(kVocabularyThreads) sample(SampleParams p) {
   LogitRow row(p.logits, blockIdx.x);
