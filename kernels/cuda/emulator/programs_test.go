@@ -112,7 +112,7 @@ func randomBF16(count int, seed uint64) []uint16 {
 	return values
 }
 
-// multiply runs one mma on operands, which holds A and then B.
+// multiply runs the kernel of that name on operands, which holds A and then B.
 func (c *card) multiply(operands []uint16) []float32 {
 	p := params{out: c.alloc(16 * 8), in: c.upload(kernels.Bytes(operands))}
 	check(c.t, c.launch(c.kernel("multiply", 32, 0), 1, p))
@@ -124,7 +124,7 @@ func TestMultiplyMatchesFloat64(t *testing.T) {
 	for i, got := range openPrograms(t).multiply(operands) {
 		want, size := 1.0, 1.0
 		for k := range 16 {
-			term := float64(kernels.FromBF16(operands[i/8*16+k]) * kernels.FromBF16(operands[16*16+k*8+i%8]))
+			term := 2 * float64(kernels.FromBF16(operands[i/8*16+k])*kernels.FromBF16(operands[16*16+k*8+i%8]))
 			want += term
 			size += math.Abs(term)
 		}

@@ -71,7 +71,7 @@ class Lane final : public Thread {
   u32 shuffle(Shuffle mode, u32 value, u32 lane, u32 bounds, u32 mask, u32 line) override;
   u32 gather(u32 value, u32 mask, u32 line) override;
   void load_matrices(Space space, u64 address, u32 count, bool transposed, u32 line) override;
-  void multiply(u32 line) override;
+  void multiply(u32 count, u32 line) override;
   [[noreturn]] void trap(const char* reason, u32 line) override;
 
  private:
@@ -134,6 +134,7 @@ class Lane final : public Thread {
   Warp* warp_;
   u32 index_;  // in the block
   u32 line_;   // of the instruction that is running or waiting
+  u32 count_;  // of that instruction's matrices
   Meeting meeting_;
   Fiber fiber_;
   u32 committed_groups_;

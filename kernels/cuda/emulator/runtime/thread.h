@@ -30,12 +30,16 @@ struct Dim3 {
   u32 x, y, z;
 };
 
-// The registers that one instruction passes to the emulator, and then those that it gets back.
+// An mma.m16n8k16 on bf16 takes 4 registers of A, 2 of B and 4 of C, which become D.
+constexpr u32 kMultiplyRegisters = 10;
+constexpr u32 kMaxMultiplies = 8;
+
+// The registers that an instruction passes to the emulator, and then those that it gets back.
 union Operands {
-  u8 b8[64];
-  u16 b16[32];
-  u32 b32[16];
-  u64 b64[8];
+  u8 b8[16];
+  u16 b16[8];
+  u32 b32[kMultiplyRegisters * kMaxMultiplies];
+  u64 b64[2];
 };
 
 // One CUDA thread. `line` is the instruction's line in the PTX. A call that fails a check does not return.
@@ -68,8 +72,8 @@ class Thread {
 
   // Leaves a register of each matrix in data.
   virtual void load_matrices(Space space, u64 address, u32 count, bool transposed, u32 line) = 0;
-  // mma.m16n8k16 on bf16: data holds 4 registers of A, 2 of B and 4 of C, which become D.
-  virtual void multiply(u32 line) = 0;
+  // Runs `count` independent mma instructions, whose registers lie one after another in data.
+  virtual void multiply(u32 count, u32 line) = 0;
 
   [[noreturn]] virtual void trap(const char* reason, u32 line) = 0;
 

@@ -61,6 +61,35 @@ void multiply_pairs(f32 (&products)[16][8], const u32 (&a_pairs)[16][8], const u
   }
 }
 
+// C is added last, so that as on hardware, an output's bits change if K is cut into steps differently.
+void multiply_fragments(Lane* lanes, size_t first_register) {
+  // A register holds two neighbours along K, and they stay together until they are multiplied.
+  u32 a[16][8];
+  u32 b[8][8];
+#pragma GCC unroll 32
+  for (u32 lane = 0; lane < kWarpSize; lane++) {
+    const u32* registers = lanes[lane].data.b32 + first_register;
+#pragma GCC unroll 4
+    for (u32 i = 0; i < 8; i += 2) {
+      a[a_position(lane, i).row][a_position(lane, i).column / 2] = registers[i / 2];
+    }
+#pragma GCC unroll 2
+    for (u32 i = 0; i < 4; i += 2) {
+      b[b_position(lane, i).row / 2][b_position(lane, i).column] = registers[4 + i / 2];
+    }
+  }
+  f32 products[16][8];
+  multiply_pairs(products, a, b);
+#pragma GCC unroll 32
+  for (u32 lane = 0; lane < kWarpSize; lane++) {
+    u32* c = lanes[lane].data.b32 + first_register + 6;
+#pragma GCC unroll 4
+    for (u32 i = 0; i < 4; i++) {
+      c[i] = bits_of(as_f32(c[i]) + products[c_position(lane, i).row][c_position(lane, i).column]);
+    }
+  }
+}
+
 }  // namespace
 
 ALWAYS_INLINE void Lane::meet(Meeting meeting, u32 line) {
@@ -170,7 +199,7 @@ void Lane::load_matrices(Space space, u64 address, u32 count, bool transposed, u
     fail(kIllegalAddress, "ldmatrix at address %#llx, which is not in shared memory", address);
   }
   data.b32[0] = address;
-  data.b32[1] = count;
+  count_ = count;
   meet({transposed ? finish_load_matrices<true> : finish_load_matrices<false>, kFullMask, line}, line);
 }
 
@@ -178,7 +207,7 @@ template <bool kTransposed>
 void Lane::finish_load_matrices(Warp& warp, u32 lanes) {
   const Lane& first = warp.lanes[__builtin_ctz(lanes)];
   first.require_whole_warp(lanes);
-  const u32 count = first.data.b32[1];
+  const u32 count = first.count_;
   u16 rows[kWarpSize][8];
   for (u32 row = 0; row < 8 * count; row++) {
     Lane& lane = warp.lanes[row];
@@ -195,37 +224,16 @@ void Lane::finish_load_matrices(Warp& warp, u32 lanes) {
   }
 }
 
-void Lane::multiply(u32 line) {
+void Lane::multiply(u32 count, u32 line) {
+  count_ = count;
   meet({finish_multiply, kFullMask, line}, line);
 }
 
-// C is added last, so that as on hardware, an output's bits change if K is cut into steps differently.
 void Lane::finish_multiply(Warp& warp, u32 lanes) {
-  warp.lanes[__builtin_ctz(lanes)].require_whole_warp(lanes);
-  // A register holds two neighbours along K, and they stay together until they are multiplied.
-  u32 a[16][8];
-  u32 b[8][8];
-#pragma GCC unroll 32
-  for (u32 lane = 0; lane < kWarpSize; lane++) {
-    const Operands& data = warp.lanes[lane].data;
-#pragma GCC unroll 4
-    for (u32 i = 0; i < 8; i += 2) {
-      a[a_position(lane, i).row][a_position(lane, i).column / 2] = data.b32[i / 2];
-    }
-#pragma GCC unroll 2
-    for (u32 i = 0; i < 4; i += 2) {
-      b[b_position(lane, i).row / 2][b_position(lane, i).column] = data.b32[4 + i / 2];
-    }
-  }
-  f32 products[16][8];
-  multiply_pairs(products, a, b);
-#pragma GCC unroll 32
-  for (u32 lane = 0; lane < kWarpSize; lane++) {
-    u32* c = warp.lanes[lane].data.b32 + 6;
-#pragma GCC unroll 4
-    for (u32 i = 0; i < 4; i++) {
-      c[i] = bits_of(as_f32(c[i]) + products[c_position(lane, i).row][c_position(lane, i).column]);
-    }
+  const Lane& first = warp.lanes[__builtin_ctz(lanes)];
+  first.require_whole_warp(lanes);
+  for (u32 i = 0; i < first.count_; i++) {
+    multiply_fragments(warp.lanes, i * kMultiplyRegisters);
   }
 }
 

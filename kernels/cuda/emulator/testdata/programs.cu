@@ -59,7 +59,7 @@ KERNEL collectives(Params p) {
   }
 }
 
-// One warp. `in` holds A, 16×16, and then B, 16×8, both row-major in bf16. out gets 1 + A·B in fp32.
+// One warp. `in` holds A, 16×16, and then B, 16×8, both row-major in bf16. out gets 1 + 2·A·B in fp32.
 KERNEL multiply(Params p) {
   __shared__ __align__(16) uint32_t tiles[(16 * 16 + 16 * 8) / 2];
   const int lane = threadIdx.x;
@@ -79,11 +79,15 @@ KERNEL multiply(Params p) {
                : "=r"(b[0]), "=r"(b[1])
                : "r"(b_row)
                : "memory");
-  asm volatile(
-      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-      "{%0, %1, %2, %3};"
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+  // The second needs the first one's result, so the emulator may not run them together.
+#pragma unroll
+  for (int repeat = 0; repeat < 2; repeat++) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+        "{%0, %1, %2, %3};"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+  }
   for (int i = 0; i < 4; i++) {
     p.out[(lane / 4 + i / 2 * 8) * 8 + lane % 4 * 2 + i % 2] = __float_as_uint(d[i]);
   }

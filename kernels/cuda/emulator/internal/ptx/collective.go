@@ -22,8 +22,6 @@ func (s *step) collective() {
 		s.reduce()
 	case "ldmatrix":
 		s.loadMatrices()
-	case "mma":
-		s.multiply()
 	}
 }
 
@@ -87,16 +85,4 @@ func (s *step) loadMatrices() {
 	space := s.takeSpace()
 	s.emit("t.load_matrices(%s, %s, %d, %t, %d); ", space, s.getAddress(1, space), len(registers), s.has("trans"), s.line)
 	s.receive(registers, u32, 0)
-}
-
-func (s *step) multiply() {
-	s.require(s.opcode == "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32")
-	s.modifiers = nil
-	d, a, b, c := s.operand(0).list, s.operand(1).list, s.operand(2).list, s.operand(3).list
-	s.require(len(d) == 4 && len(a) == 4 && len(b) == 2 && len(c) == 4)
-	s.pass(a, u32, 0)
-	s.pass(b, u32, len(a))
-	s.pass(c, f32, len(a)+len(b))
-	s.emit("t.multiply(%d); ", s.line)
-	s.receive(d, f32, len(a)+len(b))
 }

@@ -50,8 +50,10 @@ func (s *step) dispatch() {
 		s.choose()
 	case "ld", "ldu", "st", "atom", "red", "cp", "cvta", "isspacep", "prefetch":
 		s.memory()
-	case "bar", "barrier", "shfl", "vote", "match", "redux", "ldmatrix", "mma":
+	case "bar", "barrier", "shfl", "vote", "match", "redux", "ldmatrix":
 		s.collective()
+	case "mma":
+		s.multiplyAlone()
 	case "bra":
 		s.branch()
 	case "ret", "exit":

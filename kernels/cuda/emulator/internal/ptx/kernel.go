@@ -30,6 +30,7 @@ type kernel struct {
 	declared           map[string]bool
 	scopes             []scope
 	scopeCount         int
+	multiplies         []instruction   // read, and not yet translated
 	labels             map[string]bool // those above the current line
 
 	addresses      map[string]string // of variables, within their spaces
@@ -105,6 +106,12 @@ func (k *kernel) statement() {
 		return
 	}
 	in := instruction{line: l.line}
+	if l.token == multiplyOpcode {
+		in.opcode = l.next()
+		k.addMultiply(l.parseInstruction(in))
+		return
+	}
+	k.flushMultiplies()
 	if l.accept("@") {
 		in.guard = operand{negated: l.accept("!"), text: l.next()}
 	}
