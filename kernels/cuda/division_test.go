@@ -21,14 +21,18 @@ func onEachDevice(t *testing.T, test func(*testing.T, *backend)) {
 	t.Run("GPU", func(t *testing.T) { test(t, openGPU(t)) })
 }
 
-func randomTensor(t *testing.T, b *backend, rows, cols int) kernels.Tensor {
+func randomValues(rows, cols int) []uint16 {
 	random := rand.New(rand.NewPCG(uint64(rows), uint64(cols)))
 	values := make([]uint16, rows*cols)
 	for i := range values {
 		values[i] = kernels.ToBF16(float32(random.NormFloat64()))
 	}
+	return values
+}
+
+func randomTensor(t *testing.T, b *backend, rows, cols int) kernels.Tensor {
 	x := blank(t, b, kernels.BF16, rows, cols)
-	b.Upload(x.Buffer(), kernels.Bytes(values))
+	b.Upload(x.Buffer(), kernels.Bytes(randomValues(rows, cols)))
 	return x
 }
 
@@ -130,16 +134,34 @@ func TestBitsBesideADivergedAdapter(t *testing.T) {
 	})
 }
 
+// cancellingSpans returns pages whose last span has the keys of the first, and the opposite of its huge
+// values. That makes the order of the fold show through the rounding to bf16.
+func cancellingSpans(t *testing.T, b *backend, h kernels.Heads, spans int) kernels.Tensor {
+	const spanPages = kernels.SpanSize / kernels.PageSize
+	elements := randomValues(spans*spanPages, h.PageWidth())
+	first, last := elements[:spanPages*h.PageWidth()], elements[(spans-1)*spanPages*h.PageWidth():]
+	for i, element := range first {
+		last[i] = element
+		if isValue := i%h.PageWidth() >= h.PageWidth()/2; isValue {
+			huge := kernels.FromBF16(element) * (1 << 18)
+			first[i], last[i] = kernels.ToBF16(huge), kernels.ToBF16(-huge)
+		}
+	}
+	pages := blank(t, b, kernels.BF16, spans*spanPages, h.PageWidth())
+	b.Upload(pages.Buffer(), kernels.Bytes(elements))
+	return pages
+}
+
 func TestBitsOfSpansSideBySideOrInTurn(t *testing.T) {
 	onEachDevice(t, func(t *testing.T, b *backend) {
-		const manyRows, position = maxSpanTiles/2 + 1, 3*kernels.SpanSize + 70
+		const manyRows, spans = maxSpanTiles/2 + 1, 4
 		l := smallLimits()
 		l.Rows, l.Segments = manyRows, manyRows
 		p := newPlan(t, b, l)
 		qkv := randomTensor(t, b, manyRows, l.Heads.QKVWidth())
-		pages := randomTensor(t, b, position/kernels.PageSize+1, l.Heads.PageWidth())
+		pages := cancellingSpans(t, b, l.Heads, spans)
 		firstRow := func(rows, wantShare int) []byte {
-			p.Load(decodeForest(append([]int{position}, make([]int, rows-1)...)...))
+			p.Load(decodeForest(append([]int{spans*kernels.SpanSize - 1}, make([]int, rows-1)...)...))
 			if p.spanShare != wantShare {
 				t.Fatalf("%d rows have %d tiles each, want %d", rows, p.spanShare, wantShare)
 			}
@@ -147,7 +169,7 @@ func TestBitsOfSpansSideBySideOrInTurn(t *testing.T) {
 			b.Attention(dst, lse, qkv.SliceRows(0, rows), pages, p)
 			return slices.Concat(download(t, b, dst.SliceRows(0, 1).Buffer()), download(t, b, lse.SliceRows(0, 1).Buffer()))
 		}
-		if !bytes.Equal(firstRow(1, 4), firstRow(manyRows, 1)) {
+		if !bytes.Equal(firstRow(1, spans), firstRow(manyRows, 1)) {
 			t.Error("the output or its log-sum-exp differs")
 		}
 	})
