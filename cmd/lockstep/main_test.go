@@ -214,7 +214,7 @@ func TestBench(t *testing.T) {
 	step := w.succeed("bench", "step", "--device", "cpu", "--json", "--model", w.Model,
 		"--steps", "1", "--groups", "2", "--samples", "3", "--prompt-tokens", "5", "--new-tokens", "4", "--rank", "2")
 	assertContains(t, step.stdout, `"groups":2`, `"prompt_tokens":5`, `"rank":2`, `"tokens_sampled":24`)
-	kernels := w.succeed("bench", "kernels", "--device", "cpu", "--model", "smollm2-135m", "--rows", "2", "--duration", "1ms")
+	kernels := w.succeed("bench", "kernels", "--device", "cpu", "--model", "tiny", "--rows", "2", "--duration", "1ms")
 	assertContains(t, kernels.stdout, "Linear")
 
 	// Nothing is learned in one step, and the report must appear beside the failure.

@@ -311,8 +311,10 @@ func TestARunOutlivesTheReaderOfItsProgress(t *testing.T) {
 func TestAStepOnEmulatedCUDA(t *testing.T) {
 	stand := emulator.Use(t)
 	w := newWorkspace(t)
-	w.succeed("run", "--device", "cuda", "--adapter", w.Adapter, "trainer.max_steps=1", "data.batch_size=1",
-		"rollout.max_tokens=4", "engine.memory=256MiB")
+	w.succeed("run", "--device", "cuda", "--adapter", w.Adapter, "trainer.max_steps=1", "rollout.max_tokens=4", "engine.memory=512MiB")
+	if !slices.ContainsFunc(w.episodes(), func(e episode) bool { return e.Advantage != 0 }) {
+		t.Fatalf("the rewards are equal, so the step tests nothing:\n%s", w.read(defaultRun+"/rollouts.jsonl"))
+	}
 	assertLearnsExactly(t, w.steps(), 1)
 	assertContains(t, w.read(defaultRun+"/run.json"), `"device": "cuda"`)
 	assertContains(t, strings.ToLower(strings.Join(stand.Launched(t), " ")), "sample", "backward", "adamw")
