@@ -36,7 +36,7 @@ func TestEmulatedAgreesWithTheCPU(t *testing.T) {
 			for i := range data {
 				assertLogprobsNear(t, "adapted", got.Logprobs[i], want.Logprobs[i], logprobTolerance(kernels.BF16))
 			}
-			assertGradientNear(t, gotGradient, wantGradient, kernels.BF16)
+			assertGradientNear(t, gotGradient, wantGradient, gradientTolerance(kernels.BF16))
 		})
 	}
 }

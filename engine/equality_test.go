@@ -152,7 +152,7 @@ func TestForestAgreesWithFlatSequences(t *testing.T) {
 		assertSameBits(t, fmt.Sprintf("datum %d", i), together.Logprobs[i], alone.Logprobs[0])
 	}
 	want := must(trainer.Gradient(t.Context()))(t).Values
-	assertGradientNear(t, got, want, e.memory.Device.DType)
+	assertGradientNear(t, got, want, gradientTolerance(e.memory.Device.DType))
 }
 
 func TestRecomputedLayersGiveTheSameGradient(t *testing.T) {
@@ -181,5 +181,5 @@ func TestMicroBatchesAndLogitChunksChangeOnlyRounding(t *testing.T) {
 		t.Fatalf("computed %d rows, so the tree of %d was not cut", split.Rows, whole.Rows)
 	}
 	assertSameBits(t, "logprobs", slices.Concat(split.Logprobs...), slices.Concat(whole.Logprobs...))
-	assertGradientNear(t, got, want, e.memory.Device.DType)
+	assertGradientNear(t, got, want, gradientTolerance(e.memory.Device.DType))
 }

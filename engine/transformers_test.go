@@ -44,12 +44,12 @@ func assertLogprobsNear[T float32 | float64](t *testing.T, what string, got []fl
 	}
 }
 
-func assertGradientNear(t *testing.T, got, want []float32, dtype kernels.DType) {
+func assertGradientNear(t *testing.T, got, want []float32, tolerance float64) {
 	t.Helper()
 	distance := relativeDistance(got, want)
 	t.Logf("gradient: relative distance %.2g", distance)
-	if !(distance < gradientTolerance(dtype)) {
-		t.Errorf("gradients are %g apart, over %g", distance, gradientTolerance(dtype))
+	if !(distance < tolerance) {
+		t.Errorf("gradients are %g apart, over %g", distance, tolerance)
 	}
 }
 
@@ -73,7 +73,11 @@ func TestLogprobsAndGradientsMatchTransformers(t *testing.T) {
 				assertLogprobsNear(t, "base", base[i], s.Base, logprobTolerance(dtype))
 				assertLogprobsNear(t, "adapted", adapted.Logprobs[i], s.Adapted, logprobTolerance(dtype))
 			}
-			assertGradientNear(t, gradient, must(lora.Read(f.Gradient, e.Sites()))(t).Values, dtype)
+			tolerance := gradientTolerance(dtype)
+			if dtype == kernels.BF16 {
+				tolerance = f.BF16GradientError // no further from float64 than Transformers is in bf16
+			}
+			assertGradientNear(t, gradient, must(lora.Read(f.Gradient, e.Sites()))(t).Values, tolerance)
 		})
 	}
 }
