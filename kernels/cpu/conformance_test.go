@@ -53,6 +53,7 @@ func runCheck(t *testing.T, check kerneltest.Check, instructions string, threads
 	if err := check.Run(w); err != nil {
 		t.Fatalf("%s: %v", w.Info().Detail, err)
 	}
+	t.Logf("checksum %08x", w.checksum) // to compare machines and compilers
 	return w.checksum
 }
 
