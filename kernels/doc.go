@@ -10,7 +10,7 @@
 //
 //   - A matmul output is one fp32 accumulator that walks K upwards, then the adapter's rank, then
 //     adds the bias, and is rounded once.
-//   - Attention visits keys in tiles of [PageSize] absolute positions. Its softmax state restarts
+//   - Attention tiles its keys by absolute position, never by segment. Its softmax state restarts
 //     every [SpanSize] absolute positions, and spans are folded from left to right in fp32.
 //   - Norms and log-sum-exp reduce each row in a fixed order. Logits are fp32.
 //   - Threads divide outputs, never sums. There are no floating-point atomics and no fast-math.
