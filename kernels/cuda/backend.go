@@ -105,11 +105,10 @@ func (b *backend) Close() error {
 	}
 	errs = append(errs, b.device.Close())
 
-	failedBefore := b.err != nil
-	*b = backend{info: b.info, device: b.device, err: errClosed}
 	// A failed context answers every call with the failure that was already reported.
-	if first := cmp.Or(errs...); first != nil && !failedBefore {
-		return fmt.Errorf("cuda: %w", first)
+	if b.err != nil {
+		errs = nil
 	}
-	return nil
+	*b = backend{info: b.info, device: b.device, err: errClosed}
+	return cmp.Or(errs...)
 }
