@@ -89,10 +89,10 @@ say "Lockstep GPU report, $(date -u '+%Y-%m-%d %H:%M UTC')" "$(cat VERSION.bundl
 # The limits add up to 450 s, which leaves each stage 2 s to die within 8 minutes.
 # Tests named Emulated are left out: they need the source tree, and say nothing about this device.
 stage doctor 25 ./lockstep doctor --device "$device"
-stage conformance 110 ./conformance -device "$device" "${conformance_size[@]}"
-stage engine 45 env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated
-stage learn 20 ./lockstep bench learn --device "$device"
-stage step 50 ./lockstep bench step --device "$device" "${step_size[@]}"
+stage conformance 100 ./conformance -device "$device" "${conformance_size[@]}"
+stage engine 65 env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated
+stage learn 15 ./lockstep bench learn --device "$device"
+stage step 45 ./lockstep bench step --device "$device" "${step_size[@]}"
 stage kernels 80 ./lockstep bench kernels --device "$device" "${kernels_size[@]}"
 sanitize memcheck 50
 sanitize racecheck 70
