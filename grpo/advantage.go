@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 )
 
@@ -37,8 +38,15 @@ func setAdvantages(groups []Group, scale string) {
 
 // meanAndDeviation returns the mean and the sample standard deviation, or NaN for too few values.
 func meanAndDeviation(values []float64) (mean, deviation float64) {
+	// A reward like -|reply - answer| can be too large to square. Scaling by a power of two is exact.
+	_, exponent := math.Frexp(floats.Norm(values, math.Inf(1)))
+	scaled := make([]float64, len(values))
+	for i, value := range values {
+		scaled[i] = math.Ldexp(value, -exponent)
+	}
 	// Without weights, gonum sums in assembly, in an order that depends on the slice's address.
-	return stat.MeanStdDev(values, slices.Repeat([]float64{1}, len(values)))
+	mean, deviation = stat.MeanStdDev(scaled, slices.Repeat([]float64{1}, len(values)))
+	return math.Ldexp(mean, exponent), math.Ldexp(deviation, exponent)
 }
 
 // totals returns the total rewards of the episodes that were scored.

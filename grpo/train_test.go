@@ -24,6 +24,8 @@ func TestAdvantages(t *testing.T) {
 		{"group", []string{"1|Inf|0|0"}, []float64{1.154501, 0, -0.577250, -0.577250}, 1},
 		{"group", []string{"null|null|null|null"}, []float64{0, 0, 0, 0}, 4},
 		{"group", []string{"1|null"}, []float64{0, 0}, 1},
+		{"group", []string{"-1e200|0|0|0"}, []float64{-1.5, 0.5, 0.5, 0.5}, 0},
+		{"batch", []string{"1e308|1e308|1e308|0"}, []float64{0.5, 0.5, 0.5, -1.5}, 0},
 		{"none", []string{"3|0", "0|1"}, []float64{1.5, -1.5, -0.5, 0.5}, 0},
 		// The deviation of (1, 0, 0, 0) is 0.5.
 		{"batch", []string{"1|0", "0|0|null"}, []float64{0.999800, -0.999800, 0, 0, 0}, 1},
