@@ -194,6 +194,7 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"trian", "run --nonsense", "run . max_steps", "run --device tpu", "init a b", "init new --template nonsense",
 		"score", "tokenize --model m a b", "generate --model m --prompt p file", "generate --model m --max-tokens -1",
 		"score --model m --temperature NaN", "eval --samples 0", "export", "export run", "bench", "bench nonsense", "doctor x",
+		"generate --model m --temperature 1e-9", "score --model m --temperature inf", "eval --temperature 1e-9", "eval --pass-total NaN",
 	} {
 		if out := w.exit(2, "", strings.Fields(line)...); out.stdout != "" || !strings.Contains(out.stderr, "--help") {
 			t.Errorf("%s: got %+v", line, out)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -173,10 +174,13 @@ func evalCommand(log *console.Console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "eval [DIR] [key=value...]",
 		Short:   "Score a model on the held-out rows, or on the training rows if there are none",
-		Example: "  lockstep eval demo --adapter demo/runs/quickstart/adapter --samples 8",
+		Example: "  lockstep eval demo --adapter demo/runs/demo/adapter --samples 8",
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			if options.Samples < 1 || options.Samples > maxSamples || options.Rows < 0 || !(temperature >= 0) {
-				return usagef("--samples must be from 1 to %d, and --rows and --temperature cannot be negative", maxSamples)
+			if options.Samples < 1 || options.Samples > maxSamples || options.Rows < 0 {
+				return usagef("--samples must be from 1 to %d, and --rows cannot be negative", maxSamples)
+			}
+			if math.IsNaN(passTotal) {
+				return usagef("--pass-total must be a number")
 			}
 			if cmd.Flags().Changed("temperature") {
 				options.Temperature = &temperature
@@ -184,7 +188,7 @@ func evalCommand(log *console.Console) *cobra.Command {
 			if cmd.Flags().Changed("pass-total") {
 				options.PassTotal = &passTotal
 			}
-			return nil
+			return checkTemperature(temperature)
 		},
 		RunE: flags.withJob(log, func(ctx context.Context, job *run.Job) error {
 			return withEngine(ctx, job.Config.Model.Path, engineOptions(job), func(e *engine.Engine) error {

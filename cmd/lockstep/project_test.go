@@ -69,7 +69,18 @@ func TestCheckAndRunRefuseTheSameJobs(t *testing.T) {
 	w.write("unknown.jsonl", promptRow("one", lengthReward)+promptRow("two", `"rewards": ["lenght"]`))
 	damaged := fixture.LoadWithTokenizer(t, "qwen3").Model
 	check(t, os.Truncate(filepath.Join(damaged, "model.safetensors"), 1000))
+	mismatched := fixture.LoadWithTokenizer(t, "qwen3").Model
+	tokenizer := filepath.Join(mismatched, "tokenizer.json")
+	vocabulary := decode[struct{ Model map[string]any }](t, w.read(tokenizer)).Model
+	vocabulary["vocab"].(map[string]any)["~"] = 2000
+	fixture.EditJSON(t, tokenizer, map[string]any{"model": vocabulary})
+	silent := fixture.LoadWithTokenizer(t, "qwen3").Model
+	w.write(filepath.Join(silent, "chat_template.jinja"), "{{ '' }}")
 	for settings, want := range map[string][]string{
+		"data.train_file=long.jsonl model.path=" + mismatched:      {"long.jsonl:3", "outside the model's vocabulary"},
+		"model.path=" + silent:                                     {"train.jsonl:1", "empty prompt"},
+		"rollout.temperature=1e-9":                                 {"rollout.temperature"},
+		"trainer.eps=1e-40":                                        {"trainer.eps"},
 		"data.train_file=long.jsonl rollout.max_context_window=64": {"long.jsonl:3", "rollout.max_context_window"},
 		"data.eval_file=long.jsonl rollout.max_context_window=64":  {"long.jsonl:3"},
 		"data.train_file=unknown.jsonl":                            {"unknown.jsonl:2", "lenght"},

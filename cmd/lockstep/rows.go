@@ -11,6 +11,7 @@ import (
 	"lockstep/engine"
 	"lockstep/internal/console"
 	"lockstep/internal/infer"
+	"lockstep/internal/project"
 	"lockstep/model/chat"
 )
 
@@ -19,11 +20,12 @@ with optional "tools".`
 
 // rowFlags are what tokenize, score and generate have in common.
 type rowFlags struct {
-	model    string
-	thinking bool
-	prompt   string
-	device   device
-	options  infer.Options
+	model       string
+	thinking    bool
+	prompt      string
+	temperature float64
+	device      device
+	options     infer.Options
 }
 
 // command returns a command that takes [FILE].
@@ -71,14 +73,15 @@ func (f *rowFlags) withInput(cmd *cobra.Command, args []string, use func(infer.I
 
 func (f *rowFlags) addComputeFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.options.Adapter, "adapter", "", "a PEFT adapter `folder`")
-	cmd.Flags().Float32Var(&f.options.Temperature, "temperature", 1, "divides the logits; 0 is greedy, with the logprobs of 1")
+	cmd.Flags().Float64Var(&f.temperature, "temperature", 1, "divides the logits; 0 is greedy, with the logprobs of 1")
 	f.device.addFlag(cmd)
 }
 
 func (f *rowFlags) compute(cmd *cobra.Command, in infer.Input) error {
-	if !(f.options.Temperature >= 0) {
-		return usagef("--temperature cannot be negative")
+	if err := checkTemperature(f.temperature); err != nil {
+		return err
 	}
+	f.options.Temperature = float32(f.temperature)
 	ctx := cmd.Context()
 	job, err := infer.Prepare(ctx, in, f.options)
 	if err != nil {
@@ -86,6 +89,13 @@ func (f *rowFlags) compute(cmd *cobra.Command, in infer.Input) error {
 	}
 	options := lockstep.Options{Device: string(f.device), Limits: job.Limits(), Log: os.Stderr}
 	return withEngine(ctx, f.model, options, func(e *engine.Engine) error { return job.Run(ctx, e, os.Stdout) })
+}
+
+func checkTemperature(t float64) error {
+	if !project.ValidTemperature(t) {
+		return usagef("--temperature must be %s", project.TemperatureRange)
+	}
+	return nil
 }
 
 func tokenizeCommand() *cobra.Command {

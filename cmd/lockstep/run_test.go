@@ -196,6 +196,22 @@ func TestEveryAlgorithmSettingChangesTheAdapter(t *testing.T) {
 	}
 }
 
+func TestTheMostExtremeAcceptedValuesRun(t *testing.T) {
+	w := newWorkspace(t)
+	w.succeed("run", "--output", "low", "rollout.temperature=1e-6", "rollout.top_p=1e-30", "trainer.eps=1e-30", "trainer.learning_rate=1e-30")
+	w.succeed("run", "--output", "high", "rollout.temperature=1e30", "trainer.eps=1e30", "trainer.grad_clip=1e30")
+}
+
+func TestAStartingAdapterKeepsItsShape(t *testing.T) {
+	w := newWorkspace(t)
+	w.succeed("run", "--output", "first", "model.qlora_rank=3", "model.qlora_alpha=5", "model.lora_targets=v_proj")
+	w.succeed("run", "--output", "second", "--adapter", "first/adapter")
+	if first := w.read("first/adapter/adapter_config.json"); first != w.read("second/adapter/adapter_config.json") {
+		t.Errorf("the second adapter is not configured as the first:\n%s", first)
+	}
+	assertContains(t, w.read("second/run.json"), `"qlora_rank": 3`, `"qlora_alpha": 5`, "v_proj")
+}
+
 func TestAUsedFolderIsRefused(t *testing.T) {
 	w := newWorkspace(t)
 	w.succeed("run")

@@ -176,6 +176,10 @@ func TestJSONFallbackAndChosenFile(t *testing.T) {
 	}
 	_, err = Load("elsewhere", Options{})
 	wantProblems(t, err, "elsewhere/config.yml does not exist")
+	_, err = Load("config.json", Options{})
+	wantProblems(t, err, "config.json is a file")
+	_, err = Load(".", Options{ConfigFile: "absent.yml"})
+	wantProblems(t, err, "--config absent.yml does not exist")
 }
 
 func TestModelFolderIsRelativeToTheProject(t *testing.T) {
@@ -226,6 +230,12 @@ func TestBadValuesAndUnbuiltFeaturesAreNamed(t *testing.T) {
 		"trainer.learning_rate=nan":      "number above 0",
 		"trainer.learning_rate=0,001":    "number above 0",
 		"trainer.learning_rate=none":     "number above 0",
+		"rollout.temperature=1e-9":       "from 1e-6",
+		"rollout.top_p=1e-50":            "too small",
+		"trainer.eps=1e-40":              "too small",
+		"trainer.learning_rate=1e39":     "too large",
+		"trainer.beta2=0.99999999999":    "not including 1",
+		"model.qlora_alpha=1e40":         "too large",
 		"trainer.num_epochs=":            "or trainer.max_steps is required",
 		"trainer.max_steps=1e30":         "at most",
 		"trainer.save_step=0":            "or -1",

@@ -40,6 +40,9 @@ func readSettings(dir string, o Options, problems *Problems) (*settings, error) 
 }
 
 func findConfig(dir, chosen string) (string, error) {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return "", fmt.Errorf("%s is a file: name the project's folder, and any other configuration with --config", dir)
+	}
 	candidates := []string{chosen, inProject(dir, chosen)}
 	if chosen == "" {
 		candidates = []string{inProject(dir, "config.yml"), inProject(dir, "config.yaml"), inProject(dir, "config.json")}
@@ -48,6 +51,9 @@ func findConfig(dir, chosen string) (string, error) {
 		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 			return path, nil
 		}
+	}
+	if chosen != "" {
+		return "", fmt.Errorf("--config %s does not exist, in the working directory or in the project", chosen)
 	}
 	return "", fmt.Errorf("%s does not exist: name a project's folder, or make one with `lockstep init`", candidates[0])
 }

@@ -125,7 +125,7 @@ func (s *settings) algorithm(a *Algorithm) {
 func (s *settings) rollout(r *Rollout) {
 	s.integer("rollout.max_tokens", &r.MaxTokens, 1)
 	s.integer("rollout.max_context_window", &r.MaxContextWindow, 1)
-	s.number("rollout.temperature", &r.Temperature, atLeast(0))
+	s.number("rollout.temperature", &r.Temperature, bounds{TemperatureRange, ValidTemperature})
 	s.number("rollout.top_p", &r.TopP, upTo(1))
 	if node := s.node("rollout.top_k"); node != nil && node.Value != "off" && node.Value != "-1" {
 		s.integer("rollout.top_k", &r.TopK, 0)

@@ -117,6 +117,18 @@ func (s *settings) flag(key string, dst *bool) {
 	}
 }
 
+// The engine computes in float32. Within these limits no setting becomes zero or infinite there.
+const (
+	smallestNumber = 1e-30
+	largestNumber  = 1e30
+)
+
+// TemperatureRange describes the temperatures for which [ValidTemperature] holds.
+const TemperatureRange = "from 1e-6 to 1e30, or 0 for greedy"
+
+// ValidTemperature reports whether the engine samples and scores at a temperature.
+func ValidTemperature(t float64) bool { return t == 0 || t >= 1e-6 && t <= largestNumber }
+
 // bounds is the range of a number, with the words that describe it.
 type bounds struct {
 	words string
@@ -132,7 +144,7 @@ func above(low float64) bounds {
 }
 
 func belowOne() bounds {
-	return bounds{"from 0 up to but not including 1", func(x float64) bool { return x >= 0 && x < 1 }}
+	return bounds{"from 0 up to but not including 1", func(x float64) bool { return x >= 0 && float32(x) < 1 }}
 }
 
 func upTo(high float64) bounds {
@@ -150,11 +162,16 @@ func (s *settings) number(key string, dst *float64, b bounds) {
 		return
 	}
 	x, ok := parseNumber(text)
-	if !ok || !b.holds(x) {
+	switch {
+	case !ok || !b.holds(x):
 		s.fail(key, "is %.60q, but must be a number %s", text, b.words)
-		return
+	case x != 0 && x < smallestNumber:
+		s.fail(key, "is %.60q, which is too small to compute with: use at least %g", text, smallestNumber)
+	case x > largestNumber:
+		s.fail(key, "is %.60q, which is too large to compute with: use at most %g", text, largestNumber)
+	default:
+		*dst = x
 	}
-	*dst = x
 }
 
 func (s *settings) integer(key string, dst *int, low int) {

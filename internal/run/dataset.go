@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 
 	"lockstep/engine"
@@ -43,7 +44,9 @@ func (j *Job) tokenize(ctx context.Context, d *dataset, problems *project.Proble
 	for first := range workers {
 		group.Go(func() {
 			for i := first; i < len(d.rows) && ctx.Err() == nil; i += workers {
-				examples[i], errs[i] = j.encode(d.rows[i])
+				if examples[i], errs[i] = j.encode(d.rows[i]); errs[i] == nil {
+					errs[i] = j.checkTokens(examples[i])
+				}
 			}
 		})
 	}
@@ -89,6 +92,20 @@ func (j *Job) encode(row project.Row) (sft.Example, error) {
 		return nil, errors.New("the chat template leaves no assistant tokens to train on")
 	}
 	return example, nil
+}
+
+// checkTokens refuses what the engine would refuse only at the step that takes the row.
+func (j *Job) checkTokens(example sft.Example) error {
+	for _, datum := range example {
+		if len(datum.Tokens) == 0 {
+			return errors.New("the chat template gives an empty prompt")
+		}
+		if token := slices.Max(datum.Tokens); int(token) >= j.model.Vocab {
+			return fmt.Errorf("token %d, %.60q, is outside the model's vocabulary of %d: the tokenizer does not match the weights",
+				token, j.format.Tokenizer().Decode([]int32{token}), j.model.Vocab)
+		}
+	}
+	return nil
 }
 
 func (j *Job) problems(d dataset) []grpo.Problem {

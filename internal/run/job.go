@@ -115,6 +115,9 @@ func (j *Job) readModel(ctx context.Context, downloads io.Writer) (err error) {
 		return err
 	}
 	j.layout = j.loaded.Layout
+	// The adapter's shape wins over the settings, and run.json records what was trained.
+	shape, m := j.layout.Config, &j.Config.Model
+	m.Rank, m.Alpha, m.Targets = shape.Rank, shape.Alpha, shape.Targets
 	return nil
 }
 
