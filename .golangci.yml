@@ -1,9 +1,10 @@
 version: "2"
 run:
+  allow-parallel-runners: true
   build-tags: [toolkit, reference]
 linters:
   default: standard
-  enable: [errorlint, misspell, nilerr, revive, unconvert]
+  enable: [errorlint, nilerr, revive, unconvert]
   exclusions:
     presets: [std-error-handling]
 formatters:

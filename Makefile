@@ -1,5 +1,5 @@
 # Development tools that are not part of Go are installed here, by .ci/install-tool.
-TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep-tools
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/tools
 SEED ?= 0
 
 C_SOURCES = $(shell git ls-files '*.c' '*.cc' '*.h' '*.cu' '*.cuh')
