@@ -66,7 +66,7 @@ func TestCheckCountsTokensAndFetchesNoWeights(t *testing.T) {
 func TestCheckAndRunRefuseTheSameJobs(t *testing.T) {
 	w := newWorkspace(t)
 	w.write("long.jsonl", promptRow("one", lengthReward)+"\n"+promptRow(strings.Repeat("~", 100), lengthReward))
-	w.write("unknown.jsonl", promptRow("one", lengthReward)+promptRow("two", `"rewards": ["lenght"]`))
+	w.write("unknown.jsonl", promptRow("one", lengthReward)+promptRow("two", `"rewards": ["lengthy"]`))
 	damaged := fixture.LoadWithTokenizer(t, "qwen3").Model
 	check(t, os.Truncate(filepath.Join(damaged, "model.safetensors"), 1000))
 	mismatched := fixture.LoadWithTokenizer(t, "qwen3").Model
@@ -83,7 +83,7 @@ func TestCheckAndRunRefuseTheSameJobs(t *testing.T) {
 		"trainer.eps=1e-40":                                        {"trainer.eps"},
 		"data.train_file=long.jsonl rollout.max_context_window=64": {"long.jsonl:3", "rollout.max_context_window"},
 		"data.eval_file=long.jsonl rollout.max_context_window=64":  {"long.jsonl:3"},
-		"data.train_file=unknown.jsonl":                            {"unknown.jsonl:2", "lenght"},
+		"data.train_file=unknown.jsonl":                            {"unknown.jsonl:2", "lengthy"},
 		"engine.memory=1MiB":                                       {"needs at least", "MiB"},
 		"trainer.max_step=1":                                       {"trainer.max_steps"},
 		"model.adapter=" + fixture.Load(t, "llama").Adapter:        {"model.layers.1"},
