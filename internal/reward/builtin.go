@@ -76,7 +76,7 @@ func regex(a arguments) (grader, error) {
 	}
 	pattern, err := regexp.Compile(source)
 	if err != nil {
-		return nil, fmt.Errorf("metadata.pattern must be in RE2 syntax, which has no look-around or back-references: %.200q", err)
+		return nil, fmt.Errorf("metadata.pattern must be in RE2 syntax, which has no look-around or back-references: %.200q", err.Error())
 	}
 	group := pattern.SubexpIndex("answer")
 	if group < 0 {
