@@ -105,7 +105,7 @@ func (e *Engine) Memory() MemoryPlan { return e.memory }
 
 // NewSnapshot puts a copy of w on the device for sampling and scoring. Release it when done with it.
 func (e *Engine) NewSnapshot(ctx context.Context, w *lora.Weights) (s *lora.Snapshot, err error) {
-	if err := e.checkLayout(w.Layout); err != nil {
+	if err := e.checkWeights(w); err != nil {
 		return nil, err
 	}
 	err = e.do(ctx, func() (err error) {
@@ -115,7 +115,11 @@ func (e *Engine) NewSnapshot(ctx context.Context, w *lora.Weights) (s *lora.Snap
 	return s, err
 }
 
-func (e *Engine) checkLayout(l *lora.Layout) error {
+func (e *Engine) checkWeights(w *lora.Weights) error {
+	l := w.Layout
+	if len(w.Values) != l.Size {
+		return fmt.Errorf("the adapter has %d values, but its layout has %d", len(w.Values), l.Size)
+	}
 	if l.Rank > e.memory.Rank {
 		return fmt.Errorf("the adapter has rank %d, but memory was planned for rank %d: raise Limits.Rank", l.Config.Rank, e.memory.Rank)
 	}
@@ -125,8 +129,9 @@ func (e *Engine) checkLayout(l *lora.Layout) error {
 	return nil
 }
 
-func (e *Engine) checkSnapshot(s *lora.Snapshot) error {
-	if s != nil && !e.adapters.Holds(s) {
+// retain keeps s alive for a call, whatever its owner does meanwhile.
+func (e *Engine) retain(s *lora.Snapshot) error {
+	if s != nil && !e.adapters.Retain(s) {
 		return errors.New("the snapshot was released, or belongs to another engine")
 	}
 	return nil

@@ -200,6 +200,8 @@ func (p *MemoryPlan) planLimits(config model.Config) kernels.Limits {
 		Copies:   maxBatchCopies,
 		Adapters: maxBatchAdapters,
 		Rank:     p.Rank,
+
+		ForwardOnly: p.Trainers == 0,
 	}
 }
 

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sort"
 
 	"lockstep/kernels"
@@ -93,7 +95,11 @@ func (e *Engine) runMicroBatch(result *Result, p pass, batch *microBatch) error 
 		}
 	}
 	if p.loss != nil {
-		e.device.Upload(b.dlogp.Buffer(), kernels.Bytes(applyLoss(result, p.loss, batch)))
+		dlogp, err := applyLoss(result, p.loss, batch)
+		if err != nil {
+			return err
+		}
+		e.device.Upload(b.dlogp.Buffer(), kernels.Bytes(dlogp))
 		e.device.GatherBackward(b.activations.HiddenGrad(), b.dgathered, b.rows, b.dlogp)
 		e.model.Backward(p.grad, e.plan, b.activations, b.pages)
 	}
@@ -116,8 +122,14 @@ func (e *Engine) scoreTargets(b passBuffers, hidden kernels.Tensor) {
 
 // applyLoss adds the members' losses to result and returns the derivative for each target. Data that
 // share a target add their derivatives.
-func applyLoss(result *Result, loss Loss, batch *microBatch) []float32 {
-	total := make([]float32, len(batch.targets))
+func applyLoss(result *Result, loss Loss, batch *microBatch) (total []float32, err error) {
+	// The loss runs on the engine's goroutine, where its author could not recover.
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("the loss panicked: %v\n%s", value, debug.Stack())
+		}
+	}()
+	total = make([]float32, len(batch.targets))
 	for _, m := range batch.members {
 		dlogp := make([]float32, len(m.targets))
 		result.Loss += loss(m.index, dlogp, result.Logprobs[m.index])
@@ -125,7 +137,7 @@ func applyLoss(result *Result, loss Loss, batch *microBatch) []float32 {
 			total[batch.targets[t]] += dlogp[i]
 		}
 	}
-	return total
+	return total, nil
 }
 
 // layersThatFit returns how many layers of a micro-batch can keep their activations in the workspace.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"lockstep/lora"
 )
@@ -13,7 +12,7 @@ import (
 // Request asks for completions of one prompt, which is computed once for all of them.
 type Request struct {
 	Prompt      []int32
-	Samples     int     // 0 means 1
+	Samples     int     // 0 means 1; at most 65,536
 	MaxTokens   int     // 0, or more than the context leaves, means what the context leaves
 	Temperature float32 // 0 is greedy, and reports the logprobs of temperature 1
 	TopP        float32 // 0 and 1 keep all tokens
@@ -34,9 +33,13 @@ type Completion struct {
 // Sample draws completions from the base model with snapshot s applied, or from the base alone if s
 // is nil. Make many calls at once to fill the device.
 func (e *Engine) Sample(ctx context.Context, s *lora.Snapshot, r Request) ([]Completion, error) {
-	if err := errors.Join(e.checkRequest(r), e.checkSnapshot(s)); err != nil {
+	if err := e.checkRequest(r); err != nil {
 		return nil, err
 	}
+	if err := e.retain(s); err != nil {
+		return nil, err
+	}
+	defer s.Release()
 	room := e.memory.Context - len(r.Prompt)
 	if r.MaxTokens == 0 || r.MaxTokens > room {
 		r.MaxTokens = room
@@ -46,24 +49,18 @@ func (e *Engine) Sample(ctx context.Context, s *lora.Snapshot, r Request) ([]Com
 	}
 	r.Samples = max(r.Samples, 1)
 	r.TopK = min(r.TopK, e.config.Vocab)
-	// The sampler may outlive a cancelled call by a step.
-	r.Prompt = slices.Clone(r.Prompt)
-	r.Stop = slices.Clone(r.Stop)
 
 	g := &group{Request: r, ctx: ctx, snapshot: s, done: make(chan error, 1)}
 	if err := e.do(ctx, func() error { e.sampler.add(g); return nil }); err != nil {
 		return nil, err
 	}
-	select {
-	case err := <-g.done:
-		if err != nil {
-			return nil, err
-		}
-		return g.completions, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := <-g.done; err != nil {
+		return nil, err
 	}
+	return g.completions, nil
 }
+
+const maxSamples = 1 << 16
 
 func (e *Engine) checkRequest(r Request) error {
 	switch {
@@ -73,6 +70,8 @@ func (e *Engine) checkRequest(r Request) error {
 		return fmt.Errorf("a prompt of %d tokens leaves no room in a context of %d", len(r.Prompt), e.memory.Context)
 	case r.Samples < 0 || r.MaxTokens < 0 || r.TopK < 0:
 		return errors.New("the number of samples, the token limit and top-k cannot be negative")
+	case r.Samples > maxSamples:
+		return fmt.Errorf("%d samples are more than the %d that one request may ask for", r.Samples, maxSamples)
 	case !(r.TopP >= 0 && r.TopP <= 1):
 		return fmt.Errorf("top-p is %v: it must be between 0 and 1", r.TopP)
 	}

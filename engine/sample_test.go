@@ -108,23 +108,12 @@ func TestSeedsChooseTheSamples(t *testing.T) {
 	}
 }
 
-// rowCounter is a device that counts the rows that enter the model.
-type rowCounter struct {
-	kernels.Backend
-	rows int
-}
-
-func (d *rowCounter) Embed(dst kernels.Tensor, table kernels.Matrix, p kernels.Plan) {
-	d.rows += dst.Rows
-	d.Backend.Embed(dst, table, p)
-}
-
 func TestAGroupComputesEachDistinctPrefixOnce(t *testing.T) {
-	device := &rowCounter{Backend: openDevice(t)}
-	e := startTiny(t, device, func(p *MemoryPlan) { p.graphs = false })
+	rows := 0
+	e := startTiny(t, onEmbed{openDevice(t), func(n int) { rows += n }}, func(p *MemoryPlan) { p.graphs = false })
 	r := Request{Prompt: randomTokens(1, 100), Samples: 16, MaxTokens: 6, Temperature: 1, TopK: 2}
 	data := dataOf(r, must(e.Sample(t.Context(), nil, r))(t))
-	sampled := device.rows
+	sampled := rows
 	trained := must(newTrainer(t, e).ForwardBackward(t.Context(), data, weightedSum))(t).Rows
 	if most := 100 + 2 + 4 + 8 + 16 + 16; sampled != trained || sampled > most {
 		t.Errorf("sampling computed %d rows and training %d, want the same, and at most %d", sampled, trained, most)
@@ -139,6 +128,7 @@ func TestBadRequestsAreErrors(t *testing.T) {
 		"token 97 at position 1": {Prompt: []int32{0, 97}},
 		"temperature is NaN":     {Prompt: []int32{0}, Temperature: float32(math.NaN())},
 		"top-p is 1.5":           {Prompt: []int32{0}, TopP: 1.5},
+		"65537 samples":          {Prompt: []int32{0}, Samples: 1<<16 + 1},
 		"cannot be negative":     {Prompt: []int32{0}, Samples: -1},
 	} {
 		_, err := e.Sample(t.Context(), nil, r)
@@ -183,22 +173,29 @@ func TestNonFiniteWeightsFailOnlyTheirRequest(t *testing.T) {
 	}
 }
 
-// onSample is a device that calls a function before each draw.
-type onSample struct {
+// onEmbed is a device that calls a function at the start of each batch.
+type onEmbed struct {
 	kernels.Backend
-	call func()
+	call func(rows int)
 }
 
-func (d onSample) Sample(tokens, logp, logits, draws kernels.Tensor) {
-	d.call()
-	d.Backend.Sample(tokens, logp, logits, draws)
+func (d onEmbed) Embed(dst kernels.Tensor, table kernels.Matrix, p kernels.Plan) {
+	d.call(dst.Rows)
+	d.Backend.Embed(dst, table, p)
 }
 
-func TestCancellingFreesARequestsPages(t *testing.T) {
+func TestCancellingStopsAPrefillAndFreesWhatItHeld(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	e := startTiny(t, onSample{openDevice(t), cancel}, nil)
-	if _, err := e.Sample(ctx, nil, Request{Prompt: randomTokens(1, 99), Samples: 50, Temperature: 1}); !errors.Is(err, context.Canceled) {
-		t.Fatalf("got error %v, want the cancellation", err)
+	batches := 0
+	e := startTiny(t, onEmbed{openDevice(t), func(int) { batches++; cancel() }}, func(p *MemoryPlan) { p.prefillRows = 10 })
+	snapshot := newSnapshot(t, e, lora.Config{Rank: 4})
+	_, err := e.Sample(ctx, snapshot, Request{Prompt: randomTokens(1, 99), Samples: 50, Temperature: 1})
+	if !errors.Is(err, context.Canceled) || batches != 1 {
+		t.Fatalf("got error %v after %d batches, want the cancellation after the first", err, batches)
+	}
+	snapshot.Release()
+	if e.adapters.Retain(snapshot) {
+		t.Error("the cancelled call still holds its snapshot")
 	}
 	must(e.Sample(t.Context(), nil, Request{Prompt: []int32{1}, MaxTokens: 2}))(t)
 	assertPagesAreFree(t, e)

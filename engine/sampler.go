@@ -21,7 +21,6 @@ type group struct {
 // finish answers the caller. Branches that the group still has are dropped before the next step.
 func (g *group) finish(err error) {
 	g.unfinished = 0
-	g.snapshot.Release()
 	g.done <- err
 }
 
@@ -54,7 +53,6 @@ func newSampler(e *Engine) *sampler {
 }
 
 func (s *sampler) add(g *group) {
-	g.snapshot.Retain()
 	g.completions = make([]Completion, g.Samples)
 	g.unfinished = g.Samples
 	samples := make([]int, g.Samples)
@@ -70,8 +68,9 @@ func (s *sampler) busy() bool { return len(s.waiting)+len(s.running) > 0 }
 
 // step draws one token for every running sample.
 func (s *sampler) step() {
-	s.drop(func(g *group) error { return g.ctx.Err() })
+	s.drop(s.interruption)
 	s.admit()
+	s.drop(s.interruption) // which may have cut a prefill short
 	s.reservePages()
 	if len(s.running) == 0 {
 		return
@@ -83,6 +82,8 @@ func (s *sampler) step() {
 	}
 	s.advance(drawn)
 }
+
+func (s *sampler) interruption(g *group) error { return s.engine.interrupted(g.ctx) }
 
 func (s *sampler) close() {
 	s.drop(func(*group) error { return ErrClosed })
@@ -149,7 +150,7 @@ func (s *sampler) longestCachedPrefix(b *branch) (pages []int32, shared int) {
 }
 
 func (s *sampler) queuePrefill(b *branch) {
-	for b.cached < len(b.tokens)-1 {
+	for b.cached < len(b.tokens)-1 && s.interruption(b.group) == nil {
 		count := min(len(b.tokens)-1-b.cached, s.engine.memory.prefillRows-s.prefillRows)
 		b.pages = s.pool.extend(b.pages, b.cached, count)
 		s.prefill.Segments = append(s.prefill.Segments, b.nextSegment(&s.prefill, count))

@@ -32,9 +32,10 @@ func (d Datum) inputs() []int32 {
 
 // Score returns the logprobs of each datum's targets under snapshot s, or under the base if s is nil.
 func (e *Engine) Score(ctx context.Context, s *lora.Snapshot, data []Datum) ([][]float32, error) {
-	if err := e.checkSnapshot(s); err != nil {
+	if err := e.retain(s); err != nil {
 		return nil, err
 	}
+	defer s.Release()
 	if err := e.checkData(data); err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func (e *Engine) NewTrainer(ctx context.Context, w *lora.Weights) (*Trainer, err
 	if e.memory.Trainers == 0 {
 		return nil, errors.New("this engine cannot train: it was opened with Limits.Inference")
 	}
-	if err := e.checkLayout(w.Layout); err != nil {
+	if err := e.checkWeights(w); err != nil {
 		return nil, err
 	}
 	t := &Trainer{engine: e}
@@ -97,8 +97,8 @@ func (t *Trainer) Gradient(ctx context.Context) (w *lora.Weights, err error) {
 }
 
 // ForwardBackward scores data and adds the gradient of the summed loss to the trainer's gradient.
-// With a nil loss it only scores. If it is cancelled or fails midway, the whole gradient is dropped,
-// so that no step is taken on part of a batch.
+// With a nil loss it only scores. A call that fails adds nothing. If it had begun to compute, it drops
+// the gradient of earlier calls too, because the two cannot be told apart.
 func (t *Trainer) ForwardBackward(ctx context.Context, data []Datum, loss Loss) (Result, error) {
 	if err := t.engine.checkData(data); err != nil {
 		return Result{}, err

@@ -98,3 +98,30 @@ func TestAdaptersMustFitTheEngine(t *testing.T) {
 	}
 	assertErrorHas(t, err, "release snapshots")
 }
+
+func TestTruncatedWeightsAreRefused(t *testing.T) {
+	e := startTiny(t, openDevice(t), nil)
+	weights := randomAdapter(t, e, lora.Config{Rank: 4})
+	weights.Values = weights.Values[:8]
+	_, err := e.NewSnapshot(t.Context(), weights)
+	assertErrorHas(t, err, "has 8 values")
+}
+
+func TestAPanickingLossIsAnError(t *testing.T) {
+	trainer := newTrainer(t, startTiny(t, openDevice(t), nil))
+	_, err := trainer.ForwardBackward(t.Context(), branchingData()[6:], func(int, []float32, []float32) float64 { panic("oops") })
+	assertErrorHas(t, err, "the loss panicked: oops")
+}
+
+func TestACallKeepsItsSnapshotAlive(t *testing.T) {
+	var snapshot *lora.Snapshot
+	var e *Engine
+	e = startTiny(t, onEmbed{openDevice(t), func(int) {
+		snapshot.Release()
+		if !e.adapters.Retain(snapshot) {
+			t.Error("the snapshot died during the call")
+		}
+	}}, nil)
+	snapshot = newSnapshot(t, e, lora.Config{Rank: 4})
+	must(e.Score(t.Context(), snapshot, branchingData()[6:]))(t)
+}

@@ -86,6 +86,8 @@ type Limits struct {
 	Copies   int
 	Adapters int
 	Rank     int
+
+	ForwardOnly bool // no backward op will use the plan
 }
 
 // Plan is a forest compiled for one back end: index arrays and scratch memory at fixed addresses.

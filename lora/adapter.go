@@ -63,7 +63,7 @@ func (a *Adapter) Snapshot() (*Snapshot, error) {
 		a.store.device.Convert(s.view.Weights, a.weights)
 		a.current = s
 	}
-	a.current.Retain()
+	a.current.references.Add(1)
 	return a.current, nil
 }
 

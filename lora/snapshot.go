@@ -65,14 +65,7 @@ func (l *Layout) SnapshotBytes(dtype kernels.DType) int {
 // View returns the snapshot as the kernels read it.
 func (s *Snapshot) View() kernels.Adapter { return s.view }
 
-// Retain adds a reference. Like Release, it does nothing on nil, which stands for the base model.
-func (s *Snapshot) Retain() {
-	if s != nil && s.references.Add(1) <= 1 {
-		panic("lora: a released snapshot was retained")
-	}
-}
-
-// Release drops a reference.
+// Release drops a reference. It does nothing on nil, which stands for the base model.
 func (s *Snapshot) Release() {
 	if s == nil {
 		return

@@ -8,7 +8,7 @@ import (
 )
 
 // Store is the device memory that is set aside for adapters and snapshots. Like the device, it and
-// its adapters belong to one goroutine; only Holds and a Snapshot's methods may be called from others.
+// its adapters belong to one goroutine; only Retain and a Snapshot's methods may be called from others.
 type Store struct {
 	device kernels.Backend
 	budget int
@@ -24,8 +24,19 @@ func NewStore(device kernels.Backend, budget int) *Store {
 	return &Store{device: device, budget: budget, live: map[kernels.Buffer]struct{}{}}
 }
 
-// Holds reports whether s is in this store and has not been released.
-func (st *Store) Holds(s *Snapshot) bool { return s.store == st && s.references.Load() > 0 }
+// Retain adds a reference to s, and reports whether it could: s must be in this store, and not released.
+func (st *Store) Retain(s *Snapshot) bool {
+	for s.store == st {
+		references := s.references.Load()
+		if references <= 0 {
+			break
+		}
+		if s.references.CompareAndSwap(references, references+1) {
+			return true
+		}
+	}
+	return false
+}
 
 // Close frees every adapter and snapshot in the store.
 func (st *Store) Close() {

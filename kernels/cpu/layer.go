@@ -89,6 +89,7 @@ func (b *backend) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, p 
 	b.do(func() {
 		plan := b.planOf(p)
 		h := plan.limits.Heads
+		require(!plan.limits.ForwardOnly, "AttentionBackward got a forward-only plan")
 		require(plan.complete, "AttentionBackward needs every root at position 0")
 		run(b, b.kernels.attention_backward, C.struct_attention_backward_call{
 			dqkv:   plan.qkv("AttentionBackward's dqkv", dqkv),

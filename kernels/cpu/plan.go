@@ -44,7 +44,12 @@ func maxBlocks(l kernels.Limits) int {
 }
 
 // A row's ancestors are rows too, in the forests that have a backward.
-func maxAncestors(l kernels.Limits) int { return min(l.Context, l.Rows) }
+func maxAncestors(l kernels.Limits) int {
+	if l.ForwardOnly {
+		return 0
+	}
+	return min(l.Context, l.Rows)
+}
 
 func layOutPlan(l kernels.Limits) planLayout {
 	h := l.Heads
