@@ -21,6 +21,7 @@ flags=(-ldflags '-s -w')
 go build "${flags[@]}" -o "$bundle/lockstep" ./cmd/lockstep
 go build "${flags[@]}" -o "$bundle/conformance" ./bench/gpu/conformance
 go test -c "${flags[@]}" -o "$bundle/engine.test" ./engine
+go test -c "${flags[@]}" -o "$bundle/cuda.test" ./kernels/cuda
 install -m 755 bench/gpu/run.sh "$bundle/run.sh"
 
 kib=$(du -sk "$bundle" | cut -f1)

@@ -72,9 +72,10 @@ sanitize() {
   elif ! sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer); then
     conclude SKIP "$1" "compute-sanitizer is not installed"
   else
-    # The back end reports failed driver calls itself, and expects some when it counts a kernel's parameters.
-    stage "$1" "$2" "$sanitizer" --tool "$1" --error-exitcode 1 --report-api-errors no --print-limit 20 \
-      ./conformance -device cuda
+    # On a large card the quick suite reaches only the small matmul tiles, so two more runs follow it.
+    stage "$1" "$2" "$sanitizer" --tool "$1" --error-exitcode 1 --print-limit 20 --target-processes all \
+      bash -ec "./conformance -device cuda; ./cuda.test -test.run TestBitsOfEveryTile/GPU;
+        ./conformance -device cuda -full -run LinearBackward/1700x"
   fi
 }
 
@@ -88,13 +89,19 @@ say "Lockstep GPU report, $(date -u '+%Y-%m-%d %H:%M UTC')" "$(cat VERSION.bundl
 
 # The limits add up to 450 s, which leaves each stage 2 s to die within 8 minutes.
 # Tests named Emulated are left out: they need the source tree, and say nothing about this device.
-stage doctor 25 ./lockstep doctor --device "$device"
-stage conformance 100 ./conformance -device "$device" "${conformance_size[@]}"
-stage engine 65 env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated
+stage doctor 15 ./lockstep doctor --device "$device"
+stage conformance 95 ./conformance -device "$device" "${conformance_size[@]}"
+if [ "$device" = cuda ]; then
+  stage tiles 10 env LOCKSTEP_TEST_DEVICE=cuda ./cuda.test -test.v -test.run TestBits/GPU
+fi
+stage engine 60 env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated
 stage learn 15 ./lockstep bench learn --device "$device"
-stage step 45 ./lockstep bench step --device "$device" "${step_size[@]}"
-stage kernels 80 ./lockstep bench kernels --device "$device" "${kernels_size[@]}"
-sanitize memcheck 50
+stage step 30 ./lockstep bench step --device "$device" "${step_size[@]}"
+if [ "$device" = cuda ] && [ $mode = full ]; then
+  stage step-8b 45 ./lockstep bench step --device cuda --model qwen3-8b --steps 1 --groups 32
+fi
+stage kernels 65 ./lockstep bench kernels --device "$device" "${kernels_size[@]}"
+sanitize memcheck 45
 sanitize racecheck 70
 
 say "" "== summary: device $device, $mode run, $SECONDS s" "card: $card" "${summary[@]}"

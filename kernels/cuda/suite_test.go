@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -66,7 +67,7 @@ func openGPU(t *testing.T) *backend {
 	t.Helper()
 	t.Setenv("LOCKSTEP_CUDA_DRIVER", "")
 	b, err := Open(0)
-	if errors.Is(err, ErrNoDevice) {
+	if errors.Is(err, ErrNoDevice) && os.Getenv("LOCKSTEP_TEST_DEVICE") != "cuda" {
 		t.Skipf("needs an NVIDIA GPU: %v", err)
 	}
 	if err != nil {

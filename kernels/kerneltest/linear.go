@@ -60,6 +60,7 @@ func trainingCases(size Size) []trainingCase {
 		{7, 12288, widths{1024}, adapterCase{rank: 32}},
 		{2100, 264, widths{1032, 1032}, adapterCase{rank: 48}},
 		{4200, 136, widths{264}, adapterCase{rank: 16}},
+		{1700, 1032, widths{72, 40}, adapterCase{rank: 32}}, // enough of dx to fill a large card
 	})
 }
 
