@@ -223,6 +223,7 @@ func TestBadValuesAndUnbuiltFeaturesAreNamed(t *testing.T) {
 		"algorithm.loss_fn=dpo":          "one of ppo, importance_sampling, cispo",
 		"algorithm.loss_fn=none":         "one of ppo",
 		"data.batch_size=2":              "leaves 1 rows",
+		"data.group_size=65537":          "at most 65536",
 		"data.batch_size=1.5":            "whole number",
 		"data.batch_size=null":           "is required",
 		"data.val_split=1":               "not including 1",

@@ -13,6 +13,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// maxGroupSize is the most samples that the engine draws for one prompt.
+const maxGroupSize = 1 << 16
+
 func sections() []string {
 	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher"}
 }
@@ -54,6 +57,9 @@ func (s *settings) data(d *Data, dir string) {
 	s.require("data.batch_size", "8")
 	s.integer("data.batch_size", &d.BatchSize, 1)
 	s.integer("data.group_size", &d.GroupSize, 1)
+	if d.GroupSize > maxGroupSize {
+		s.fail("data.group_size", "must be at most %d", maxGroupSize)
+	}
 	s.flag("data.shuffle", &d.Shuffle)
 }
 
