@@ -149,6 +149,20 @@ ALWAYS_INLINE void Lane::check_writable(const Access& access, const void* src) c
   }
 }
 
+ALWAYS_INLINE void Lane::note_traffic(Traffic::Kind kind, u64 address, u32 size) const {
+  if (__builtin_expect(machine_->traffic_.has_value(), false)) {
+    machine_->traffic_->note(kind, line_, laneid, address, size);
+  }
+}
+
+ALWAYS_INLINE void Lane::note_read(const Access& access) const {
+  note_traffic(access.shared ? Traffic::kSharedRead : Traffic::kGlobalRead, access.address, access.size);
+}
+
+ALWAYS_INLINE void Lane::note_write(const Access& access) const {
+  note_traffic(access.shared ? Traffic::kSharedWrite : Traffic::kGlobalWrite, access.address, access.size);
+}
+
 ALWAYS_INLINE void Lane::read(void* dst, const Access& access) {
   for (History& history : access.region->histories(access.offset, access.size)) {
     check_readable(access, history.write, kPlain);
@@ -169,7 +183,9 @@ void Lane::load(Space space, u64 address, u32 size, u32 line) {
   } else if (address >> 32 << 32 == kConstantWindow) {
     load_read_only(launch.module->constants, launch.module->constant_bytes, address - kConstantWindow, size);
   } else {
-    read(&data, locate(space, address, size));
+    const Access access = locate(space, address, size);
+    note_read(access);
+    read(&data, access);
   }
 }
 
@@ -182,6 +198,7 @@ void Lane::store(Space space, u64 address, u32 size, u32 line) {
     return;
   }
   const Access access = locate(space, address, size);
+  note_write(access);
   check_writable(access, &data);
   access.region->record_write(access.offset, size, stamp(kPlain));
   access.region->write(access.offset, &data, size);
@@ -192,6 +209,7 @@ void Lane::begin_atomic(Space space, u64 address, u32 size, u32 line) {
   check_alignment(address, size);
   space = resolve(space, address);
   const Access access = locate(space, address, size);
+  note_write(access);
   for (History& history : access.region->histories(access.offset, size)) {
     check_readable(access, history.write, kAtomic);
     if (!follows(access, history.read)) {
@@ -223,6 +241,8 @@ void Lane::copy_async(u32 shared, u64 global, u32 size, u32 source_size, u32 lin
   });
   check_alignment(shared, size);
   const Access access = locate(kShared, shared, size);
+  note_traffic(Traffic::kGlobalRead, global, source_size);
+  note_write(access);
   check_writable(access, copy.bytes);
   access.region->record_write(shared, size, stamp(kInFlight));
   copies_.push_back(copy);

@@ -149,12 +149,7 @@ void Context::log_launch(const char* name) {
   if (path.empty() || logged[name] == path) {
     return;
   }
-  FILE* log = fopen(path.c_str(), "a");
-  if (log == nullptr) {
-    refuse_setting("LOG", "a file that can be written");
-  }
-  fprintf(log, "%s\n", name);
-  fclose(log);
+  append_to_file("LOG", path, format("%s\n", name));
   logged[name] = path;
 }
 

@@ -28,10 +28,21 @@ void Machine::run(const Launch& launch) {
   for (u32 index = 0; index < threads_; index++) {
     lanes_[index].prepare(*this, index);
   }
+  const std::string traffic_path = setting("TRAFFIC");
+  traffic_ = traffic_path.empty() ? std::nullopt : std::make_optional<Traffic>();
   std::vector<u64> blocks;
   arrange(blocks, volume(launch.grid));
   for (const u64 block : blocks) {
     run_block(block);
+  }
+  if (traffic_) {
+    traffic_->append_to(traffic_path, launch.kernel->name);
+  }
+}
+
+inline void Machine::settle_traffic() {
+  if (traffic_) {
+    traffic_->settle();
   }
 }
 
@@ -72,6 +83,7 @@ void Machine::run_warps() {
     if (failure_) {
       throw *failure_;
     }
+    settle_traffic();
   }
 }
 

@@ -12,6 +12,7 @@
 #include "fiber.h"
 #include "memory.h"
 #include "settings.h"
+#include "traffic.h"
 
 // For the checks that every access passes through.
 #define ALWAYS_INLINE [[gnu::always_inline]] inline
@@ -106,6 +107,9 @@ class Lane final : public Thread {
   Access locate(Space space, u64 address, u32 size) const;
   u8* locate_local(u64 address, u32 size);
   void load_read_only(const u8* bytes, u64 limit, u64 address, u32 size);
+  void note_traffic(Traffic::Kind kind, u64 address, u32 size) const;
+  void note_read(const Access& access) const;
+  void note_write(const Access& access) const;
   void read(void* dst, const Access& access);
   void check_readable(const Access& access, Stamp write, Manner manner) const;
   void check_writable(const Access& access, const void* src) const;
@@ -161,6 +165,7 @@ class Machine {
   void run_block(u64 block);
   void run_warps();
   bool release_barrier();
+  void settle_traffic();
   Lane& take_ready_lane(Warp& warp);
   void arrange(std::vector<u64>& turns, u64 count);
   u64 random();
@@ -181,6 +186,7 @@ class Machine {
   u32 first_lane_ = 0;  // in shuffled order
   u64 random_state_ = 0;
   std::optional<Error> failure_;
+  std::optional<Traffic> traffic_;  // of this launch, if it is counted
 
   u32 now_ = kHostTime;
   u32 launched_at_ = 0;

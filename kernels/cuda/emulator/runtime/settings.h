@@ -2,6 +2,9 @@
 #ifndef LOCKSTEP_EMULATOR_SETTINGS_H_
 #define LOCKSTEP_EMULATOR_SETTINGS_H_
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <string>
 
@@ -25,6 +28,18 @@ inline int number_setting(const char* name, int fallback) {
     refuse_setting(name, "a whole number");
   }
   return value.empty() ? fallback : atoi(value.c_str());
+}
+
+// Appends to the file that a setting names, in one write, as other processes may be appending too.
+inline void append_to_file(const char* name, const std::string& path, const std::string& text) {
+  const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+  const bool written = file >= 0 && write(file, text.data(), text.size()) == ssize_t(text.size());
+  if (file >= 0) {
+    close(file);
+  }
+  if (!written) {
+    refuse_setting(name, "a file that can be written");
+  }
 }
 
 // The order in which blocks, warps and lanes take their turns.

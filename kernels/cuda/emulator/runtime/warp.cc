@@ -129,6 +129,9 @@ u32 Lane::absent_lanes() const {
   }
   const u32 lanes = meeting_.mask & warp_->alive;
   meeting_.finish(*warp_, lanes);
+  if (lanes == warp_->alive) {
+    machine_->settle_traffic();
+  }
   warp_->meeting &= ~lanes;
   warp_->ready |= lanes;
   return true;
@@ -212,7 +215,9 @@ void Lane::finish_load_matrices(Warp& warp, u32 lanes) {
   for (u32 row = 0; row < 8 * count; row++) {
     Lane& lane = warp.lanes[row];
     lane.check_alignment(lane.data.b32[0], sizeof rows[row]);
-    lane.read(rows[row], lane.locate(kShared, lane.data.b32[0], sizeof rows[row]));
+    const Access access = lane.locate(kShared, lane.data.b32[0], sizeof rows[row]);
+    lane.note_read(access);
+    lane.read(rows[row], access);
   }
   for (u32 matrix = 0; matrix < count; matrix++) {
 #pragma GCC unroll 32

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 sources=$(dirname "$0")
-for stem in faults library programs; do
+for stem in faults library programs traffic; do
   "${CUDA_HOME:?set it to a CUDA 12.9 toolkit}/bin/nvcc" -std=c++17 -ptx -arch=compute_80 "$sources/$stem.cu" -o /dev/stdout |
     sed -n '/^\.version/,$p' | gzip -9n >"${1:-$sources}/$stem.ptx.gz"
 done

@@ -2,6 +2,8 @@
 //
 //	eval "$(go run ./kernels/cuda/emulator/cmd/emulate)"
 //	lockstep doctor --device cuda
+//
+// With the arguments "traffic FILE", it prints the counts that LOCKSTEP_EMULATOR_TRAFFIC sent to that file.
 package main
 
 import (
@@ -13,17 +15,39 @@ import (
 )
 
 func main() {
-	if len(os.Args) > 1 {
-		fmt.Fprintln(os.Stderr, `usage: eval "$(emulate)"`)
+	var err error
+	switch {
+	case len(os.Args) == 1:
+		err = printEnvironment()
+	case len(os.Args) == 3 && os.Args[1] == "traffic":
+		err = printTraffic(os.Args[2])
+	default:
+		fmt.Fprintln(os.Stderr, `usage: eval "$(emulate)", or emulate traffic FILE`)
 		os.Exit(2)
 	}
-	e, err := emulator.Build()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
+	}
+}
+
+func printTraffic(path string) error {
+	traffic, err := emulator.ReadTraffic(path)
+	if err != nil {
+		return err
+	}
+	fmt.Print(traffic)
+	return nil
+}
+
+func printEnvironment() error {
+	e, err := emulator.Build()
+	if err != nil {
+		return err
 	}
 	for _, pair := range e.Environment() {
 		name, value, _ := strings.Cut(pair, "=")
 		fmt.Printf("export %s='%s'\n", name, strings.ReplaceAll(value, "'", `'\''`))
 	}
+	return nil
 }
