@@ -30,6 +30,13 @@ type Info struct {
 	Free   int    // bytes that were available when the device was opened
 }
 
+// Meter is a Backend that can show its arithmetic peak, for benchmarks to compare kernels with.
+type Meter interface {
+	// Spin enqueues rounds of the multiply-add instruction that Linear uses, on registers alone and on
+	// the whole device, and returns the number of floating-point operations.
+	Spin(rounds int) float64
+}
+
 // Graph is a recorded sequence of ops.
 type Graph interface {
 	// Launch enqueues the ops again, on the current contents of their tensors and plan.
@@ -147,6 +154,9 @@ const (
 type HeadOps interface {
 	// Gather sets dst[i] = src[rows[i]], where rows is I32.
 	Gather(dst, src, rows Tensor)
+	// Scatter sets dst[rows[i]] = src[i], and leaves dst's other rows as they are. rows is I32, and names
+	// no row twice. Where it holds None, the row of src is skipped.
+	Scatter(dst, src, rows Tensor)
 	// GatherBackward sets each dsrc[r] to the sum of weights[i]·ddst[i] over all i with rows[i] = r, in
 	// order, or to zero. rows is ascending and weights is F32.
 	GatherBackward(dsrc, ddst, rows, weights Tensor)

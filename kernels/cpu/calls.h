@@ -178,6 +178,11 @@ struct adamw_call {
   float learning_rate, beta1, beta2, eps, weight_decay, correction1, correction2, grad_scale;
 };
 
+struct spin_call {
+  long rounds;
+  float factor;
+};
+
 typedef void kernel(struct pool* pool, const void* call);
 
 // The kernels as compiled for one instruction set.
@@ -195,6 +200,7 @@ struct kernels {
   kernel* swiglu;
   kernel* swiglu_backward;
   kernel* gather;
+  kernel* scatter;
   kernel* gather_backward;
   kernel* logprobs;
   kernel* logprobs_backward;
@@ -202,6 +208,8 @@ struct kernels {
   kernel* copy;
   kernel* sum_squares;
   kernel* adamw;
+  kernel* spin;
+  long spin_flops;  // in one round, per thread
 };
 
 // Each returns NULL if this processor lacks the instructions.

@@ -1,4 +1,4 @@
-// Picking the rows that reach the head.
+// Copying rows by their numbers.
 #pragma once
 
 #include "rows.h"
@@ -12,6 +12,19 @@ static void gather_row(const void* argument, long row) {
 static void gather(struct pool* pool, const void* argument) {
   const struct gather_call* call = argument;
   for_each_row(pool, gather_row, call, call->dst.rows, call->dst.cols);
+}
+
+static void scatter_row(const void* argument, long row) {
+  const struct gather_call* call = argument;
+  const int32_t* rows = (const int32_t*)call->rows.addr;
+  if (rows[row] != NONE) {
+    copy_floats(row_of(call->dst, rows[row]), row_of(call->src, row), call->dst.cols);
+  }
+}
+
+static void scatter(struct pool* pool, const void* argument) {
+  const struct gather_call* call = argument;
+  for_each_row(pool, scatter_row, call, call->src.rows, call->src.cols);
 }
 
 static long first_at_least(const int32_t* ascending, long count, long value) {

@@ -10,7 +10,17 @@ func (b *backend) Gather(dst, src, rows kernels.Tensor) {
 		run(b, b.kernels.gather, C.struct_gather_call{
 			dst:  floats("Gather's dst", dst, dst.Rows, src.Cols),
 			src:  floats("Gather's src", src, src.Rows, src.Cols),
-			rows: rowNumbers("Gather's rows", rows, dst.Rows, src.Rows),
+			rows: rowNumbers("Gather's rows", rows, dst.Rows, 0, src.Rows),
+		})
+	})
+}
+
+func (b *backend) Scatter(dst, src, rows kernels.Tensor) {
+	b.do(func() {
+		run(b, b.kernels.scatter, C.struct_gather_call{
+			dst:  floats("Scatter's dst", dst, dst.Rows, src.Cols),
+			src:  floats("Scatter's src", src, src.Rows, src.Cols),
+			rows: rowNumbers("Scatter's rows", rows, src.Rows, kernels.None, dst.Rows),
 		})
 	})
 }
@@ -20,7 +30,7 @@ func (b *backend) GatherBackward(dsrc, ddst, rows, weights kernels.Tensor) {
 		run(b, b.kernels.gather_backward, C.struct_gather_backward_call{
 			dsrc:    floats("GatherBackward's dsrc", dsrc, dsrc.Rows, dsrc.Cols),
 			ddst:    floats("GatherBackward's ddst", ddst, ddst.Rows, dsrc.Cols),
-			rows:    rowNumbers("GatherBackward's rows", rows, ddst.Rows, dsrc.Rows),
+			rows:    rowNumbers("GatherBackward's rows", rows, ddst.Rows, 0, dsrc.Rows),
 			weights: floats("GatherBackward's weights", weights, ddst.Rows, 1),
 		})
 	})
@@ -60,11 +70,11 @@ func (b *backend) Sample(tokens, logp, logits, draws kernels.Tensor) {
 	})
 }
 
-// rowNumbers checks a vector of count numbers below limit.
-func rowNumbers(name string, t kernels.Tensor, count, limit int) C.struct_tensor {
+// rowNumbers checks a vector of count numbers from lowest up to, but not including, limit.
+func rowNumbers(name string, t kernels.Tensor, count, lowest, limit int) C.struct_tensor {
 	checked := integers(name, t, count, 1)
 	for _, row := range elements[int32](t.Addr, count) {
-		if row < 0 || int(row) >= limit {
+		if int(row) < lowest || int(row) >= limit {
 			panic("cpu: " + name + " name a row that does not exist")
 		}
 	}

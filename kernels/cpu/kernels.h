@@ -24,6 +24,7 @@
 #include "optimizer.h"
 #include "rope.h"
 #include "sample.h"
+#include "spin.h"
 #include "swiglu.h"
 
 static const struct kernels all_kernels = {
@@ -40,6 +41,7 @@ static const struct kernels all_kernels = {
     .swiglu = swiglu,
     .swiglu_backward = swiglu_backward,
     .gather = gather,
+    .scatter = scatter,
     .gather_backward = gather_backward,
     .logprobs = logprobs,
     .logprobs_backward = logprobs_backward,
@@ -47,4 +49,6 @@ static const struct kernels all_kernels = {
     .copy = copy,
     .sum_squares = sum_squares,
     .adamw = adamw,
+    .spin = spin,
+    .spin_flops = SPIN_TASKS * SPIN_CHAINS * LANES * 2,
 };

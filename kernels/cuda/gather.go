@@ -25,6 +25,15 @@ func (b *backend) Gather(dst, src, rows kernels.Tensor) {
 	})
 }
 
+func (b *backend) Scatter(dst, src, rows kernels.Tensor) {
+	launch(b, "scatter", rowGrid(src.Rows, src.Cols, C.kVector), C.GatherParams{
+		dst:          activation("Scatter's dst", dst, dst.Rows, src.Cols),
+		src:          activation("Scatter's src", src, src.Rows, src.Cols),
+		indices:      dense("Scatter's rows", rows, kernels.I32, src.Rows, 1),
+		index_stride: 1,
+	})
+}
+
 func (b *backend) GatherBackward(dsrc, ddst, rows, weights kernels.Tensor) {
 	launch(b, "gather_backward", rowGrid(dsrc.Rows, dsrc.Cols, C.kVector), C.GatherBackwardParams{
 		dsrc:    activation("GatherBackward's dsrc", dsrc, dsrc.Rows, dsrc.Cols),

@@ -42,10 +42,11 @@ type image struct {
 func images() []image {
 	return []image{
 		{"attention", slices.Concat(attentionEntries("attention_prefill", prefillShared),
+			attentionEntries("attention_shared", prefillShared),
 			attentionEntries("attention_decode", decodeShared), plainEntries(C.kThreads, "attention_fold"))},
 		{"attention_backward", append(attentionEntries("attention_queries", queriesShared),
 			attentionEntries("attention_keys", keysShared)...)},
-		{"gather", plainEntries(C.kThreads, "gather", "gather_backward")},
+		{"gather", plainEntries(C.kThreads, "gather", "scatter", "gather_backward")},
 		{"linear", append(matmulEntries("linear_", forwardTiles()), matmulEntries("linear_backward_", backwardTiles())...)},
 		{"logprobs", []entry{{"logprobs", C.kVocabularyThreads, 0}, {"logprobs_backward", C.kThreads, 0}}},
 		{"lora", []entry{
@@ -57,6 +58,7 @@ func images() []image {
 		{"optimizer", append(plainEntries(C.kThreads, "zero", "convert", "adamw"), entry{"sum_squares", C.kSumThreads, 0})},
 		{"rope", plainEntries(C.kThreads, "rope_store", "rope_backward", "copy_pages")},
 		{"sample", plainEntries(C.kVocabularyThreads, "sample")},
+		{"spin", plainEntries(C.kThreads, "spin")},
 		{"swiglu", plainEntries(C.kThreads, "swiglu", "swiglu_backward")},
 	}
 }

@@ -24,6 +24,7 @@ func gatherChecks(size Size) []Check {
 	) {
 		checks = append(checks,
 			newCheck(fmt.Sprint("Gather/", c), func(r *rig) { checkGather(r, c) }),
+			newCheck(fmt.Sprint("Scatter/", c), func(r *rig) { checkScatter(r, c) }),
 			newCheck(fmt.Sprint("GatherBackward/", c), func(r *rig) { checkGatherBackward(r, c) }),
 		)
 	}
@@ -43,6 +44,22 @@ func checkGather(r *rig, c gatherCase) {
 	dst := r.output(c.picks, c.src.cols)
 	r.Gather(dst, r.input(src), r.denseInput(kernels.I32, column(rows)))
 	requireSameBits("dst", r.read(dst), gathered(src, rows))
+}
+
+// checkScatter sends the source's rows to c.picks places. Those that find none, and every fifth, are skipped.
+func checkScatter(r *rig, c gatherCase) {
+	src, want := r.activations(c.src.rows, c.src.cols), r.activations(c.picks, c.src.cols)
+	dst := r.inout(want)
+	rows := r.rng.Perm(max(c.src.rows, c.picks))[:c.src.rows]
+	for i, row := range rows {
+		if row >= c.picks || i%5 == 4 {
+			rows[i] = none
+		} else {
+			want.SetRow(row, src.RawRowView(i))
+		}
+	}
+	r.Scatter(dst, r.input(src), r.denseInput(kernels.I32, column(rows)))
+	requireSameBits("dst", r.read(dst), want)
 }
 
 func checkGatherBackward(r *rig, c gatherCase) {

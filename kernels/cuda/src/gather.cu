@@ -1,4 +1,4 @@
-// Picks rows, of the embedding table too. The grid is rows × blocks of a row, with a vector for each thread.
+// Moves rows, of the embedding table too. The grid is rows × blocks of a row, with a vector for each thread.
 #include "common.cuh"
 
 namespace {
@@ -25,6 +25,15 @@ KERNEL(kThreads) gather(GatherParams p) {
   int col = (blockIdx.y * kThreads + threadIdx.x) * kVector;
   if (col < p.dst.cols) {
     store_bits(at(p.dst, row, col), load_bits(at(p.src, p.indices[row * p.index_stride], col)));
+  }
+}
+
+KERNEL(kThreads) scatter(GatherParams p) {
+  int row = blockIdx.x;
+  int col = (blockIdx.y * kThreads + threadIdx.x) * kVector;
+  int index = p.indices[row * p.index_stride];
+  if (col < p.dst.cols && index >= 0) {
+    store_bits(at(p.dst, index, col), load_bits(at(p.src, row, col)));
   }
 }
 
