@@ -10,6 +10,9 @@ import (
 	"lockstep/kernels/cuda/internal/driver"
 )
 
+// sharedBlocks is attention_shared's grid for each multiprocessor: as many blocks as fit on any.
+const sharedBlocks = 4
+
 // pairBytes is the size of two tiles of one head, such as keys and values.
 func pairBytes(rows, dim int) int { return 2 * rows * dim * kernels.BF16.Size() }
 
@@ -34,22 +37,28 @@ func (b *backend) Attention(dst, lse, qkv, pages kernels.Tensor, loaded kernels.
 	p := b.planOf(loaded)
 	h := p.limits.Heads
 	params := C.AttentionParams{
-		dst:        activation("Attention's dst", dst, len(p.rows), h.QueryWidth()),
-		qkv:        p.qkv("Attention's qkv", qkv),
-		pages:      p.pool(pages),
-		tiles:      p.prefillAt,
-		page_table: p.pageTableAt,
-		heads:      p.heads(),
-		scale:      scoreScale(h),
+		dst:          activation("Attention's dst", dst, len(p.rows), h.QueryWidth()),
+		qkv:          p.qkv("Attention's qkv", qkv),
+		pages:        p.pool(pages),
+		partials:     C.uint64_t(p.scratch.Addr),
+		tiles:        p.prefillAt,
+		page_table:   p.pageTableAt,
+		first_tiles:  p.firstTilesAt,
+		shared_tiles: C.int(len(p.shared)),
+		heads:        p.heads(),
+		scale:        scoreScale(h),
 	}
 	if !lse.Absent() {
 		params.lse = dense("Attention's lse", lse, kernels.F32, len(p.rows), h.Query)
 	}
 	launch(b, forDim("attention_prefill", h.Dim), blocks(len(p.prefill)*h.KV), params)
 
+	params.tiles = p.sharedAt
+	launch(b, forDim("attention_shared", h.Dim), blocks(min(len(p.shared)*h.KV, sharedBlocks*b.device.Processors)), params)
+
 	params.tiles = p.decodeAt
 	if p.spanShare > 1 {
-		params.partials = C.uint64_t(p.scratch.Addr)
+		params.folded = 1
 	}
 	grid := driver.Grid{len(p.decode) * h.KV, divideUp(h.Query/h.KV, C.kDecodeSlots), 1}
 	launch(b, forDim("attention_decode", h.Dim), grid, params)

@@ -137,7 +137,6 @@ func TestBitsBesideADivergedAdapter(t *testing.T) {
 // cancellingSpans returns pages whose last span has the keys of the first, and the opposite of its huge
 // values. That makes the order of the fold show through the rounding to bf16.
 func cancellingSpans(t *testing.T, b *backend, h kernels.Heads, spans int) kernels.Tensor {
-	const spanPages = kernels.SpanSize / kernels.PageSize
 	elements := randomValues(spans*spanPages, h.PageWidth())
 	first, last := elements[:spanPages*h.PageWidth()], elements[(spans-1)*spanPages*h.PageWidth():]
 	for i, element := range first {

@@ -13,18 +13,21 @@ import (
 )
 
 // maxSpanTiles bounds the scratch memory of decode's partial results. A batch with more spans than this
-// fills the card without dividing its rows.
+// fills the card without dividing its rows, and has no cohorts.
 const maxSpanTiles = 2048
 
 // records is a forest as the kernels read it. params.h describes each kind.
 type records struct {
-	adapters  []C.Adapter // padded to the limit
-	rows      []C.Row
-	copies    []C.PageCopy  // padded to a power of two
-	prefill   []C.QueryTile // of the longer segments
-	decode    []C.QueryTile // of the one-token segments; padded to spanShare for each
-	rowTiles  []C.RowTile
-	pageTable []int32
+	adapters   []C.Adapter // padded to the limit
+	rows       []C.Row
+	copies     []C.PageCopy  // padded to a power of two
+	prefill    []C.QueryTile // of the longer segments
+	decode     []C.QueryTile // of the one-token segments; padded to spanShare for each
+	shared     []C.QueryTile // of the cohorts; none, or padded to half of decode
+	firstTiles []int32       // each row's first in decode
+	rowTiles   []C.RowTile
+	pageTable  []int32
+	finder     cohortFinder
 
 	spanShare int // 1 if a decode tile is a whole row, and more if it is one span
 	rank      int
@@ -57,16 +60,20 @@ func (r *records) compile(f *kernels.Forest, l kernels.Limits) {
 	*r = records{
 		adapters: r.adapters[:0], rows: r.rows[:0], copies: r.copies[:0], prefill: r.prefill[:0],
 		decode: r.decode[:0], rowTiles: r.rowTiles[:0], pageTable: r.pageTable[:0],
+		shared: r.shared[:0], firstTiles: r.firstTiles[:0], finder: r.finder,
 		spanShare: spanShare(f, l), rank: f.Rank(),
 		oneAdapter: len(f.Adapters) == 1, fromStart: true, lastToken: -1, lastPosition: -1, lastPage: -1,
 	}
 	r.addAdapters(f.Adapters, l.Adapters)
 	r.addCopies(f.Copies)
-	decodeRows := 0
+	group := l.Heads.Query / l.Heads.KV
+	decodeRows, spans := 0, 0
 	for _, s := range f.Segments {
 		whole := C.QueryTile{row: C.int(len(r.rows)), position: C.int(s.Pos), page_table: C.int(len(r.pageTable))}
-		if group := l.Heads.Query / l.Heads.KV; len(s.Tokens) == 1 {
+		r.firstTiles = append(pad(r.firstTiles, len(r.rows)), int32(len(r.decode)))
+		if len(s.Tokens) == 1 {
 			r.addDecode(whole, group)
+			spans = max(spans, s.Pos/kernels.SpanSize+1)
 			decodeRows++
 		} else {
 			r.addPrefill(whole, group, len(s.Tokens))
@@ -74,6 +81,10 @@ func (r *records) compile(f *kernels.Forest, l kernels.Limits) {
 		r.addRows(s)
 	}
 	r.decode = pad(r.decode, decodeRows*r.spanShare)
+	r.firstTiles = pad(r.firstTiles, len(r.rows))
+	if tilePerSpan := r.spanShare > 1 || spans == 1; tilePerSpan && len(r.decode) <= spanCapacity(l) {
+		r.addCohorts(f.Segments, group, spans)
+	}
 	// Long tiles start first, so that the card is not left waiting for one at the end.
 	slices.SortStableFunc(r.prefill, func(a, b C.QueryTile) int { return cmp.Compare(b.end_page, a.end_page) })
 	r.markRuns()
@@ -127,7 +138,7 @@ func (r *records) addDecode(tile C.QueryTile, group int) {
 	pages := tile.position/kernels.PageSize + 1
 	step := pages
 	if r.spanShare > 1 {
-		step = kernels.SpanSize / kernels.PageSize
+		step = spanPages
 	}
 	tile.end_slot = C.int(group)
 	for ; tile.first_page < pages; tile.first_page += step {

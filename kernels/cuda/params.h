@@ -44,8 +44,13 @@ enum {
   kRowTileSize = 64,
   kQueryStep = 32,  // queries that attention_keys takes at a time
   kAttentionStages = 2,
-  kSpanStatistics = 2,  // a span's partial result is Dim outputs, the maximum and the sum
+  // A span's partial result is Dim outputs, the maximum, the sum, four lanes' shares of the sum, and
+  // padding to a whole 32-byte sector.
+  kSpanStatistics = 8,
 };
+
+// spin's blocks on each multiprocessor, and independent tiles of sums in each warp.
+enum { kSpinBlocks = 4, kSpinSums = 8 };
 
 typedef struct {
   DEVICE(bf16) data;
@@ -82,13 +87,14 @@ typedef struct {
   int from, to, first, count;
 } PageCopy;
 
-// Some slots of one segment, and the pages that they attend to. For each K/V head, slot s is query head
-// s % group of row s / group. A tile with end_page = 0 is padding.
+// Some slots of one segment or cohort, and the pages that they attend to. For each K/V head, slot s is
+// query head s % group of row s / group. A tile with end_page = 0 is padding.
 typedef struct {
   int row, position;  // of the segment's first token
   int page_table;     // where the segment's pages start in the plan's table
   int first_slot, end_slot;
   int first_page, end_page;
+  int shared_pages;  // of a decode tile: so many of its first pages are already in its partial result
 } QueryTile;
 
 // Up to kRowTileSize rows of one segment, for attention's backward.
@@ -139,11 +145,14 @@ typedef struct {
 typedef struct {
   BF16Tensor dst, qkv, pages;
   DEVICE(float) lse;
-  DEVICE(float) partials;  // tiles × query heads × (dim + kSpanStatistics), if each span has its own tile
+  DEVICE(float) partials;  // decode tiles × query heads × (dim + kSpanStatistics)
   DEVICE(const QueryTile) tiles;
   DEVICE(const int) page_table;
+  DEVICE(const int) first_tiles;  // each row's first decode tile
   Heads heads;
   float scale;
+  int shared_tiles;
+  int folded;  // whether decode leaves partial results for attention_fold
 } AttentionParams;
 
 typedef struct {
@@ -255,5 +264,10 @@ typedef struct {
   float step;              // rate / correction 1
   float root_correction2;  // its square root
 } AdamWParams;
+
+typedef struct {
+  DEVICE(float) totals;  // one for each thread, or absent
+  int64_t rounds;
+} SpinParams;
 
 #endif  // LOCKSTEP_PARAMS_H_

@@ -27,7 +27,7 @@ type plan struct {
 // addresses says where the records' arrays are on the device. Each but the last array has a length that
 // follows from the limits, the rows and the Shape, so these do too, and one copy uploads them all.
 type addresses struct {
-	adaptersAt, rowsAt, copiesAt, prefillAt, decodeAt, rowTilesAt, pageTableAt C.uint64_t
+	adaptersAt, rowsAt, copiesAt, prefillAt, decodeAt, sharedAt, firstTilesAt, rowTilesAt, pageTableAt C.uint64_t
 }
 
 func indexBytes(l kernels.Limits) int {
@@ -39,6 +39,8 @@ func indexBytes(l kernels.Limits) int {
 		C.sizeof_PageCopy * powerOfTwo(l.Copies),
 		C.sizeof_QueryTile * (l.Rows*group/C.kPrefillSlots + l.Segments),
 		C.sizeof_QueryTile * max(l.Segments, spanCapacity(l)),
+		C.sizeof_QueryTile * (spanCapacity(l) / 2),
+		C.sizeof_int * l.Rows,
 		C.sizeof_RowTile * (l.Rows/C.kRowTileSize + l.Segments),
 		C.sizeof_int * l.Segments * divideUp(l.Context, kernels.PageSize),
 	} {
@@ -84,10 +86,12 @@ func (p *plan) Load(f *kernels.Forest) kernels.Shape {
 	p.copiesAt = place(p, p.copies)
 	p.prefillAt = place(p, p.prefill)
 	p.decodeAt = place(p, p.decode)
+	p.sharedAt = place(p, p.shared)
+	p.firstTilesAt = place(p, p.firstTiles)
 	p.rowTilesAt = place(p, p.rowTiles)
 	p.pageTableAt = place(p, p.pageTable)
 	p.backend.Upload(p.index, p.host)
-	return kernels.Shape{len(p.copies), len(p.prefill), len(p.decode), p.spanShare, len(p.rowTiles)}
+	return kernels.Shape{len(p.copies), len(p.prefill), len(p.decode), p.spanShare, len(p.rowTiles), len(p.shared)}
 }
 
 // place appends an array to the index and returns the address that it will have on the device.

@@ -53,8 +53,8 @@ func TestDecodeHasFewShapesWithFixedAddresses(t *testing.T) {
 		}
 		seen[shape] = p.addresses
 	}
-	if want := 4; len(seen) != want { // 1, 2, 4 and 8 spans a row
-		t.Errorf("%d shapes, want %d", len(seen), want)
+	if most := 4 * 2; len(seen) > most { // 1, 2, 4 and 8 spans a row, with and without cohorts
+		t.Errorf("%d shapes, want at most %d", len(seen), most)
 	}
 }
 
@@ -76,7 +76,7 @@ func TestForestsAtTheLimitsFit(t *testing.T) {
 		l.Rows = f.Rows()
 		p := newPlan(t, b, l)
 		p.Load(f) // panics if the records outgrow the plan's memory
-		if partials := len(p.decode) * l.Heads.Query * (l.Heads.Dim + 2) * 4; p.spanShare > 1 && partials > p.scratch.Size {
+		if partials := len(p.decode) * l.Heads.Query * (l.Heads.Dim + 8) * 4; (p.spanShare > 1 || len(p.shared) > 0) && partials > p.scratch.Size {
 			t.Fatalf("%+v: %d bytes of partial results, and %d of scratch", l, partials, p.scratch.Size)
 		}
 		p.Free()

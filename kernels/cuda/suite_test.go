@@ -47,6 +47,11 @@ func TestEmulated(t *testing.T) {
 	if runChecks(t, kerneltest.Quick, "") < len(kerneltest.Checks(kerneltest.Quick)) {
 		return // -run chose only some
 	}
+	b := open(t)
+	b.Spin(1) // is not an op
+	if err := b.Sync(); err != nil {
+		t.Fatal(err)
+	}
 	launched := stand.Launched(t)
 	for _, name := range stand.Kernels() {
 		if !slices.Contains(launched, name) {

@@ -34,6 +34,7 @@ func Checks(size Size) []Check {
 		linearChecks(size),
 		ropeChecks(size),
 		attentionChecks(size),
+		sharedPagesChecks(size),
 		swigluChecks(size),
 		gatherChecks(size),
 		logprobsChecks(size),

@@ -3,7 +3,8 @@
 // All three give a row the same bits because they are the same code: add_page for each page of absolute
 // positions, and Fold for each span. A page or span in which a row sees nothing leaves it unchanged.
 // The rows of the tensor-core tile are the query heads of one K/V head, token by token, so that a page
-// is read once for the whole group.
+// is read once for the whole group. In decode, the rows of a cohort go through their common pages as
+// one such tile, and each then resumes from the very state that it would have reached alone.
 #include "attention.cuh"
 #include "pages.cuh"
 
@@ -93,6 +94,11 @@ INLINE float* partial(const AttentionParams& p, int tile, int head) {
   return p.partials + (int64_t{tile} * p.heads.query + head) * (p.heads.dim + kSpanStatistics);
 }
 
+// Where a partial result has the lane's share of the sum, counted from the end of its outputs.
+INLINE int lane_share() {
+  return 2 + lane_index() % kLanesPerRow;
+}
+
 // One query head of one row. A slot past the tile's end repeats the last one, and is not stored.
 struct Slot {
   int row, position, head;
@@ -140,8 +146,9 @@ struct Attender {
     commit_copies();
   }
 
-  // The whole block calls this.
-  INLINE Softmax<kCols> attend() const {
+  // Adds the tile's pages to span, and calls after_page(page) for each. The whole block calls this.
+  template <class Hook>
+  INLINE void walk(Softmax<kCols>& span, Hook after_page) const {
     int end_key = Slot(p.heads, tile, kv_head, tile.end_slot).position + 1;
     int first_id = page_id(tile.first_page);
     int next_id = page_id(tile.first_page + 1);
@@ -150,8 +157,6 @@ struct Attender {
     int positions[2] = {slot(lane_row(0)).position, slot(lane_row(1)).position};
     int last_position = slot(0).present ? slot(kMmaRows - 1).position : -1;
 
-    Softmax<kCols> total;
-    Softmax<kCols> span;
 #pragma unroll 1
     for (int page = tile.first_page; page < tile.end_page; page++) {
       await_copies<0>();
@@ -165,11 +170,19 @@ struct Attender {
         add_page(span, queries, first_query, Page(shared_memory(), page), last_key, first_col,
                  p.scale * kLog2E);
       }
+      after_page(page);
+    }
+  }
+
+  // span has the pages of the first span that come before the tile's.
+  INLINE Softmax<kCols> attend(Softmax<kCols> span) const {
+    Softmax<kCols> total;
+    walk(span, [&](int page) {
       if ((page + 1) % kSpanPages == 0 || page + 1 == tile.end_page) {
         add_span(total, span);
         span = {};
       }
-    }
+    });
     return total;
   }
 
@@ -186,23 +199,62 @@ struct Attender {
     }
   }
 
-  INLINE void store_partial(const Softmax<kCols>& span, int tile_index) const {
+  // Writes what attention_fold reads of one of the lane's two rows. sum is the whole row's.
+  INLINE void store_partial(float* dst, const Softmax<kCols>& span, int half, float sum) const {
+    float2* pairs = reinterpret_cast<float2*>(dst + first_col + lane_col());
+#pragma unroll
+    for (int i = 0; i < kCols / kMmaCols; i++) {
+      pairs[i * kMmaCols / 2] = {span.out[i][2 * half], span.out[i][2 * half + 1]};
+    }
+    if (first_col + lane_col() == 0) {
+      pairs[kDim / 2] = {span.max[half], sum};
+    }
+  }
+
+  INLINE void store_span(const Softmax<kCols>& total, int tile_index) const {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       Slot s = slot(lane_row(half));
-      if (!s.present) {
-        continue;
-      }
-      float2* pairs = reinterpret_cast<float2*>(partial(p, tile_index, s.head));
-#pragma unroll
-      for (int i = 0; i < kCols / kMmaCols; i++) {
-        pairs[(first_col + i * kMmaCols + lane_col()) / 2] = {span.out[i][2 * half],
-                                                              span.out[i][2 * half + 1]};
-      }
-      if (first_col + lane_col() == 0) {
-        pairs[kDim / 2] = {span.max[half], span.sum[half]};
+      if (s.present) {
+        store_partial(partial(p, tile_index, s.head), total, half, total.sum[half]);
       }
     }
+  }
+
+  // Leaves a cohort's state with each row's decode tile: to resume, or to fold if the span is complete.
+  INLINE void suspend(const Softmax<kCols>& span) const {
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      float sum = reduce_lanes(span.sum[half], kLanesPerRow, Sum());
+      Slot s = slot(lane_row(half));
+      if (s.present) {
+        float* dst = partial(p, p.first_tiles[s.row] + tile.first_page / kSpanPages, s.head);
+        store_partial(dst, span, half, sum);
+        dst[kDim + lane_share()] = span.sum[half];
+      }
+    }
+  }
+
+  // The barriers in walk keep these reads ahead of store_span's writes.
+  INLINE Softmax<kCols> resume(int tile_index) const {
+    Softmax<kCols> span;
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      Slot s = slot(lane_row(half));
+      if (tile.shared_pages == 0 || !s.present) {
+        continue;
+      }
+      const float* src = partial(p, tile_index, s.head);
+#pragma unroll
+      for (int i = 0; i < kCols / kMmaCols; i++) {
+        float2 pair = *reinterpret_cast<const float2*>(src + first_col + i * kMmaCols + lane_col());
+        span.out[i][2 * half] = pair.x;
+        span.out[i][2 * half + 1] = pair.y;
+      }
+      span.max[half] = src[kDim];
+      span.sum[half] = src[kDim + lane_share()];
+    }
+    return span;
   }
 };
 
@@ -213,7 +265,25 @@ INLINE void prefill(const AttentionParams& p) {
   QueryTile tile = p.tiles[blockIdx.x / p.heads.kv];
   int kv_head = blockIdx.x % p.heads.kv;
   Attender<kPrefillSlots, kDim, kDim> warp{p, tile, kv_head, tile.first_slot, warp_index() * kMmaRows, 0};
-  warp.store(warp.attend());
+  warp.store(warp.attend({}));
+}
+
+// A cohort's common pages, with the warps dividing the slots. Most tiles are padding, so the blocks take
+// turns at tiles · K/V heads and stop at the first that is.
+template <int kDim>
+INLINE void attend_shared(const AttentionParams& p) {
+#pragma unroll 1
+  for (int index = blockIdx.x; index < p.shared_tiles * p.heads.kv; index += gridDim.x) {
+    QueryTile tile = p.tiles[index / p.heads.kv];
+    if (tile.end_page == 0) {
+      return;
+    }
+    Attender<kPrefillSlots, kDim, kDim> warp{p, tile, index % p.heads.kv, 0, warp_index() * kMmaRows, 0};
+    Softmax<kDim> span;
+    warp.walk(span, [](int) {});
+    warp.suspend(span);
+    __syncthreads();  // the next tile uses the same shared memory
+  }
 }
 
 // One token has too few slots to divide, so the warps divide the output's columns. The grid is
@@ -226,13 +296,14 @@ INLINE void decode(const AttentionParams& p) {
   int kv_head = blockIdx.x % p.heads.kv;
   int first_slot = blockIdx.y * kDecodeSlots;
   QueryTile tile = p.tiles[tile_index];
-  if (tile.end_page == 0) {
+  tile.first_page += tile.shared_pages;
+  if (tile.first_page == tile.end_page) {
     return;
   }
   Attender<kDecodeSlots, kDim, kCols> warp{p, tile, kv_head, first_slot, 0, warp_index() * kCols};
-  Softmax<kCols> result = warp.attend();
-  if (p.partials != nullptr) {
-    warp.store_partial(result, tile_index);
+  Softmax<kCols> result = warp.attend(warp.resume(tile_index));
+  if (p.folded) {
+    warp.store_span(result, tile_index);
   } else {
     warp.store(result);
   }
@@ -245,6 +316,12 @@ KERNEL(kThreads, 3) attention_prefill_64(AttentionParams p) {
 }
 KERNEL(kThreads, 2) attention_prefill_128(AttentionParams p) {
   prefill<128>(p);
+}
+KERNEL(kThreads, 3) attention_shared_64(AttentionParams p) {
+  attend_shared<64>(p);
+}
+KERNEL(kThreads, 2) attention_shared_128(AttentionParams p) {
+  attend_shared<128>(p);
 }
 KERNEL(kThreads, 3) attention_decode_64(AttentionParams p) {
   decode<64>(p);
