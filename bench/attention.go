@@ -46,6 +46,9 @@ func (b *attentionBench) shape(kind string) string {
 }
 
 func benchDecode(s *session, h kernels.Heads, sequences int) {
+	if !s.wants("Attention") {
+		return
+	}
 	b := newAttentionBench(s, h, sequences, decodeContext)
 	pages := sequences * pagesFor(decodeContext)
 	pools := make([]kernels.Tensor, copiesOf(pages*h.PageWidth()*s.dtype.Size()))
@@ -78,6 +81,9 @@ func benchDecode(s *session, h kernels.Heads, sequences int) {
 
 // benchPrefill times one causal sequence, forward and backward.
 func benchPrefill(s *session, h kernels.Heads, rows int) {
+	if !s.wants("Attention", "AttentionBackward") {
+		return
+	}
 	b := newAttentionBench(s, h, 1, rows)
 	pages, lse := s.tensor(s.dtype, pagesFor(rows), h.PageWidth()), s.tensor(kernels.F32, rows, h.Query)
 	dst, dqkv := s.tensor(s.dtype, rows, h.QueryWidth()), s.tensor(s.dtype, rows, h.QKVWidth())
@@ -86,6 +92,9 @@ func benchPrefill(s *session, h kernels.Heads, rows int) {
 		return
 	}
 	b.store(0, pages)
+	if !s.wants("Attention") {
+		s.device.Attention(dst, lse, b.qkv, pages, b.plan) // for the backward to read
+	}
 	product := rows * (rows + 1) * h.QueryWidth() // the operations in one matmul under the causal mask
 	s.measure(work{
 		op: "Attention", shape: b.shape("prefill"), rows: rows, flops: 2 * product, bytes: bytesOf(b.qkv, dst, lse),

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -50,11 +52,12 @@ func TestKernelsReportsEveryOp(t *testing.T) {
 	var ops []string
 	for _, timing := range report.Timings {
 		ops = append(ops, timing.Op)
-		if !(timing.Seconds > 0 && timing.GFLOPS > 0 && timing.GBPS > 0) {
+		if !(timing.Seconds > 0 && timing.GFLOPS > 0 && timing.GBPS > 0 && timing.Share > 0) {
 			t.Errorf("not measured: %+v", timing)
 		}
 	}
-	want := append(slices.Repeat([]string{"Linear", "LinearBackward"}, 4), "Attention", "Attention", "AttentionBackward", "Linear", "Logprobs")
+	want := append(slices.Repeat([]string{"Linear", "LinearBackward"}, 4), "Attention", "Attention", "AttentionBackward", "Linear")
+	want = append(want, Ops()[4:]...)
 	if !slices.Equal(ops, want) {
 		t.Errorf("timed %v, want %v", ops, want)
 	}
@@ -94,6 +97,41 @@ func (l lazy) Logprobs(logp, lse, logits, picks kernels.Tensor) {
 	l.spoil(logp)
 }
 
+func (l lazy) LogprobsBackward(dlogits, logits, lse, picks kernels.Tensor) {
+	l.Backend.LogprobsBackward(dlogits, logits, lse, picks)
+	l.spoil(dlogits)
+}
+
+func (l lazy) Sample(tokens, logp, logits, draws kernels.Tensor) {
+	l.Backend.Sample(tokens, logp, logits, draws)
+	l.spoil(tokens)
+}
+
+func (l lazy) AddNorm(dst, sum, x, delta, weight kernels.Tensor, eps float32) {
+	l.Backend.AddNorm(dst, sum, x, delta, weight, eps)
+	l.spoil(dst)
+}
+
+func (l lazy) AddNormBackward(dsum, ddst, sum, weight kernels.Tensor, eps float32) {
+	l.Backend.AddNormBackward(dsum, ddst, sum, weight, eps)
+	l.spoil(dsum)
+}
+
+func (l lazy) RopeStore(dst, pages, qkv kernels.Tensor, r kernels.Rope, p kernels.Plan) {
+	l.Backend.RopeStore(dst, pages, qkv, r, p)
+	l.spoil(dst)
+}
+
+func (l lazy) SwiGLU(dst, gateUp kernels.Tensor) {
+	l.Backend.SwiGLU(dst, gateUp)
+	l.spoil(dst)
+}
+
+func (l lazy) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor) {
+	l.Backend.SwiGLUBackward(dgateUp, ddst, gateUp)
+	l.spoil(dgateUp)
+}
+
 func TestKernelsDoesNotTimeWrongResults(t *testing.T) {
 	report, err := Kernels(t.Context(), lazy{openCPU(t)}, tinyKernels)
 	if err == nil || len(report.Timings) == 0 {
@@ -113,10 +151,42 @@ func TestKernelsRefusesBadOptions(t *testing.T) {
 		"qwen3-0.6b": {Models: []string{"qwen"}},
 		"row counts": {Rows: []int{0}},
 		"rank":       {Rank: -1},
+		"SwiGLU":     {Ops: []string{"matmul"}},
 		"duration":   {Duration: -1},
 	} {
 		if _, err := Kernels(t.Context(), device, o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gave %v, want an error with %q", o, err, want)
+		}
+	}
+}
+
+// The backward ops must not depend on forward ones that were left out.
+func TestKernelsFiltersOps(t *testing.T) {
+	o := tinyKernels
+	o.Ops = []string{"LinearBackward", "AttentionBackward", "LogprobsBackward", "AddNormBackward", "SwiGLUBackward"}
+	report, err := Kernels(t.Context(), openCPU(t), o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var ops []string
+	for _, timing := range report.Timings {
+		ops = append(ops, timing.Op)
+	}
+	if !slices.Equal(slices.Compact(ops), o.Ops) {
+		t.Errorf("timed %v", ops)
+	}
+}
+
+func TestShareIsOfTheClosestPeak(t *testing.T) {
+	peaks := Peaks{GFLOPS: 100, ReadGBPS: 20, CopyGBPS: 40}
+	for _, c := range []struct {
+		gflops, gbps float64
+		copies       bool
+		bound        string
+		share        float64
+	}{{75, 10, false, "arithmetic", 0.75}, {10, 10, false, "read", 0.5}, {10, 10, true, "copy", 0.25}} {
+		if bound, share := peaks.share(c.gflops, c.gbps, c.copies); bound != c.bound || share != c.share {
+			t.Errorf("%+v gave %s, %v", c, bound, share)
 		}
 	}
 }
@@ -145,6 +215,60 @@ func TestStepCountsItsWork(t *testing.T) {
 	requireMentions(t, report, "sample_seconds", "memory plan")
 }
 
+func TestSFTStepCountsItsWork(t *testing.T) {
+	report, err := Step(t.Context(), openCPU(t), StepOptions{Model: "tiny", Kind: "sft", Steps: 2, Sequences: 2, Length: 70})
+	if err != nil {
+		t.Fatal(err)
+	}
+	first, second := report.Steps[0], report.Steps[1]
+	if first.TokensChecked != 69 || second.TokensChecked != 0 || second.RowsTrained != 2*69 || !(second.GradNorm > 0) {
+		t.Errorf("got %+v", report.Steps)
+	}
+	if report.TokensPerSecond != 2*70/second.Seconds {
+		t.Errorf("got %v tokens/s from a step of %v s", report.TokensPerSecond, second.Seconds)
+	}
+	if runtime.GOOS == "linux" && (report.PeakMemory.Source != "resident" || report.PeakMemory.Bytes < 1<<20) {
+		t.Errorf("got %+v", report.PeakMemory)
+	}
+}
+
+func TestStepRefusesBadOptions(t *testing.T) {
+	device := openCPU(t)
+	for want, o := range map[string]StepOptions{
+		"grpo or sft":     {Kind: "dpo"},
+		"samples nothing": {Kind: "sft", Groups: 2},
+		"kind to sft":     {Length: 64},
+		"at least 2":      {Kind: "sft", Length: 1},
+		"at most":         {Groups: 1 << 20, Samples: 1 << 10},
+		"needs at least":  {Model: "tiny", Memory: 1 << 20},
+	} {
+		if _, err := Step(t.Context(), device, o); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v gave %v, want an error with %q", o, err, want)
+		}
+	}
+}
+
+var tinyDecode = DecodeOptions{Model: "tiny", Batches: []int{1, 5}, PromptTokens: 70, NewTokens: 12, Rank: 16}
+
+func TestDecodeTimesFullBatchesOnly(t *testing.T) {
+	report, err := Decode(t.Context(), openCPU(t), tinyDecode)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The first token comes with the prefill. This also holds the engine to one download a step.
+	if one, five := report.Batches[0], report.Batches[1]; one.Steps != 11 || five.Steps > 11 || five.TokensPerSecond != 5/five.Seconds {
+		t.Errorf("got %+v", report.Batches)
+	}
+	// In each of 2 layers: q and o 128×128, k and v 128×64, gate, up and down 128×256. Then the head.
+	const weights, adapter, cached = 2*128*(2*128+2*64+3*256) + 32*128, 2 * 16 * (2*256 + 2*192 + 3*384), 2 * 2 * 64 * (70 + 6)
+	for _, b := range report.Batches {
+		if got, want := b.GBPS*b.Seconds*1e9, float64(2*weights+4*adapter+4*cached*b.Batch); math.Abs(got-want) > 0.5 {
+			t.Errorf("batch %d counts %v bytes, want %v", b.Batch, got, want)
+		}
+	}
+	requireMentions(t, report, "copy_share", "of copy peak")
+}
+
 // drifting reports sampled logprobs that are off by one bit.
 type drifting struct{ kernels.Backend }
 
@@ -159,6 +283,9 @@ func (d drifting) Sample(tokens, logp, logits, draws kernels.Tensor) {
 func TestOneDifferentBitFails(t *testing.T) {
 	if _, err := Step(t.Context(), drifting{openCPU(t)}, tinySteps); !errors.Is(err, errDisagreement) {
 		t.Errorf("Step gave %v", err)
+	}
+	if _, err := Decode(t.Context(), drifting{openCPU(t)}, tinyDecode); !errors.Is(err, errDisagreement) {
+		t.Errorf("Decode gave %v", err)
 	}
 	if _, err := Learn(t.Context(), drifting{openCPU(t)}, LearnOptions{}); !errors.Is(err, errDisagreement) {
 		t.Errorf("Learn gave %v", err)

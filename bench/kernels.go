@@ -16,6 +16,7 @@ import (
 // KernelOptions selects what Kernels times. Zero values choose defaults that suit the device.
 type KernelOptions struct {
 	Models   []string      // from Shapes
+	Ops      []string      // from Ops
 	Rows     []int         // tokens in a batch
 	Rank     int           // of the adapter
 	Duration time.Duration // roughly, of each measurement
@@ -23,7 +24,8 @@ type KernelOptions struct {
 
 // KernelReport is the result of Kernels.
 type KernelReport struct {
-	Device  Device   `json:"device"`
+	Header
+	Peaks   Peaks    `json:"peaks"`
 	Rank    int      `json:"rank"`
 	Timings []Timing `json:"timings"`
 }
@@ -37,33 +39,50 @@ type Timing struct {
 	Seconds float64 `json:"seconds"`         // of one call
 	GFLOPS  float64 `json:"gflop_per_s"`     // useful arithmetic only, without padding or recomputation
 	GBPS    float64 `json:"gb_per_s"`        // each operand counted once
+	Bound   string  `json:"bound"`           // the peak that it comes closest to: "arithmetic", "read" or "copy"
+	Share   float64 `json:"share"`           // of that peak, as a fraction
 	Error   string  `json:"error,omitempty"` // a wrong result, which is not timed
 }
 
 const (
-	defaultRank = 32
+	defaultRank     = 32
+	defaultDuration = 100 * time.Millisecond
 	// minTrainingRows is the smallest batch for which prefill and the backward ops are timed.
 	minTrainingRows = 64
 	// maxSequences is the largest batch for which decode attention is timed.
 	maxSequences = 256
-	// maxLogitRows is the most rows that reach the head at once.
-	maxLogitRows = 1024
-	maxRows      = 32768
-	maxRank      = 1024
+	// maxSlowRows ends the default row counts of a model above maxQuickHidden on the CPU, where one
+	// pass over 4,096 rows takes seconds.
+	maxSlowRows, maxQuickHidden = 512, 2048
+	maxRows                     = 32768
+	maxRank                     = 1024
 )
 
-// Kernels checks and times the matmuls with their adapters, attention and logprobs. It goes on after a
-// wrong result, and fails at the end. The report is nil if the options are invalid.
+// Ops returns the names of the ops that Kernels times.
+func Ops() []string {
+	return []string{
+		"Linear", "LinearBackward", "Attention", "AttentionBackward", "Logprobs", "LogprobsBackward", "Sample",
+		"AddNorm", "AddNormBackward", "RopeStore", "SwiGLU", "SwiGLUBackward",
+	}
+}
+
+// Kernels checks and times single ops. It goes on after a wrong result, and fails at the end.
+// The report is nil if the options are invalid.
 func Kernels(ctx context.Context, device kernels.Backend, o KernelOptions) (*KernelReport, error) {
-	o = o.withDefaults(device)
+	o = o.withDefaults()
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	report := &KernelReport{Device: describe(device), Rank: kernels.RoundUp(o.Rank, kernels.RankAlign)}
+	report := &KernelReport{Header: newHeader("kernels", device), Rank: kernels.RoundUp(o.Rank, kernels.RankAlign)}
 	s := newSession(ctx, device, o.Duration)
 	defer s.freeFrom(0)
+	s.ops, s.peaks = o.Ops, s.measurePeaks()
+	report.Peaks = s.peaks
 	for _, name := range o.Models {
-		for _, benchmark := range benchmarksOf(shapes()[name], o.Rows, report.Rank) {
+		c := shapes()[name]
+		// The engine gives the head this many rows at most.
+		maxLogitRows := byDevice(device, 256, 1024)
+		for _, benchmark := range benchmarksOf(c, o.rowsFor(device, c), maxLogitRows, report.Rank) {
 			for _, timing := range s.run(benchmark) {
 				timing.Model = name
 				report.Timings = append(report.Timings, timing)
@@ -73,20 +92,33 @@ func Kernels(ctx context.Context, device kernels.Backend, o KernelOptions) (*Ker
 			}
 		}
 	}
+	if len(report.Timings) == 0 {
+		return nil, fmt.Errorf("nothing to time: backward ops need %d rows or more", minTrainingRows)
+	}
 	return report, report.wrongResults()
 }
 
-func (o KernelOptions) withDefaults(device kernels.Backend) KernelOptions {
+func (o KernelOptions) withDefaults() KernelOptions {
 	if len(o.Models) == 0 {
-		o.Models = byDevice(device, []string{"smollm2-135m"}, []string{"smollm2-135m", "qwen3-0.6b", "qwen3-4b", "qwen3-8b"})
+		o.Models = []string{"qwen3-0.6b", "qwen3-4b", "qwen3-8b"}
 	}
-	if len(o.Rows) == 0 {
-		o.Rows = byDevice(device, []int{1, 16, 64, 512}, []int{1, 16, 64, 256, 4096})
+	if len(o.Ops) == 0 {
+		o.Ops = Ops()
 	}
-	o.Rows = slices.Compact(slices.Sorted(slices.Values(o.Rows)))
 	o.Rank = cmp.Or(o.Rank, defaultRank)
-	o.Duration = cmp.Or(o.Duration, 100*time.Millisecond)
+	o.Duration = cmp.Or(o.Duration, defaultDuration)
 	return o
+}
+
+// rowsFor returns ascending row counts.
+func (o KernelOptions) rowsFor(device kernels.Backend, c model.Config) []int {
+	switch {
+	case len(o.Rows) > 0:
+		return slices.Compact(slices.Sorted(slices.Values(o.Rows)))
+	case c.Hidden > maxQuickHidden && device.Info().Kind == "cpu":
+		return []int{1, 8, 32, maxSlowRows}
+	}
+	return []int{1, 8, 32, 256, 4096}
 }
 
 func (o KernelOptions) check() error {
@@ -95,8 +127,13 @@ func (o KernelOptions) check() error {
 			return fmt.Errorf("unknown model shape %q: choose from %s", name, strings.Join(Shapes(), ", "))
 		}
 	}
+	for _, op := range o.Ops {
+		if !slices.Contains(Ops(), op) {
+			return fmt.Errorf("unknown op %q: choose from %s", op, strings.Join(Ops(), ", "))
+		}
+	}
 	switch {
-	case slices.Min(o.Rows) < 1 || slices.Max(o.Rows) > maxRows:
+	case slices.ContainsFunc(o.Rows, func(rows int) bool { return rows < 1 || rows > maxRows }):
 		return fmt.Errorf("row counts must be from 1 to %d, not %v", maxRows, o.Rows)
 	case o.Rank < 1 || o.Rank > maxRank:
 		return fmt.Errorf("the rank must be from 1 to %d, not %d", maxRank, o.Rank)
@@ -107,7 +144,7 @@ func (o KernelOptions) check() error {
 }
 
 // benchmarksOf returns pieces of work that each have the device's memory to themselves. rows is ascending.
-func benchmarksOf(c model.Config, rows []int, rank int) []func(*session) {
+func benchmarksOf(c model.Config, rows []int, maxLogitRows, rank int) []func(*session) {
 	var benchmarks []func(*session)
 	for i, name := range []string{"qkv", "out", "gate-up", "down"} {
 		benchmarks = append(benchmarks, func(s *session) { benchLinear(s, name, c.Sites()[i], c.Heads, rows, rank) })
@@ -126,7 +163,15 @@ func benchmarksOf(c model.Config, rows []int, rank int) []func(*session) {
 	}
 	benchmarks = append(benchmarks, func(s *session) { benchHead(s, c, logitRows) })
 	for _, count := range logitRows {
-		benchmarks = append(benchmarks, func(s *session) { benchLogprobs(s, c.Vocab, count) })
+		benchmarks = append(benchmarks,
+			func(s *session) { benchLogprobs(s, c.Vocab, count) },
+			func(s *session) { benchSample(s, c.Vocab, count) })
+	}
+	for _, count := range rows {
+		benchmarks = append(benchmarks,
+			func(s *session) { benchNorm(s, c, count) },
+			func(s *session) { benchRope(s, c, count) },
+			func(s *session) { benchSwiGLU(s, c.FFN, count) })
 	}
 	return benchmarks
 }
@@ -142,13 +187,22 @@ func (r *KernelReport) wrongResults() error {
 }
 
 func (r *KernelReport) String() string {
-	lines := []string{"model\top\tshape\trows\tµs\tGFLOP/s\tGB/s"}
+	lines := []string{"model\top\tshape\trows\tµs\tGFLOP/s\tGB/s\tshare\tof peak"}
 	for _, t := range r.Timings {
-		figures := "WRONG\t-\t-"
+		figures := "WRONG\t-\t-\t-\t-"
 		if t.Error == "" {
-			figures = fmt.Sprintf("%.1f\t%.1f\t%.1f", t.Seconds*1e6, t.GFLOPS, t.GBPS)
+			figures = fmt.Sprintf("%.1f\t%.1f\t%.1f\t%.0f%%\t%s", t.Seconds*1e6, t.GFLOPS, t.GBPS, 100*t.Share, t.Bound)
 		}
 		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%d\t%s", t.Model, t.Op, t.Shape, t.Rows, figures))
 	}
-	return fmt.Sprintf("kernels on %v, with an adapter of rank %d\n%s", r.Device, r.Rank, table(lines))
+	return fmt.Sprintf("kernels on %v, with %s\n%v\n%s%v", r.Device, r.workload(), r.Peaks, table(lines), r.Comparison)
+}
+
+func (r *KernelReport) workload() string { return fmt.Sprintf("an adapter of rank %d", r.Rank) }
+
+func (r *KernelReport) figures() (figures []figure) {
+	for _, t := range r.Timings {
+		figures = append(figures, figure{fmt.Sprintf("%s %s %s, %d rows", t.Model, t.Op, t.Shape, t.Rows), t.Seconds})
+	}
+	return figures
 }

@@ -19,7 +19,7 @@ type LearnOptions struct {
 
 // LearnReport is the result of Learn.
 type LearnReport struct {
-	Device Device   `json:"device"`
+	Header
 	Before float64  `json:"reward_before"` // in the first step, which samples from the base model
 	After  float64  `json:"reward_after"`  // the mean over the last few steps
 	Steps  []Update `json:"steps"`
@@ -48,8 +48,8 @@ func Learn(ctx context.Context, device kernels.Backend, o LearnOptions) (*LearnR
 		return nil, err
 	}
 	defer t.engine.Close()
-	report := &LearnReport{Device: describe(device)}
-	report.Steps, err = t.run(ctx, cmp.Or(o.Steps, 40))
+	report := &LearnReport{Header: newHeader("learn", device)}
+	report.Steps, err = runSteps(ctx, cmp.Or(o.Steps, 40), t.grpoStep)
 	if len(report.Steps) > 0 {
 		report.Before = report.Steps[0].Reward
 		last := report.Steps[max(0, len(report.Steps)-lastSteps):]
@@ -83,6 +83,16 @@ func (r *LearnReport) String() string {
 			lines = append(lines, fmt.Sprintf("%d\t%.3f\t%.3g", u.Step, u.Reward, u.GradNorm))
 		}
 	}
-	return fmt.Sprintf("a tiny model learns to repeat a token of its prompt on %v\n%s\nreward %.3f before, %.3f after\n%s",
-		r.Device, table(lines), r.Before, r.After, agreement(r.Steps))
+	return fmt.Sprintf("a tiny model learns to repeat a token of its prompt on %v\n%s\nreward %.3f before, %.3f after\n%s%v",
+		r.Device, table(lines), r.Before, r.After, agreement(r.Steps), r.Comparison)
+}
+
+func (r *LearnReport) workload() string { return fmt.Sprint(len(r.Steps), " steps") }
+
+func (r *LearnReport) figures() []figure {
+	total := figure{name: "all steps"}
+	for _, u := range r.Steps {
+		total.seconds += u.Seconds
+	}
+	return []figure{total}
 }

@@ -33,6 +33,9 @@ type linearBench struct {
 }
 
 func benchLinear(s *session, name string, site lora.Site, heads kernels.Heads, rowCounts []int, rank int) {
+	if !s.wants("Linear", "LinearBackward") {
+		return
+	}
 	b := &linearBench{session: s, inputs: site[0].In, rank: rank}
 	b.makeAdapter(site)
 	b.shape = fmt.Sprintf("%s %dx%d", name, b.inputs, b.outputs)
@@ -42,7 +45,8 @@ func benchLinear(s *session, name string, site lora.Site, heads kernels.Heads, r
 	b.hostX, b.x = s.activations(rows, b.inputs)
 	b.hostDY, b.dy = s.activations(rows, b.outputs)
 	b.y, b.dx = s.tensor(s.dtype, rows, b.outputs), s.tensor(s.dtype, rows, b.inputs)
-	b.u, b.du = s.tensor(s.dtype, rows, len(site)*rank), s.tensor(s.dtype, rows, len(site)*rank)
+	_, b.u = s.activations(rows, len(site)*rank)
+	b.du = s.tensor(s.dtype, rows, len(site)*rank)
 	b.grad = s.tensor(kernels.F32, 1, b.adapter.Weights.Cols)
 	b.plan = s.plan(kernels.Limits{
 		Heads: heads, Width: max(b.inputs, b.outputs), Context: rows, Rows: rows, Segments: 1, Adapters: 1, Rank: rank,
@@ -118,7 +122,7 @@ func (b *linearBench) checkForward(rows int) {
 	}
 }
 
-// backward reads the u that the largest forward batch left.
+// backward takes whatever u holds, since its cost does not depend on that.
 func (b *linearBench) backward(rows int) {
 	b.load(rows)
 	b.device.Zero(b.grad)

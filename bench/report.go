@@ -2,11 +2,34 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"lockstep/kernels"
 )
+
+// Report is the result of any benchmark. It prints as a table and marshals as JSON.
+type Report interface {
+	fmt.Stringer
+	header() *Header
+	workload() string // the settings that its times depend on, besides those in a figure's name
+	figures() []figure
+}
+
+// Header is what every report has.
+type Header struct {
+	Benchmark  string      `json:"benchmark"`      // "kernels", "step", "decode" or "learn"
+	Kind       string      `json:"kind,omitempty"` // of a step: "grpo" or "sft"
+	Device     Device      `json:"device"`
+	Comparison *Comparison `json:"comparison,omitempty"`
+}
+
+func newHeader(benchmark string, device kernels.Backend) Header {
+	return Header{Benchmark: benchmark, Device: describe(device)}
+}
+
+func (h *Header) header() *Header { return h }
 
 // Device says where a report was measured.
 type Device struct {
@@ -30,6 +53,9 @@ func byDevice[T any](device kernels.Backend, cpu, gpu T) T {
 	}
 	return gpu
 }
+
+// median returns the lower of two middle values.
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[(len(values)-1)/2] }
 
 // table aligns lines whose cells are separated by tabs.
 func table(lines []string) string {

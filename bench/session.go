@@ -14,6 +14,8 @@ import (
 const (
 	// coldBytes is several times the last cache of today's processors and cards.
 	coldBytes = 256 << 20
+	// ballastWidth is the width of the memory that flushes the cache.
+	ballastWidth = 4096
 	// maxCalls bounds the calls in a round, and so the copies of an operand.
 	maxCalls = 512
 	rounds   = 5
@@ -26,7 +28,10 @@ type session struct {
 	dtype    kernels.DType
 	duration time.Duration
 	rng      *rand.Rand
-	flush    func() // fills the cache with something else
+	ballast  kernels.Tensor
+	sums     kernels.Tensor
+	peaks    Peaks
+	ops      []string // to measure
 	cleanups []func()
 	timings  []Timing
 	wrong    string // the first difference in the result that is being checked
@@ -35,12 +40,19 @@ type session struct {
 
 func newSession(ctx context.Context, device kernels.Backend, duration time.Duration) *session {
 	s := &session{ctx: ctx, device: device, dtype: device.Info().DType, duration: duration, rng: rand.New(rand.NewPCG(1, 2))}
-	ballast, sums := s.tensor(kernels.F32, 1, coldBytes/kernels.F32.Size()), s.tensor(kernels.F32, 1, kernels.SquareSums)
+	s.ballast = s.tensor(kernels.F32, coldBytes/kernels.F32.Size()/ballastWidth, ballastWidth)
+	s.sums = s.tensor(kernels.F32, 1, kernels.SquareSums)
 	if s.ok() {
-		device.Zero(ballast)
+		device.Zero(s.ballast)
 	}
-	s.flush = func() { device.SumSquares(sums, ballast) }
 	return s
+}
+
+// flush fills the cache with something else.
+func (s *session) flush() { s.device.SumSquares(s.sums, s.ballast) }
+
+func (s *session) wants(ops ...string) bool {
+	return slices.ContainsFunc(ops, func(op string) bool { return slices.Contains(s.ops, op) })
 }
 
 func (s *session) ok() bool {
@@ -77,13 +89,14 @@ type work struct {
 	op, shape    string
 	rows         int
 	flops, bytes int
+	copies       bool           // it writes about as much as it reads
 	run          func(call int) // takes the copy of its operands that call selects
 	check        func()         // calls expect on the outputs of one run
 }
 
 // measure checks w, and then records the median time of a call.
 func (s *session) measure(w work) {
-	if !s.ok() {
+	if !s.ok() || !s.wants(w.op) {
 		return
 	}
 	s.wrong = ""
@@ -93,6 +106,7 @@ func (s *session) measure(w work) {
 	if s.wrong == "" && s.ok() {
 		timing.Seconds = s.secondsPerCall(w.run)
 		timing.GFLOPS, timing.GBPS = float64(w.flops)/timing.Seconds/1e9, float64(w.bytes)/timing.Seconds/1e9
+		timing.Bound, timing.Share = s.peaks.share(timing.GFLOPS, timing.GBPS, w.copies)
 	}
 	if s.ok() {
 		s.timings = append(s.timings, timing)
@@ -101,8 +115,12 @@ func (s *session) measure(w work) {
 
 // secondsPerCall times a graph of many calls, as decoding launches them, so that the host is not the limit.
 func (s *session) secondsPerCall(run func(call int)) float64 {
+	s.flush()
 	once := s.elapsed(func() { run(0) })
 	affordable := int(s.duration / once)
+	if affordable == 0 {
+		return once.Seconds()
+	}
 	calls := min(max(affordable/rounds, 1), maxCalls)
 	graph, err := s.device.Capture(func() {
 		for call := range calls {
@@ -116,7 +134,7 @@ func (s *session) secondsPerCall(run func(call int)) float64 {
 	if calls > 1 {
 		graph.Launch() // the first launch may set the graph up
 	}
-	times := make([]time.Duration, min(max(affordable, 1), rounds))
+	times := make([]time.Duration, min(affordable, rounds))
 	for i := range times {
 		s.flush()
 		times[i] = s.elapsed(graph.Launch)

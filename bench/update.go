@@ -18,23 +18,29 @@ import (
 	"lockstep/model"
 )
 
-// Update describes one GRPO step, in which sampler and trainer agreed on every token.
+// Update describes one step, in which every logprob that was computed twice had the same bits.
 type Update struct {
-	Step             int     `json:"step"` // from 1
-	Reward           float64 `json:"reward_mean"`
-	GradNorm         float64 `json:"grad_norm"`
-	TokensSampled    int     `json:"tokens_sampled"`
-	RowsTrained      int     `json:"rows_trained"` // after sharing prompts
+	Step          int     `json:"step"` // from 1
+	Reward        float64 `json:"reward_mean"`
+	GradNorm      float64 `json:"grad_norm"`
+	TokensSampled int     `json:"tokens_sampled"`
+	TokensChecked int     `json:"tokens_checked"` // whose logprobs two separate forward passes computed
+	RowsTrained   int     `json:"rows_trained"`   // after sharing prompts
+	RowsReused    int     `json:"rows_reused"`    // of those, whose forward pass the sampler had done
+
+	Seconds          float64 `json:"seconds"` // of all phases
 	SampleSeconds    float64 `json:"sample_seconds"`
 	TrainSeconds     float64 `json:"train_seconds"`
+	CheckSeconds     float64 `json:"check_seconds"`
 	OptimizerSeconds float64 `json:"optimizer_seconds"`
 }
 
-// job is GRPO on token ids, with completions of one length.
+// job is training on token ids. GRPO's completions have one length. SFT has prompts only, and trains on them.
 type job struct {
 	groups, samples         int
 	promptTokens, newTokens int
 	rank, memory            int
+	reuse                   bool // of the sampler's forward pass
 	learningRate            float64
 	seed                    uint64
 	prompt                  func(rng *rand.Rand, group int) []int32
@@ -68,16 +74,16 @@ func (j job) start(ctx context.Context, device kernels.Backend, c model.Config, 
 	return &training{job: j, engine: e, trainer: trainer, rng: rand.New(rand.NewPCG(j.seed, 0))}, nil
 }
 
-// run returns the steps that succeeded.
-func (t *training) run(ctx context.Context, steps int) ([]Update, error) {
+// runSteps returns the steps that succeeded.
+func runSteps(ctx context.Context, steps int, run func(context.Context, *Update) error) ([]Update, error) {
 	var updates []Update
 	for step := 1; step <= steps; step++ {
-		update, err := t.step(ctx)
-		if err != nil {
+		u, started := Update{Step: step}, time.Now()
+		if err := run(ctx, &u); err != nil {
 			return updates, fmt.Errorf("step %d: %w", step, err)
 		}
-		update.Step = step
-		updates = append(updates, update)
+		u.Seconds = time.Since(started).Seconds()
+		updates = append(updates, u)
 	}
 	return updates, nil
 }
@@ -88,11 +94,16 @@ type episode struct {
 	reward, advantage float64
 }
 
-func (t *training) step(ctx context.Context) (u Update, err error) {
+func (t *training) grpoStep(ctx context.Context, u *Update) error {
 	started := time.Now()
-	episodes, err := t.sample(ctx)
+	snapshot, err := t.trainer.Snapshot(ctx)
 	if err != nil {
-		return u, err
+		return err
+	}
+	defer snapshot.Release()
+	episodes, err := t.sample(ctx, snapshot)
+	if err != nil {
+		return err
 	}
 	for _, e := range episodes {
 		u.Reward += e.reward / float64(len(episodes))
@@ -100,25 +111,69 @@ func (t *training) step(ctx context.Context) (u Update, err error) {
 	}
 	u.SampleSeconds = time.Since(started).Seconds()
 
-	started = time.Now()
-	if u.RowsTrained, err = t.train(ctx, episodes, u.TokensSampled); err != nil {
-		return u, err
+	if err := t.train(ctx, episodes, u); err != nil {
+		return err
 	}
-	u.TrainSeconds = time.Since(started).Seconds()
+	// After training, because scoring takes the memory that holds the sampler's activations.
+	if t.reuse && u.Step == 1 {
+		if err := t.check(ctx, snapshot, episodes[:t.samples], u); err != nil {
+			return err
+		}
+	}
+	return t.optimize(ctx, u)
+}
 
-	started = time.Now()
+// sftStep trains on every token of whole sequences. Step 1 also scores the first of them.
+func (t *training) sftStep(ctx context.Context, u *Update) error {
+	started := time.Now()
+	data := make([]engine.Datum, t.groups)
+	for i := range data {
+		data[i].Tokens = t.prompt(t.rng, i)
+	}
+	weight := 1 / float64(t.groups*(t.promptTokens-1))
+	result, err := t.trainer.ForwardBackward(ctx, data, engine.SumTokens(func(_, _ int, logp float64) (float64, float64) {
+		return engine.CrossEntropy(logp, weight)
+	}))
+	if err != nil {
+		return err
+	}
+	u.RowsTrained, u.TrainSeconds = result.Rows, time.Since(started).Seconds()
+
+	if u.Step == 1 {
+		snapshot, err := t.trainer.Snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		defer snapshot.Release()
+		first := episode{prompt: data[0].Tokens[:1], Completion: engine.Completion{Tokens: data[0].Tokens[1:], Logprobs: result.Logprobs[0]}}
+		if err := t.check(ctx, snapshot, []episode{first}, u); err != nil {
+			return err
+		}
+	}
+	return t.optimize(ctx, u)
+}
+
+// check computes the episodes' logprobs again, in a forward pass of their own.
+func (t *training) check(ctx context.Context, snapshot *lora.Snapshot, episodes []episode, u *Update) error {
+	started := time.Now()
+	scored, err := t.engine.Score(ctx, snapshot, dataOf(episodes))
+	if err != nil {
+		return err
+	}
+	u.TokensChecked = max(u.TokensChecked, len(episodes)*len(episodes[0].Tokens))
+	u.CheckSeconds = time.Since(started).Seconds()
+	return checkAgreement(episodes, scored)
+}
+
+func (t *training) optimize(ctx context.Context, u *Update) error {
+	started := time.Now()
 	stats, err := t.trainer.OptimStep(ctx, engine.AdamW{LearningRate: t.learningRate, Beta1: 0.9, Beta2: 0.95, Eps: 1e-8, GradClip: 1})
 	u.GradNorm, u.OptimizerSeconds = stats.GradNorm, time.Since(started).Seconds()
-	return u, err
+	return err
 }
 
 // sample asks for all groups at once, so that the engine batches them.
-func (t *training) sample(ctx context.Context) ([]episode, error) {
-	snapshot, err := t.trainer.Snapshot(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer snapshot.Release()
+func (t *training) sample(ctx context.Context, snapshot *lora.Snapshot) ([]episode, error) {
 	groups, failures := make([][]episode, t.groups), make([]error, t.groups)
 	var wait sync.WaitGroup
 	for g := range groups {
@@ -150,21 +205,30 @@ func (t *training) scoreGroup(prompt []int32, completions []engine.Completion) [
 	return episodes
 }
 
-// train adds the gradient of the PPO loss, averaged over tokens, and returns the rows it computed.
-func (t *training) train(ctx context.Context, episodes []episode, tokens int) (int, error) {
+func dataOf(episodes []episode) []engine.Datum {
 	data := make([]engine.Datum, len(episodes))
 	for i, e := range episodes {
 		mask := slices.Concat(make([]bool, len(e.prompt)), slices.Repeat([]bool{true}, len(e.Tokens)))
 		data[i] = engine.Datum{Tokens: slices.Concat(e.prompt, e.Tokens), Mask: mask}
 	}
-	result, err := t.trainer.ForwardBackward(ctx, data, engine.SumTokens(func(datum, target int, logp float64) (float64, float64) {
+	return data
+}
+
+// train adds the gradient of the PPO loss, averaged over tokens.
+func (t *training) train(ctx context.Context, episodes []episode, u *Update) error {
+	started := time.Now()
+	result, err := t.trainer.ForwardBackward(ctx, dataOf(episodes), engine.SumTokens(func(datum, target int, logp float64) (float64, float64) {
 		e := episodes[datum]
-		return engine.PPO(logp, float64(e.Logprobs[target]), e.advantage/float64(tokens), 0.8, 1.2)
+		return engine.PPO(logp, float64(e.Logprobs[target]), e.advantage/float64(u.TokensSampled), 0.8, 1.2)
 	}))
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return result.Rows, checkAgreement(episodes, result.Logprobs)
+	u.RowsTrained, u.TrainSeconds = result.Rows, time.Since(started).Seconds()
+	if u.RowsReused == 0 {
+		u.TokensChecked = u.TokensSampled
+	}
+	return checkAgreement(episodes, result.Logprobs)
 }
 
 var errDisagreement = errors.New("the sampler's and the trainer's logprobs differ")

@@ -205,12 +205,8 @@ func (s *settings) seed(key string, dst *uint64) {
 
 var sizePattern = regexp.MustCompile(`^([0-9.]+) *(?:([kmgt])(i?)b?|b)?$`)
 
-// size reads bytes: GiB and Gi are powers of 1024, GB and G powers of 1000.
-func (s *settings) size(key string, dst *int64) {
-	text, ok := s.scalar(key)
-	if !ok || strings.EqualFold(text, "auto") {
-		return
-	}
+// ParseSize reads bytes: GiB and Gi are powers of 1024, GB and G powers of 1000.
+func ParseSize(text string) (bytes int64, ok bool) {
 	var size float64
 	if match := sizePattern.FindStringSubmatch(strings.ToLower(text)); match != nil {
 		size, _ = parseNumber(match[1])
@@ -224,10 +220,22 @@ func (s *settings) size(key string, dst *int64) {
 	}
 	// A small bare number is a forgotten unit.
 	if size < 1000 || size >= math.MaxInt64 {
+		return 0, false
+	}
+	return int64(size), true
+}
+
+func (s *settings) size(key string, dst *int64) {
+	text, ok := s.scalar(key)
+	if !ok || strings.EqualFold(text, "auto") {
+		return
+	}
+	size, ok := ParseSize(text)
+	if !ok {
 		s.fail(key, "is %.60q, but must be a size with its unit, like 3.5GiB or 800MiB", text)
 		return
 	}
-	*dst = int64(size)
+	*dst = size
 }
 
 // words reads a list, which a single value writes as a,b or [a, b].

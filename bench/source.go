@@ -1,0 +1,35 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"lockstep/internal/hub"
+	"lockstep/model"
+)
+
+// withModel calls load with the shape and the weights that name stands for: one of Shapes, a folder or
+// a Hugging Face name. log may be nil.
+func withModel(ctx context.Context, name string, log io.Writer, load func(model.Config, model.Source) error) error {
+	if c, ok := shapes()[name]; ok {
+		return load(c, model.RandomWeights(0))
+	}
+	log = cmp.Or(log, io.Discard)
+	dir, err := hub.Resolve(ctx, name, hub.Options{Progress: log})
+	if err != nil {
+		return fmt.Errorf("%w (the shapes that need no files are %s)", err, strings.Join(Shapes(), ", "))
+	}
+	c, err := model.ReadConfig(dir)
+	if err != nil {
+		return err
+	}
+	weights, err := model.OpenCheckpoint(dir, c, func(text string) { _, _ = fmt.Fprintln(log, "notice:", text) })
+	if err != nil {
+		return err
+	}
+	defer func() { _ = weights.Close() }() // it was only read
+	return load(c, weights)
+}
