@@ -179,3 +179,11 @@ func BenchmarkUploadMatrix(b *testing.B) {
 		measure(b, 0, func() { f.UploadMatrix(w, 0, src) })
 	})
 }
+
+func BenchmarkSpin(b *testing.B) {
+	forEachSet(b, func(b *testing.B, o Options) {
+		const rounds = 1 << 14
+		meter := open(b, o).(kernels.Meter)
+		measure(b, int(meter.Spin(rounds))/2, func() { meter.Spin(rounds) })
+	})
+}

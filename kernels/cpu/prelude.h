@@ -19,7 +19,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE static __attribute__((noinline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 32")
 
 // vec holds LANES floats, and words the same bits as integers. Comparing two vecs gives a mask.
 #define DEFINE_VECTOR_TYPES()                                     \
