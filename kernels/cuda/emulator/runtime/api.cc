@@ -167,6 +167,10 @@ int cuCtxSetCurrent(CUctx_st* context) {
   return kSuccess;
 }
 
+int cuCtxSynchronize() {
+  return in_context([&](Context& context) { context.synchronize_all(); });
+}
+
 int cuMemGetInfo_v2(size_t* available, size_t* total) {
   return in_context([&](Context& context) {
     *available = context.memory.available();
@@ -198,6 +202,14 @@ int cuMemFreeHost(void* memory) {
   });
 }
 
+int cuMemcpyHtoD_v2(unsigned long long dst, const void* src, size_t size) {
+  return in_context([&](Context& context) { context.upload_pageable(dst, src, size); });
+}
+
+int cuMemcpyDtoH_v2(void* dst, unsigned long long src, size_t size) {
+  return in_context([&](Context& context) { context.download_pageable(dst, src, size); });
+}
+
 int cuMemcpyHtoDAsync_v2(unsigned long long dst, const void* src, size_t size, CUstream_st* stream) {
   return in_context([&](Context& context) { context.upload(dst, src, size, stream); });
 }
@@ -206,8 +218,13 @@ int cuMemcpyDtoHAsync_v2(void* dst, unsigned long long src, size_t size, CUstrea
   return in_context([&](Context& context) { context.download(dst, src, size, stream); });
 }
 
-int cuStreamCreate(CUstream_st** stream, unsigned) {
-  return in_context([&](Context& context) { *stream = context.streams.add({}); });
+int cuStreamCreate(CUstream_st** stream, unsigned flags) {
+  return in_context([&](Context& context) {
+    if (flags != kStreamNonBlocking) {
+      throw Error{kNotSupported, "a stream that waits for the default stream"};
+    }
+    *stream = context.streams.add({});
+  });
 }
 
 int cuStreamSynchronize(CUstream_st* stream) {

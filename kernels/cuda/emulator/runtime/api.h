@@ -23,11 +23,14 @@ struct CUgraphExec_st;
   CALL(cuDevicePrimaryCtxRetain, CUctx_st** context, int device)                                             \
   CALL(cuDevicePrimaryCtxRelease_v2, int device)                                                             \
   CALL(cuCtxSetCurrent, CUctx_st* context)                                                                   \
+  CALL(cuCtxSynchronize, void)                                                                               \
   CALL(cuMemGetInfo_v2, size_t* available, size_t* total)                                                    \
   CALL(cuMemAlloc_v2, unsigned long long* address, size_t size)                                              \
   CALL(cuMemFree_v2, unsigned long long address)                                                             \
   CALL(cuMemAllocHost_v2, void** memory, size_t size)                                                        \
   CALL(cuMemFreeHost, void* memory)                                                                          \
+  CALL(cuMemcpyHtoD_v2, unsigned long long dst, const void* src, size_t size)                                \
+  CALL(cuMemcpyDtoH_v2, void* dst, unsigned long long src, size_t size)                                      \
   CALL(cuMemcpyHtoDAsync_v2, unsigned long long dst, const void* src, size_t size, CUstream_st* stream)      \
   CALL(cuMemcpyDtoHAsync_v2, void* dst, unsigned long long src, size_t size, CUstream_st* stream)            \
   CALL(cuStreamCreate, CUstream_st** stream, unsigned flags)                                                 \
@@ -69,6 +72,7 @@ struct CUgraphExec_st;
   CONSTANT(kAttributeMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)             \
   CONSTANT(kAttributeMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)             \
   CONSTANT(kFunctionMaxDynamicShared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+  CONSTANT(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)                                 \
   CONSTANT(kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                            \
   CONSTANT(kLaunchEnd, CU_LAUNCH_PARAM_END_AS_INT, 0)                                     \
   CONSTANT(kLaunchBuffer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                       \

@@ -33,6 +33,13 @@ class Table {
     objects_.erase(reinterpret_cast<size_t>(handle));
   }
 
+  template <typename Visit>
+  void for_each(Visit visit) {
+    for (auto& entry : objects_) {
+      visit(entry.second);
+    }
+  }
+
  private:
   const char* kind_;
   size_t last_ = 0;
@@ -60,6 +67,7 @@ struct Context {
   Machine machine{memory};
   std::map<const u8*, std::shared_ptr<Mapping>> pinned;
   Table<CUstream_st, Stream> streams{"stream"};
+  Stream default_stream;  // has only the copies that name no stream
   Table<CUmod_st, const Module*> modules{"module"};
   Table<CUfunc_st, Function> functions{"function"};
   Table<CUgraph_st, Work> recordings{"graph"};
@@ -70,6 +78,9 @@ struct Context {
   // stream.cc
   void enqueue(CUstream_st* stream, std::function<void()> work);
   void synchronize(CUstream_st* stream);
+  void synchronize_all();
+  void upload_pageable(u64 dst, const void* src, u64 size);
+  void download_pageable(void* dst, u64 src, u64 size);
   void upload(u64 dst, const void* src, u64 size, CUstream_st* stream);
   void download(void* dst, u64 src, u64 size, CUstream_st* stream);
   void begin_capture(CUstream_st* stream, int mode);
@@ -83,6 +94,7 @@ struct Context {
               void** extra);
 
  private:
+  void drain(Stream& stream);
   std::weak_ptr<void> find_pinned(const void* start, u64 size) const;
   void log_launch(const char* name);
 };

@@ -20,7 +20,31 @@ void Context::enqueue(CUstream_st* handle, std::function<void()> work) {
 }
 
 void Context::synchronize(CUstream_st* handle) {
-  Stream& stream = streams[handle];
+  drain(streams[handle]);
+}
+
+// The default stream goes last, so that a kernel that did not wait for its copies finds them missing.
+void Context::synchronize_all() {
+  streams.for_each([this](Stream& stream) { drain(stream); });
+  drain(default_stream);
+}
+
+// The real call may return once it has staged the bytes, before they reach the device.
+void Context::upload_pageable(u64 dst, const void* src, u64 size) {
+  memory.find_copied(dst, size);
+  const u8* bytes = static_cast<const u8*>(src);
+  default_stream.pending.push_back([this, dst, staged = std::vector<u8>(bytes, bytes + size)] {
+    memory.upload(dst, staged.data(), staged.size());
+  });
+}
+
+// It waits for no other stream, as they are all non-blocking.
+void Context::download_pageable(void* dst, u64 src, u64 size) {
+  drain(default_stream);
+  memory.download(dst, src, size);
+}
+
+void Context::drain(Stream& stream) {
   if (stream.capture) {
     stream.capture_invalidated = true;
     throw Error{kCaptureUnsupported, "waiting for a stream during its capture"};
