@@ -1,0 +1,48 @@
+"""The peers' parts of the CPU comparison."""
+
+from __future__ import annotations
+
+import json
+
+from process import Failure, Setup, run, script
+from workload import OFFLINE, Json
+
+
+def trl(setup: Setup, checkpointing: bool, passes: int = 1) -> Json:
+    """Trains on each batch in so many passes, whose gradients accumulate."""
+    command = [*script("trl_steps.py"), setup.inputs, setup.workload, f"--threads={setup.threads}"]
+    command.append(f"--micro-batch={setup.grpo.completions // passes}")
+    if checkpointing:
+        command.append("--checkpointing")
+    finished = run(command)
+    result: Json = json.loads(finished.output)
+    setup.check_work(result["sampled_tokens"], result["total_tokens"], result["groups_without_gradient"])
+    return {**result, "process_seconds": finished.seconds, "peak_bytes": finished.peak_bytes}
+
+
+def llama(setup: Setup, native: bool) -> Json:
+    """Times decoding in both 16-bit formats, with kernels built for this processor or as packaged."""
+    environment = dict(OFFLINE)
+    if native:
+        libraries = [setup.ggml / f"libggml{part}.so" for part in ("-base", "-cpu", "")]
+        # The loader only warns of a library that it cannot preload.
+        if not all(library.exists() for library in libraries):
+            raise Failure(f"{setup.ggml} holds no ggml libraries: run build-ggml.sh")
+        environment["LD_PRELOAD"] = ":".join(map(str, libraries))
+    return {"batches": [batch for dtype in ("f16", "bf16") for batch in decode(setup, dtype, environment)]}
+
+
+def decode(setup: Setup, dtype: str, environment: dict[str, str]) -> list[Json]:
+    # llama.cpp gives each sequence a multiple of 256 positions.
+    context = 256 * max(setup.batches)
+    command = [setup.llama, "--model", setup.inputs / f"{dtype}.gguf", "--output-format", "jsonl"]
+    command += ["--threads", setup.threads, "--ctx-size", context, "--no-mmap"]
+    command += ["-npp", setup.decode_prompt_tokens, "-ntg", setup.decode_new_tokens]
+    command += ["-npl", ",".join(map(str, setup.batches))]
+    lines = run(command, environment).output.splitlines()
+    rows = [json.loads(line) for line in lines if line.startswith("{")]
+    if [(row["pl"], row["tg"]) for row in rows] != [
+        (batch, setup.decode_new_tokens) for batch in setup.batches
+    ]:
+        raise Failure(f"llama.cpp did other work than it was given: {rows}")
+    return [{"batch": row["pl"], "dtype": dtype, "tokens_per_s": row["speed_tg"], "raw": row} for row in rows]
