@@ -119,13 +119,13 @@ func (s site) projection(name string, t kernels.Tensor) C.BF16Tensor {
 func (b *backend) project(s site, params C.ProjectParams, depth int) {
 	t := smallTile()
 	rows := len(s.plan.rows)
-	grid := driver.Grid{divideUp(rows, t.rows), len(s.widths) * divideUp(s.plan.rank, t.cols), 1}
+	grid := blocks(divideUp(rows, t.rows) * len(s.widths) * divideUp(s.plan.rank, t.cols))
 	chunks := divideUp(depth, C.kProjectChunk)
 	if rows > splitRows || chunks < splitChunks {
 		launch(b, "lora_project", grid, params)
 		return
 	}
-	grid[2] = chunks
+	grid[1] = chunks
 	params.chunks = C.int(chunks)
 	params.partials = C.uint64_t(s.plan.scratch.Addr)
 	launch(b, "lora_project", grid, params)

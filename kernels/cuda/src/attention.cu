@@ -190,9 +190,8 @@ struct Attender {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
       Slot s = slot(lane_row(half));
-      if (s.present) {
-        store_row(at(p.dst, s.row, s.head * kDim + first_col), total.out, half, 1.0f / total.sum[half]);
-      }
+      bf16* dst = at(p.dst, s.row, s.head * kDim + first_col);
+      store_row(dst, total.out, half, 1.0f / total.sum[half], s.present);
       if (s.present && first_col + lane_col() == 0) {
         store_lse(p, s.row, s.head, total.max[half], total.sum[half]);
       }

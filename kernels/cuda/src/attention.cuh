@@ -55,12 +55,29 @@ INLINE float scaled(float value, float factor) {
   return fmaf(value, factor, 0.0f);
 }
 
-// Writes one of the lane's two rows, times factor, from dst on.
+// In 16 columns of a row, a lane has a pair from each half, and a request for one half would use half a
+// sector. This trades the two pairs for the four columns from run_col() on, or back. The whole warp calls it.
+INLINE uint2 trade_pairs(uint2 pairs) {
+  bool odd = lane_index() % 2 == 1;
+  uint32_t received = __shfl_xor_sync(kAllLanes, odd ? pairs.x : pairs.y, 1);
+  return {odd ? received : pairs.x, odd ? pairs.y : received};
+}
+
+INLINE int run_col() {
+  return lane_col() / 4 * 4 + lane_index() % 2 * kMmaCols;
+}
+
+// Writes one of the lane's two rows, times factor, from dst on, if it is present. The whole warp calls it.
 template <int kCount>
-INLINE void store_row(bf16* dst, const Sums (&sums)[kCount], int half, float factor) {
+INLINE void store_row(bf16* dst, const Sums (&sums)[kCount], int half, float factor, bool present) {
+  auto pair = [&](int i) {
+    return pack(scaled(sums[i][2 * half], factor), scaled(sums[i][2 * half + 1], factor));
+  };
 #pragma unroll
-  for (int i = 0; i < kCount; i++) {
-    store_pair(dst + i * kMmaCols + lane_col(), scaled(sums[i][2 * half], factor),
-               scaled(sums[i][2 * half + 1], factor));
+  for (int i = 0; i < kCount; i += 2) {
+    uint2 run = trade_pairs({pair(i), pair(i + 1)});
+    if (present) {
+      *reinterpret_cast<uint2*>(dst + i * kMmaCols + run_col()) = run;
+    }
   }
 }

@@ -35,13 +35,14 @@ template <int kDim>
 struct HeadRows {
   FragmentA slices[kDim / kMmaDepth];
 
-  // upper and lower are the starts of the lane's two rows in global memory.
+  // upper and lower are the starts of the lane's two rows in global memory. The whole warp calls this.
   INLINE HeadRows(const bf16* upper, const bf16* lower) {
 #pragma unroll
     for (int i = 0; i < kDim / kMmaDepth; i++) {
-      int col = i * kMmaDepth + lane_col();
-      slices[i] = {{load_pair(upper + col), load_pair(lower + col), load_pair(upper + col + 8),
-                    load_pair(lower + col + 8)}};
+      int col = i * kMmaDepth + run_col();
+      uint2 above = trade_pairs(*reinterpret_cast<const uint2*>(upper + col));
+      uint2 below = trade_pairs(*reinterpret_cast<const uint2*>(lower + col));
+      slices[i] = {{above.x, below.x, above.y, below.y}};
     }
   }
 
@@ -155,9 +156,7 @@ INLINE void query_gradients(const AttentionBackwardParams& p) {
 #pragma unroll
   for (int half = 0; half < 2; half++) {
     int row = first_row + lane_row(half);
-    if (row < tile.end_row) {
-      store_row(at(p.dqkv, row, head * kDim), dquery, half, p.scale);
-    }
+    store_row(at(p.dqkv, row, head * kDim), dquery, half, p.scale, row < tile.end_row);
     if (row < tile.end_row && lane_col() == 0) {
       p.delta[int64_t{row} * p.heads.query + head] = queries.delta[half];
     }
@@ -263,10 +262,9 @@ INLINE void key_gradients(const AttentionBackwardParams& p) {
 #pragma unroll
   for (int half = 0; half < 2; half++) {
     int key = first_key + lane_row(half);
-    if (key < tile.end_row) {
-      store_row(at(p.dqkv, key, (p.heads.query + kv_head) * kDim), gradients.dkey, half, p.scale);
-      store_row(at(p.dqkv, key, (p.heads.query + p.heads.kv + kv_head) * kDim), gradients.dvalue, half, 1.0f);
-    }
+    bf16* dkey = at(p.dqkv, key, (p.heads.query + kv_head) * kDim);
+    store_row(dkey, gradients.dkey, half, p.scale, key < tile.end_row);
+    store_row(dkey + p.heads.kv * kDim, gradients.dvalue, half, 1.0f, key < tile.end_row);
   }
 }
 

@@ -71,10 +71,6 @@ INLINE bf16 to_bf16(float x) {
   return static_cast<bf16>(pack(x, 0.0f));
 }
 
-INLINE uint32_t load_pair(const bf16* src) {
-  return *reinterpret_cast<const uint32_t*>(src);
-}
-
 INLINE void store_pair(bf16* dst, float low, float high) {
   *reinterpret_cast<uint32_t*>(dst) = pack(low, high);
 }

@@ -37,7 +37,7 @@ INLINE float* partial(const ProjectParams& p, int chunk, int row, int col) {
 // Projects the rows of one run onto the block's ranks from first_rank on.
 INLINE void project_run(const ProjectParams& p, const Run& run, int part, int first_rank) {
   BF16Tensor matrix = p.backward ? matrix_b(p.site, run.block, part) : matrix_a(p.site, run.block);
-  int first = blockIdx.z * kProjectChunk;
+  int first = blockIdx.y * kProjectChunk;
   int end = p.partials != nullptr ? min(first + kProjectChunk, matrix.cols) : matrix.cols;
   BF16Tensor x = from(p.x, 0, p.backward ? part_start(p.site, part) : 0);
   x = from(until(x, run.end_row, end), run.first_row, first);
@@ -49,7 +49,7 @@ INLINE void project_run(const ProjectParams& p, const Run& run, int part, int fi
     }
     int col = part * p.site.rank + first_rank + rank;
     if (p.partials != nullptr) {
-      *reinterpret_cast<float2*>(partial(p, blockIdx.z, run.first_row + row, col)) = {low, high};
+      *reinterpret_cast<float2*>(partial(p, blockIdx.y, run.first_row + row, col)) = {low, high};
     } else {
       store_pair(at(p.u, run.first_row + row, col), low * run.block.scale, high * run.block.scale);
     }
@@ -58,12 +58,14 @@ INLINE void project_run(const ProjectParams& p, const Run& run, int part, int fi
 
 }  // namespace
 
-// The grid is row tiles × (parts · rank tiles) × (chunks, or 1).
+// The grid is (row tiles · parts · rank tiles) × (chunks, or 1). Blocks with the same rows run together,
+// so that x comes from device memory once and then from L2.
 KERNEL(kThreads, 3) lora_project(ProjectParams p) {
   int rank_tiles = divide_up(p.site.rank, Shape::kCols);
-  int part = blockIdx.y / rank_tiles;
-  int first_rank = blockIdx.y % rank_tiles * Shape::kCols;
-  int row = blockIdx.x * Shape::kRows;
+  int parts = p.u.cols / p.site.rank;
+  int first_rank = blockIdx.x % rank_tiles * Shape::kCols;
+  int part = blockIdx.x / rank_tiles % parts;
+  int row = blockIdx.x / rank_tiles / parts * Shape::kRows;
   int end_row = min(row + Shape::kRows, p.u.rows);
   while (row < end_row) {
     Run run = find_run(p.site, row, end_row, part);

@@ -107,6 +107,14 @@ INLINE uint4 load_shared_bits(uint32_t address) {
   return bits;
 }
 
+// store_bits as one instruction. Given the choice, the compiler splits it in four to share code with a
+// narrower store on another path.
+INLINE void store_whole(bf16* dst, uint4 bits) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(dst)), "r"(bits.x),
+               "r"(bits.y), "r"(bits.z), "r"(bits.w)
+               : "memory");
+}
+
 INLINE void store_shared_pair(uint32_t address, float low, float high) {
   asm volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(pack(low, high)) : "memory");
 }
@@ -196,7 +204,7 @@ struct SharedTile {
   INLINE void store(const BF16Tensor& dst) const {
     each_chunk(until(dst, min(dst.rows, kRows), dst.cols), [](uint32_t shared, bf16* global, bool inside) {
       if (inside) {
-        store_bits(global, load_shared_bits(shared));
+        store_whole(global, load_shared_bits(shared));
       }
     });
   }
