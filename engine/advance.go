@@ -48,6 +48,7 @@ func (s *sampler) split(b *branch, drawn []draw) []*branch {
 				logprobs: slices.Clip(b.logprobs),
 				pages:    s.pool.share(b.pages, b.cached),
 				cached:   b.cached,
+				trail:    b.trail,
 			})
 		}
 		branches[which].samples = append(branches[which].samples, sample)

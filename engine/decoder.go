@@ -15,6 +15,8 @@ const (
 	bucketStep = 32
 	// maxGraphs bounds the device memory that recorded graphs take.
 	maxGraphs = 64
+	// sparePage is where padding rows store their keys and values.
+	sparePage = 0
 )
 
 // decodeRows returns the size to which a decode batch is padded, so that few graphs cover all sizes.
@@ -33,20 +35,23 @@ type samplerBuffers struct {
 	activations kernels.Buffer // laid out anew for each batch's size
 	head        *model.Head
 	rows, draws kernels.Tensor // a row per sample
+	tapeRows    kernels.Tensor // a row per token
 	drawn       kernels.Buffer // tokens, then logprobs, so that one download gets both
-	pages       kernels.Tensor // every layer's; the last page is for padding rows
+	pages       kernels.Tensor // every layer's; last, because the tape may use what they do not
 }
 
 func newSamplerBuffers(arena *kernels.Arena, config model.Config, memory *MemoryPlan, pages int) samplerBuffers {
 	dtype := memory.Device.DType
 	samples := memory.decodeRows(memory.Sequences)
+	rows := max(samples, memory.prefillRows)
 	var activations kernels.Arena
-	model.NewActivations(&activations, config, model.Pass{DType: dtype, Rows: max(samples, memory.prefillRows), Rank: memory.Rank})
+	model.NewActivations(&activations, config, model.Pass{DType: dtype, Rows: rows, Rank: memory.Rank})
 	return samplerBuffers{
 		activations: arena.Take(activations.Used()),
 		head:        model.NewHead(arena, config, model.Pass{DType: dtype, Rows: samples}),
 		rows:        arena.Tensor(kernels.I32, samples, 1),
 		draws:       arena.Tensor(kernels.I32, samples, kernels.DrawWidth),
+		tapeRows:    arena.Tensor(kernels.I32, rows, 1),
 		drawn:       arena.Take(samples * (kernels.I32.Size() + kernels.F32.Size())),
 		pages:       arena.Tensor(dtype, pages+1, config.Layers*config.Heads.PageWidth()),
 	}
@@ -62,31 +67,54 @@ type decoder struct {
 type graphKey struct {
 	shape      kernels.Shape
 	rows, rank int
+	tape       model.Pass // its size, if the graph records
 }
 
 func newDecoder(e *Engine) *decoder {
-	return &decoder{
+	d := &decoder{
 		engine:         e,
 		samplerBuffers: newSamplerBuffers(kernels.NewArena(e.workspace), e.config, &e.memory, e.memory.Pages),
 		graphs:         map[graphKey]kernels.Graph{},
 	}
+	if e.memory.StepTokens > 0 {
+		// The tape copies whole rows, even the parts that an adapter with few targets never writes.
+		e.device.Zero(kernels.View(d.activations, kernels.F32, 1, d.activations.Size/kernels.F32.Size()))
+	}
+	return d
 }
 
 // prefill stores the keys and values of f's rows.
-func (d *decoder) prefill(f *kernels.Forest) {
-	d.engine.load(f)
-	d.forward(f)
+func (d *decoder) prefill(f *kernels.Forest, tapeRows []int32, pool *pagePool) {
+	d.forward(d.load(f, tapeRows, pool))
 }
 
-func (d *decoder) forward(f *kernels.Forest) kernels.Tensor {
+// load readies the device for f, with the pool's pending copies, and returns what decides its launches.
+func (d *decoder) load(f *kernels.Forest, tapeRows []int32, pool *pagePool) graphKey {
 	e := d.engine
-	pass := model.Pass{DType: e.memory.Device.DType, Rows: f.Rows(), Rank: f.Rank()}
-	return e.model.Forward(e.plan, model.NewActivations(kernels.NewArena(d.activations), e.config, pass), d.pages)
+	f.Copies = pool.takeCopies()
+	key := graphKey{shape: e.load(f), rows: len(tapeRows), rank: f.Rank()}
+	inUse := d.pages.SliceRows(0, pool.used).Buffer()
+	e.tape.giveWay(int(inUse.Addr-e.workspace.Addr) + inUse.Size)
+	if slices.Max(tapeRows) != kernels.None && e.tape.accepts(key.rank) {
+		key.tape = e.tape.size
+		e.device.Upload(d.tapeRows.Buffer(), kernels.Bytes(tapeRows))
+	}
+	return key
+}
+
+func (d *decoder) forward(key graphKey) kernels.Tensor {
+	e := d.engine
+	pass := model.Pass{DType: e.memory.Device.DType, Rows: key.rows, Rank: key.rank}
+	activations := model.NewActivations(kernels.NewArena(d.activations), e.config, pass)
+	if key.tape.Rows > 0 {
+		activations.UseTape(e.tape.view(), d.tapeRows.SliceRows(0, key.rows))
+	}
+	return e.model.Forward(e.plan, activations, d.pages)
 }
 
 // decode runs each branch's last token and draws the next one for each of its samples, in order.
-func (d *decoder) decode(branches []*branch, copies []kernels.PageCopy) ([]draw, error) {
-	forest, rowOf := decodeForest(branches, copies)
+func (d *decoder) decode(branches []*branch, pool *pagePool) ([]draw, error) {
+	forest, rowOf := decodeForest(branches)
 	var rows []int32
 	var draws []kernels.Draw
 	for i, b := range branches {
@@ -106,10 +134,15 @@ func (d *decoder) decode(branches []*branch, copies []kernels.PageCopy) ([]draw,
 		rows, draws = d.pad(forest, rows, draws)
 	}
 
+	tapeRows := slices.Repeat([]int32{kernels.None}, len(forest.Segments))
+	for i, b := range branches {
+		tapeRows[rowOf[i]] = b.record(b.tokens[b.cached])
+	}
+
 	device := d.engine.device
 	device.Upload(d.rows.Buffer(), kernels.Bytes(rows))
 	device.Upload(d.draws.Buffer(), kernels.Bytes(draws))
-	if err := d.launch(forest, len(draws)); err != nil {
+	if err := d.launch(d.load(forest, tapeRows, pool), len(draws)); err != nil {
 		return nil, err
 	}
 	words := make([]int32, 2*len(draws))
@@ -124,8 +157,8 @@ func (d *decoder) decode(branches []*branch, copies []kernels.PageCopy) ([]draw,
 }
 
 // decodeForest returns a one-token segment per branch, sorted by adapter, and each branch's row.
-func decodeForest(branches []*branch, copies []kernels.PageCopy) (*kernels.Forest, []int32) {
-	forest := &kernels.Forest{Copies: copies}
+func decodeForest(branches []*branch) (*kernels.Forest, []int32) {
+	forest := &kernels.Forest{}
 	segments := make([]kernels.Segment, len(branches))
 	order := make([]int, len(branches))
 	for i, b := range branches {
@@ -144,7 +177,7 @@ func decodeForest(branches []*branch, copies []kernels.PageCopy) (*kernels.Fores
 // the spare page.
 func (d *decoder) pad(f *kernels.Forest, rows []int32, draws []kernels.Draw) ([]int32, []kernels.Draw) {
 	size := d.engine.memory.decodeRows(len(draws))
-	padding := kernels.Segment{Parent: kernels.None, Adapter: kernels.None, Tokens: []int32{0}, Pages: []int32{int32(d.pages.Rows - 1)}}
+	padding := kernels.Segment{Parent: kernels.None, Adapter: kernels.None, Tokens: []int32{0}, Pages: []int32{sparePage}}
 	for len(f.Segments) < size {
 		f.Segments = append(f.Segments, padding)
 	}
@@ -156,14 +189,13 @@ func (d *decoder) pad(f *kernels.Forest, rows []int32, draws []kernels.Draw) ([]
 }
 
 // launch enqueues everything from the embedding to the drawn tokens.
-func (d *decoder) launch(f *kernels.Forest, samples int) error {
+func (d *decoder) launch(key graphKey, samples int) error {
 	e := d.engine
-	key := graphKey{shape: e.load(f), rows: samples, rank: f.Rank()}
 	step := func() {
 		out := kernels.View(d.drawn, kernels.I32, 2*samples, 1)
 		tokens, logp := out.SliceRows(0, samples), out.SliceRows(samples, samples)
 		logp.DType = kernels.F32
-		logits := e.model.Logits(d.head, d.forward(f), d.rows.SliceRows(0, samples))
+		logits := e.model.Logits(d.head, d.forward(key), d.rows.SliceRows(0, samples))
 		e.device.Sample(tokens, logp, logits, d.draws.SliceRows(0, samples))
 	}
 	if !e.memory.graphs {

@@ -8,6 +8,7 @@ import (
 	"lockstep/kernels/cpu"
 	"lockstep/kernels/cuda"
 	"lockstep/kernels/cuda/emulator"
+	"lockstep/lora"
 )
 
 // These tests put the shipped CUDA kernels under the engine on any machine. They are small because
@@ -38,5 +39,15 @@ func TestEmulatedAgreesWithTheCPU(t *testing.T) {
 			}
 			assertGradientNear(t, gotGradient, wantGradient, gradientTolerance(kernels.BF16))
 		})
+	}
+}
+
+func TestEmulatedReuseChangesNoBit(t *testing.T) {
+	e := startTiny(t, openEmulated(t), withTape(3))
+	weights := randomAdapter(t, e, lora.Config{Rank: 16, Targets: []string{"v_proj", "up_proj"}})
+	trainer := must(e.NewTrainer(t.Context(), weights))(t)
+	r := Request{Prompt: randomTokens(1, 62), Samples: 3, MaxTokens: 5, Temperature: 1, Train: true}
+	if result := assertReuseChangesNoBit(t, trainer, sampleStep(t, trainer, []Request{r})); result.Reused != result.Rows {
+		t.Errorf("reused %d of %d rows", result.Reused, result.Rows)
 	}
 }

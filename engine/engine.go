@@ -26,6 +26,7 @@ type Engine struct {
 	workspace kernels.Buffer // pages while sampling, activations while scoring or training
 	adapters  *lora.Store
 	sampler   *sampler
+	tape      *tape // the latest, or nil
 
 	calls   chan func()
 	closing chan struct{}

@@ -53,47 +53,74 @@ type member struct {
 	targets []target
 }
 
-// pack divides the data that have targets into micro-batches of about batchRows rows. One grows up to
-// maxRows rather than spend over a quarter of its rows on a prefix that the next would repeat.
+// pack divides the data that have targets into micro-batches of about batchRows rows, and at most maxRows.
 func pack(data []Datum, batchRows, maxRows int) iter.Seq[*microBatch] {
-	inputs := make([][]int32, len(data))
-	var order []int
+	var sorted []sequence
 	for i, d := range data {
-		if inputs[i] = d.inputs(); len(inputs[i]) > 0 {
-			order = append(order, i)
+		if inputs := d.inputs(); len(inputs) > 0 {
+			sorted = append(sorted, sequence{index: i, inputs: inputs})
 		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(inputs[a], inputs[b]) })
+	slices.SortStableFunc(sorted, func(a, b sequence) int { return slices.Compare(a.inputs, b.inputs) })
+	for i := 1; i < len(sorted); i++ {
+		sorted[i].shared = commonPrefix(sorted[i-1].inputs, sorted[i].inputs)
+	}
 
 	limit := capacityFor(maxRows)
 	return func(yield func(*microBatch) bool) {
-		b := newMicroBatch(limit)
-		for _, i := range order {
-			if len(b.members) > 0 && !b.accepts(data[i], batchRows, limit) {
-				if !yield(b) {
-					return
+		for rest := sorted; len(rest) > 0; {
+			b := newMicroBatch(limit)
+			for _, s := range rest[:bestCut(rest, batchRows)] {
+				if len(b.members) > 0 && !b.accepts(data[s.index], limit) {
+					break
 				}
-				b = newMicroBatch(limit)
+				b.add(s.index, data[s.index])
 			}
-			b.add(i, data[i])
-		}
-		if len(b.members) > 0 {
-			yield(b)
+			rest = rest[len(b.members):]
+			if !yield(b) {
+				return
+			}
 		}
 	}
+}
+
+// sequence is a datum's place in the sorted order.
+type sequence struct {
+	index  int
+	inputs []int32
+	shared int // tokens that the one before has too
+}
+
+// bestCut returns how many of the sequences the next micro-batch should take. The one after it must
+// repeat the prefix that the cut divides, so among batches that are at least half full, it takes the one
+// with the least of that per row. A batch grows past batchRows while that would be over a quarter.
+func bestCut(sequences []sequence, batchRows int) int {
+	rows := len(sequences[0].inputs)
+	best, bestRows := 0, 0
+	for cut := 1; cut < len(sequences); cut++ {
+		s := sequences[cut]
+		added := len(s.inputs) - s.shared
+		if added == 0 {
+			continue
+		}
+		if 2*bestRows < batchRows || s.shared*bestRows <= sequences[best].shared*rows {
+			best, bestRows = cut, rows
+		}
+		if rows += added; rows > max(batchRows, 4*s.shared) {
+			return best
+		}
+	}
+	return len(sequences)
 }
 
 func newMicroBatch(limit capacity) *microBatch {
 	return &microBatch{pool: newPagePool(limit.pages), targets: map[target]int{}}
 }
 
-func (b *microBatch) accepts(d Datum, batchRows int, limit capacity) bool {
+func (b *microBatch) accepts(d Datum, limit capacity) bool {
 	inputs := d.inputs()
 	shared := commonPrefix(b.path, inputs)
 	rows := b.rows + len(inputs) - shared
-	if shared < len(inputs) && rows > max(batchRows, 4*shared) {
-		return false
-	}
 	targets := len(b.targets)
 	for position := range d.Tokens {
 		if !d.isTarget(position) {

@@ -114,3 +114,19 @@ func TestEveryTargetGetsExactlyItsPrefix(t *testing.T) {
 		}
 	})
 }
+
+func TestMicroBatchesEndBetweenGroups(t *testing.T) {
+	var data []Datum
+	for group := range int32(3) {
+		for sample := range int32(8) {
+			data = append(data, continuation(slices.Repeat([]int32{group}, 130), slices.Repeat([]int32{sample + 5}, 64)))
+		}
+	}
+	var rows []int
+	for batch := range pack(data, 1024, 4096) {
+		rows = append(rows, batch.rows)
+	}
+	if want := slices.Repeat([]int{130 + 8*63}, 3); !slices.Equal(rows, want) {
+		t.Errorf("the micro-batches have %v rows, want a group in each: %v", rows, want)
+	}
+}

@@ -21,9 +21,12 @@ type Limits struct {
 	// Sequences is the most completions that are sampled at once; others wait. It is capped by what
 	// suits the device.
 	Sequences int
-	Rank      int  // of the largest adapter; the default is 32
-	Inference bool // plans for no trainer
-	Snapshots int  // that are alive at once; the default is 3, or 1 for inference
+	// StepTokens is the most tokens in a training step, counting each prompt once. It is what the sampler
+	// plans to record, for requests with Train; with 0 it records nothing.
+	StepTokens int
+	Rank       int  // of the largest adapter; the default is 32
+	Inference  bool // plans for no trainer
+	Snapshots  int  // that are alive at once; the default is 3, or 1 for inference
 }
 
 // MemoryPlan says how an engine divides its memory, and which limits follow from that.
@@ -36,13 +39,14 @@ type MemoryPlan struct {
 	Overhead  int // index arrays and kernel scratch; on the CPU, the rest of the process too
 	Workspace int // K/V pages while sampling, activations while training; logits in both
 
-	Context   int
-	Sequences int
-	Rank      int
-	Trainers  int
-	Pages     int // of kernels.PageSize positions, for sampling
-	BatchRows int // tokens in a usual micro-batch
-	MaxRows   int // tokens in a micro-batch that holds a long sequence or a long shared prefix
+	Context    int
+	Sequences  int
+	Rank       int
+	Trainers   int
+	StepTokens int
+	Pages      int // of kernels.PageSize positions, for sampling
+	BatchRows  int // tokens in a usual micro-batch
+	MaxRows    int // tokens in a micro-batch that holds a long sequence or a long shared prefix
 
 	tuning
 }
@@ -70,6 +74,8 @@ const (
 	minBatchRows = 256
 	// maxBatchSequences bounds the distinct sequences in a micro-batch, and with them its scratch pages.
 	maxBatchSequences = 512
+	// maxTapeRows is more than any device holds, and keeps sizes far from overflow.
+	maxTapeRows = 1 << 24
 	// maxBatchCopies bounds the page copies in a batch.
 	maxBatchCopies = 4096
 	// maxBatchAdapters bounds the snapshots that are sampled from at once.
@@ -78,7 +84,7 @@ const (
 
 // PlanMemory divides the device's memory for a job, or says how much the job would need.
 func PlanMemory(device kernels.Backend, config model.Config, l Limits) (MemoryPlan, error) {
-	if min(l.Memory, l.Context, l.Sequences, l.Rank, l.Snapshots) < 0 {
+	if min(l.Memory, l.Context, l.Sequences, l.Rank, l.Snapshots, l.StepTokens) < 0 {
 		return MemoryPlan{}, errors.New("the engine's limits cannot be negative")
 	}
 	if l.Context > config.MaxPositions {
@@ -133,6 +139,7 @@ func largestPlan(device kernels.Info, config model.Config, l Limits, context int
 	snapshots := cmp.Or(l.Snapshots, 1)
 	if !l.Inference {
 		p.Trainers = 1
+		p.StepTokens = min(l.StepTokens, maxTapeRows)
 		snapshots = cmp.Or(l.Snapshots, 3)
 	}
 	p.Adapters = p.Trainers*layout.AdapterBytes() + snapshots*layout.SnapshotBytes(device.DType)
@@ -169,13 +176,16 @@ func (p *MemoryPlan) leastWorkspace(config model.Config) int {
 // grow spends up to room bytes on the workspace: on pages, and on layers that need no recomputing.
 func (p *MemoryPlan) grow(config model.Config, room int) {
 	keptLayers := p.Trainers * config.Layers
-	for p.BatchRows/2 >= minBatchRows && p.passBytes(config, capacityFor(p.BatchRows), keptLayers) > room {
+	// A step that the sampler recorded has its layers on the tape, however large its micro-batches.
+	for p.StepTokens == 0 && p.BatchRows/2 >= minBatchRows && p.passBytes(config, capacityFor(p.BatchRows), keptLayers) > room {
 		p.BatchRows /= 2
 	}
 	pageBytes := p.samplingBytes(config, 1) - p.samplingBytes(config, 0)
 	p.Pages = min(p.Sequences*(pagesFor(p.Context)+1), (room-p.samplingBytes(config, 0))/pageBytes)
 	allKept := p.passBytes(config, capacityFor(p.MaxRows), keptLayers)
-	p.Workspace = max(p.samplingBytes(config, p.Pages), min(allKept, room))
+	sampling := p.samplingBytes(config, p.Pages)
+	tape := tapeBytes(config, model.Pass{DType: p.Device.DType, Rows: p.StepTokens, Rank: p.Rank, KeptLayers: config.Layers})
+	p.Workspace = min(room, max(allKept, sampling, tape+max(sampling, p.passBytes(config, capacityFor(p.BatchRows), p.Trainers))))
 }
 
 func (p *MemoryPlan) samplingBytes(config model.Config, pages int) int {
@@ -186,7 +196,7 @@ func (p *MemoryPlan) samplingBytes(config model.Config, pages int) int {
 
 func (p *MemoryPlan) passBytes(config model.Config, size capacity, keptLayers int) int {
 	var arena kernels.Arena
-	newPassBuffers(&arena, config, p, size, p.Rank, keptLayers)
+	newPassBuffers(&arena, config, p, size, model.Pass{Rank: p.Rank, KeptLayers: keptLayers})
 	return arena.Used()
 }
 

@@ -13,6 +13,7 @@ import (
 type pagePool struct {
 	pages []pageState
 	free  []int32
+	used  int // one more than the highest page that was ever taken
 
 	// The copies that the next batch must make, and the pages that they read, held until then.
 	copies  []kernels.PageCopy
@@ -28,7 +29,7 @@ type pageState struct {
 
 func newPagePool(count int) *pagePool {
 	p := &pagePool{pages: make([]pageState, count)}
-	// The lowest pages go first, so that on the CPU the others never become resident.
+	// The lowest pages go first, which leaves the rest of the workspace to the tape, or untouched.
 	for page := count - 1; page >= 0; page-- {
 		p.free = append(p.free, int32(page))
 	}
@@ -89,6 +90,7 @@ func (p *pagePool) take() int32 {
 	page := p.free[len(p.free)-1]
 	p.free = p.free[:len(p.free)-1]
 	p.pages[page] = pageState{references: 1}
+	p.used = max(p.used, int(page)+1)
 	return page
 }
 

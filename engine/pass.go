@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sort"
 
 	"lockstep/kernels"
@@ -24,15 +25,17 @@ type passBuffers struct {
 	activations *model.Activations
 	head        *model.Head
 	pages       kernels.Tensor // one layer's, used by each in turn
+	tapeRows    kernels.Tensor
 
 	// A row per target.
 	rows, picks, logp, lse, dlogp, dgathered kernels.Tensor
 }
 
-func newPassBuffers(arena *kernels.Arena, config model.Config, memory *MemoryPlan, size capacity, rank, keptLayers int) passBuffers {
+// newPassBuffers lays out a micro-batch. It fills in the type and the rows of body.
+func newPassBuffers(arena *kernels.Arena, config model.Config, memory *MemoryPlan, size capacity, body model.Pass) passBuffers {
 	dtype := memory.Device.DType
-	body := model.Pass{DType: dtype, Rows: size.rows, Rank: rank, KeptLayers: keptLayers}
-	chunk := model.Pass{DType: dtype, Rows: min(size.targets, memory.logitRows), KeptLayers: keptLayers}
+	body.DType, body.Rows = dtype, size.rows
+	chunk := model.Pass{DType: dtype, Rows: min(size.targets, memory.logitRows), KeptLayers: body.KeptLayers}
 	b := passBuffers{
 		activations: model.NewActivations(arena, config, body),
 		head:        model.NewHead(arena, config, chunk),
@@ -42,7 +45,8 @@ func newPassBuffers(arena *kernels.Arena, config model.Config, memory *MemoryPla
 		logp:        arena.Tensor(kernels.F32, size.targets, 1),
 		lse:         arena.Tensor(kernels.F32, size.targets, 1),
 	}
-	if keptLayers > 0 {
+	if body.KeptLayers > 0 {
+		b.tapeRows = arena.Tensor(kernels.I32, size.rows, 1)
 		b.dlogp = arena.Tensor(kernels.F32, size.targets, 1)
 		b.dgathered = arena.Tensor(dtype, size.targets, config.Hidden)
 	}
@@ -73,15 +77,21 @@ func (e *Engine) runMicroBatch(result *Result, p pass, batch *microBatch) error 
 	forest.Segments = batch.segments(adapterSlot(forest, p.snapshot))
 	rows, picks := batch.numberTargets()
 
-	keptLayers := 0
-	if p.loss != nil {
-		keptLayers = e.layersThatFit(batch.size())
-	}
-	b := newPassBuffers(kernels.NewArena(e.workspace), e.config, &e.memory, batch.size(), forest.Rank(), keptLayers)
 	e.load(forest)
+	b, hidden, replayed := e.replay(p, batch)
+	if replayed {
+		result.Reused += batch.rows
+	} else {
+		body := model.Pass{Rank: forest.Rank()}
+		if p.loss != nil {
+			body.KeptLayers = e.layersThatFit(batch.size())
+		}
+		b = e.passBuffers(batch, body)
+		hidden = e.model.Forward(e.plan, b.activations, b.pages)
+	}
 	e.device.Upload(b.rows.Buffer(), kernels.Bytes(rows))
 	e.device.Upload(b.picks.Buffer(), kernels.Bytes(picks))
-	e.scoreTargets(b, e.model.Forward(e.plan, b.activations, b.pages))
+	e.scoreTargets(b, hidden)
 
 	logp := make([]float32, len(picks))
 	if err := e.device.Download(kernels.Bytes(logp), b.logp.Buffer()); err != nil {
@@ -104,6 +114,33 @@ func (e *Engine) runMicroBatch(result *Result, p pass, batch *microBatch) error 
 		e.model.Backward(p.grad, e.plan, b.activations, b.pages)
 	}
 	return nil
+}
+
+// passBuffers takes a micro-batch's buffers from the workspace, where the tape gives way to them.
+func (e *Engine) passBuffers(batch *microBatch, body model.Pass) passBuffers {
+	arena := kernels.NewArena(e.workspace)
+	b := newPassBuffers(arena, e.config, &e.memory, batch.size(), body)
+	e.tape.giveWay(arena.Used())
+	return b
+}
+
+// replay returns the hidden rows of a micro-batch that needs a backward and is all on the tape.
+func (e *Engine) replay(p pass, batch *microBatch) (b passBuffers, hidden kernels.Tensor, ok bool) {
+	if p.loss == nil || e.tape == nil || e.tape.snapshot != p.snapshot {
+		return b, hidden, false
+	}
+	defer e.tape.markUsed()
+	rows := e.tape.find(batch)
+	if rows == nil || slices.ContainsFunc(batch.members, func(m member) bool { return p.data[m.index].Fresh }) {
+		return b, hidden, false
+	}
+	b = e.passBuffers(batch, model.Pass{Rank: e.tape.size.Rank, KeptLayers: 1, Replay: true})
+	if !e.tape.alive() {
+		return b, hidden, false
+	}
+	e.device.Upload(b.tapeRows.Buffer(), kernels.Bytes(rows))
+	b.activations.UseTape(e.tape.view(), b.tapeRows)
+	return b, e.model.Replay(b.activations), true
 }
 
 // scoreTargets computes the logits once, a chunk at a time. While a chunk is live it takes the

@@ -19,6 +19,9 @@ type Request struct {
 	TopK        int     // 0 keeps all tokens
 	Seed        uint64
 	Stop        []int32 // tokens that end a completion
+	// Train says that the snapshot's trainer will take the gradient of these samples before its next step.
+	// With Limits.StepTokens, the engine then records their forward pass for that, as far as memory allows.
+	Train bool
 }
 
 // Completion is one sampled continuation, without the prompt.

@@ -33,6 +33,7 @@ type branch struct {
 	logprobs []float32
 	pages    []int32
 	cached   int // positions in the pages: all but the last token, or none while waiting
+	trail
 }
 
 // sampler schedules completions: it admits waiting ones as others end, and evicts the youngest when
@@ -44,12 +45,20 @@ type sampler struct {
 	running []*branch // oldest first
 
 	prefill     kernels.Forest // rows that wait for a full batch
-	prefillRows int
+	prefillRows []int32        // their places on the tape
 	decoder     *decoder
 }
 
 func newSampler(e *Engine) *sampler {
-	return &sampler{engine: e, pool: newPagePool(e.memory.Pages), decoder: newDecoder(e)}
+	s := &sampler{engine: e, decoder: newDecoder(e)}
+	s.resetPool()
+	return s
+}
+
+// resetPool puts the free pages back in order, once none is in use.
+func (s *sampler) resetPool() {
+	s.pool = newPagePool(s.engine.memory.Pages + 1)
+	s.pool.take() // sparePage
 }
 
 func (s *sampler) add(g *group) {
@@ -75,7 +84,7 @@ func (s *sampler) step() {
 	if len(s.running) == 0 {
 		return
 	}
-	drawn, err := s.decoder.decode(s.running, s.pool.takeCopies())
+	drawn, err := s.decoder.decode(s.running, s.pool)
 	if err != nil {
 		s.drop(func(*group) error { return err })
 		return
@@ -109,6 +118,9 @@ func (s *sampler) drop(failure func(*group) error) {
 
 // admit starts waiting branches, in order, and computes what no running branch has of their tokens.
 func (s *sampler) admit() {
+	if len(s.running) == 0 {
+		s.resetPool()
+	}
 	samples := 0
 	snapshots := map[*lora.Snapshot]bool{}
 	for _, b := range s.running {
@@ -123,6 +135,8 @@ func (s *sampler) admit() {
 			break
 		}
 		pages, shared := s.longestCachedPrefix(b)
+		// What is shared must be on the tape too.
+		b.trail, shared = s.tapeFor(b.group).follow(b.tokens[:shared])
 		// A spare page per sample keeps a branch from being admitted only to be evicted.
 		if len(s.running) > 0 && newPagesFor(shared, len(b.tokens))+samples > len(s.pool.free) {
 			break
@@ -133,6 +147,23 @@ func (s *sampler) admit() {
 		s.running = append(s.running, b)
 	}
 	s.flushPrefill()
+}
+
+// tapeFor returns the tape that a group records on, or nil. A new snapshot gets a new one, once no
+// branch records on the last.
+func (s *sampler) tapeFor(g *group) *tape {
+	e := s.engine
+	if !g.Train || g.snapshot == nil || e.memory.StepTokens == 0 {
+		return nil
+	}
+	if e.tape == nil || e.tape.snapshot != g.snapshot {
+		s.flushPrefill()
+		if e.tape != nil && slices.ContainsFunc(s.running, func(b *branch) bool { return b.tape == e.tape }) {
+			return nil
+		}
+		e.tape = newTape(e, g.snapshot)
+	}
+	return e.tape
 }
 
 // longestCachedPrefix finds the running branch whose pages hold the most of b's tokens. The last
@@ -151,22 +182,23 @@ func (s *sampler) longestCachedPrefix(b *branch) (pages []int32, shared int) {
 
 func (s *sampler) queuePrefill(b *branch) {
 	for b.cached < len(b.tokens)-1 && s.interruption(b.group) == nil {
-		count := min(len(b.tokens)-1-b.cached, s.engine.memory.prefillRows-s.prefillRows)
+		count := min(len(b.tokens)-1-b.cached, s.engine.memory.prefillRows-len(s.prefillRows))
 		b.pages = s.pool.extend(b.pages, b.cached, count)
 		s.prefill.Segments = append(s.prefill.Segments, b.nextSegment(&s.prefill, count))
+		for _, token := range b.tokens[b.cached : b.cached+count] {
+			s.prefillRows = append(s.prefillRows, b.record(token))
+		}
 		b.cached += count
-		s.prefillRows += count
-		if s.prefillRows == s.engine.memory.prefillRows || !s.pool.hasRoomForCopies() {
+		if len(s.prefillRows) == s.engine.memory.prefillRows || !s.pool.hasRoomForCopies() {
 			s.flushPrefill()
 		}
 	}
 }
 
 func (s *sampler) flushPrefill() {
-	if s.prefillRows > 0 {
-		s.prefill.Copies = s.pool.takeCopies()
-		s.decoder.prefill(&s.prefill)
-		s.prefill, s.prefillRows = kernels.Forest{}, 0
+	if len(s.prefillRows) > 0 {
+		s.decoder.prefill(&s.prefill, s.prefillRows, s.pool)
+		s.prefill, s.prefillRows = kernels.Forest{}, nil
 	}
 }
 

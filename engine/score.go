@@ -14,6 +14,7 @@ type Datum struct {
 	// first token cannot be one. A nil Mask marks all others.
 	Mask        []bool
 	Temperature float32 // 0 means 1
+	Fresh       bool    // its forward pass is computed even if the sampler recorded it
 }
 
 func (d Datum) isTarget(position int) bool {

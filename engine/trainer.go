@@ -20,6 +20,9 @@ type Result struct {
 	Loss     float64     // the sum over the data
 	Logprobs [][]float32 // of each datum's targets
 	Rows     int         // tokens computed, after sharing prefixes
+	// Reused is the rows whose forward pass was the sampler's. The results have the same bits either way,
+	// but only logprobs that reuse nothing are an independent check on the sampler.
+	Reused int
 }
 
 // AdamW holds the settings of one optimizer step, as PyTorch's AdamW defines them.
@@ -97,7 +100,9 @@ func (t *Trainer) Gradient(ctx context.Context) (w *lora.Weights, err error) {
 }
 
 // ForwardBackward scores data and adds the gradient of the summed loss to the trainer's gradient.
-// With a nil loss it only scores. A call that fails adds nothing. If it had begun to compute, it drops
+// With a nil loss it only scores, and reuses nothing.
+//
+// A call that fails adds nothing. If it had begun to compute, it drops
 // the gradient of earlier calls too, because the two cannot be told apart.
 func (t *Trainer) ForwardBackward(ctx context.Context, data []Datum, loss Loss) (Result, error) {
 	if err := t.engine.checkData(data); err != nil {

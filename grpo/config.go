@@ -18,6 +18,10 @@ type Config struct {
 	UpdatesPerBatch int
 	// Reference is the policy that the KL penalty keeps the learner near; nil is the base model.
 	Reference Policy
+	// CheckEvery, if positive, lets the engine reuse the sampler's forward pass in the update (it also needs
+	// engine.Limits.StepTokens). Step 1 and every so many steps then score one group afresh, and a gap ends
+	// the reuse. With 0 nothing is reused, and every step checks all that it trains on.
+	CheckEvery int
 }
 
 // Schedule says which problems each step takes, and at which learning rate.
@@ -63,6 +67,7 @@ func DefaultConfig() Config {
 			KLPenalty:    0.01,
 		},
 		UpdatesPerBatch: 1,
+		CheckEvery:      10,
 	}
 }
 
@@ -73,6 +78,8 @@ func (c Config) check() error {
 		return fmt.Errorf("GroupSize is %d: advantages compare a group's episodes, so use 2 or more", c.GroupSize)
 	case c.UpdatesPerBatch < 1:
 		return fmt.Errorf("UpdatesPerBatch is %d: it must be at least 1", c.UpdatesPerBatch)
+	case c.CheckEvery < 0:
+		return fmt.Errorf("CheckEvery is %d: it cannot be negative", c.CheckEvery)
 	case !(min(c.ClipLow, c.ClipHigh, c.KLPenalty) >= 0):
 		return errors.New("ClipLow, ClipHigh and KLPenalty cannot be negative")
 	case c.Loss == "cispo" && !(c.CispoCap > 0):

@@ -41,6 +41,9 @@ func (r *replaying) Policy(ctx context.Context) (grpo.Policy, error) {
 }
 
 func (r *replaying) ForwardBackward(ctx context.Context, data []engine.Datum, loss engine.Loss) (engine.Result, error) {
+	if loss == nil {
+		return r.Learner.ForwardBackward(ctx, data, nil)
+	}
 	var total engine.Result
 	for part := range slices.Chunk(data, len(data)/r.parts) {
 		first := len(total.Logprobs)

@@ -77,6 +77,7 @@ type roller struct {
 	problems []Problem
 	seed     uint64
 	step     int
+	record   bool        // the update will reuse the forward pass
 	finished func(Group) // optional; called concurrently
 }
 
@@ -127,6 +128,7 @@ func (r roller) episodes(ctx context.Context, problem Problem, seed uint64) ([]E
 		TopK:        r.TopK,
 		Seed:        seed,
 		Stop:        r.chat.StopTokens(),
+		Train:       r.record,
 	})
 	if err != nil {
 		return nil, err

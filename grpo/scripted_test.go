@@ -35,6 +35,7 @@ type scripted struct {
 	gap       float32 // what the trainer's logprobs are off by from the start
 	reference float32 // the logprob that Score gives
 	onUpdate  func()
+	reuses    bool // a pass with a loss takes the sampler's logprobs, unless its data are Fresh
 
 	mu       sync.Mutex
 	requests []engine.Request
@@ -93,6 +94,9 @@ func (s *scripted) Score(_ context.Context, data []engine.Datum) ([][]float32, e
 func (s *scripted) ForwardBackward(ctx context.Context, data []engine.Datum, loss engine.Loss) (engine.Result, error) {
 	s.passes = append(s.passes, data)
 	result := engine.Result{Logprobs: constantLogprobs(data, -1+s.gap+s.shift*float32(len(s.updates)))}
+	if result.Rows = len(data); s.reuses && loss != nil && !data[0].Fresh {
+		result.Logprobs, result.Reused = constantLogprobs(data, -1), result.Rows
+	}
 	if loss != nil {
 		s.dlogp = constantLogprobs(data, 0)
 		for i, logp := range result.Logprobs {

@@ -22,8 +22,9 @@ type Step struct {
 	GradNorm     float64 // before clipping; the mean over the step's updates
 	KL           float64 // from the reference, per token; NaN if it was not computed
 	// LogprobGap is the largest difference between the sampler's and the trainer's logprob of a token,
-	// under equal weights. Lockstep's engine makes it 0.
+	// under equal weights. Lockstep's engine makes it 0. It is NaN in a step that did not compute both.
 	LogprobGap float64
+	Reused     float64 // the share of the first update's forward pass that was the sampler's
 
 	Duration time.Duration
 	Sampling time.Duration // the part of Duration spent sampling and grading
@@ -43,7 +44,7 @@ func Train(ctx context.Context, l Learner, format Chat, problems []Problem, c Co
 		c.Reference = l.Base()
 		defer c.Reference.Release()
 	}
-	t := training{Config: c, learner: l, chat: format, problems: problems, plan: plan}
+	t := training{Config: c, reuse: c.CheckEvery > 0, learner: l, chat: format, problems: problems, plan: plan}
 	for number := 1; number <= plan.Steps(); number++ {
 		step, err := t.step(ctx, number)
 		if err != nil {
@@ -65,9 +66,10 @@ type training struct {
 	chat     Chat
 	problems []Problem
 	plan     *schedule.Plan
+	reuse    bool
 }
 
-func (t training) step(ctx context.Context, number int) (Step, error) {
+func (t *training) step(ctx context.Context, number int) (Step, error) {
 	start := time.Now()
 	groups, err := t.sample(ctx, number)
 	if err != nil {
@@ -89,28 +91,33 @@ func (t training) step(ctx context.Context, number int) (Step, error) {
 	return step, err
 }
 
-func (t training) sample(ctx context.Context, number int) ([]Group, error) {
+func (t *training) sample(ctx context.Context, number int) ([]Group, error) {
 	policy, err := t.learner.Policy(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer policy.Release()
-	r := roller{Rollout: t.Rollout, policy: policy, chat: t.chat, problems: t.problems, seed: t.Seed, step: number}
+	r := roller{Rollout: t.Rollout, policy: policy, chat: t.chat, problems: t.problems, seed: t.Seed, step: number, record: t.reuse}
 	return r.groups(ctx, t.plan.Batch(number))
 }
 
 // learn takes the step's optimizer steps and fills in what they measured.
-func (t training) learn(ctx context.Context, step *Step) (err error) {
+func (t *training) learn(ctx context.Context, step *Step) (err error) {
 	b := newBatch(step.Groups, t.Config)
-	switch {
-	case len(b.data) == 0:
-		step.LogprobGap, err = t.probeGap(ctx, step.Groups[0])
-	case t.KLPenalty > 0:
-		b.reference, err = t.Reference.Score(ctx, b.data)
-		step.KL = b.meanKL()
+	step.LogprobGap = math.NaN()
+	if len(b.data) == 0 && !t.reuse || t.reuse && (step.Number == 1 || step.Number%t.CheckEvery == 0) {
+		if err := t.probeGap(ctx, step); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
+	for i := range b.data {
+		b.data[i].Fresh = !t.reuse
+	}
+	if len(b.data) > 0 && t.KLPenalty > 0 {
+		if b.reference, err = t.Reference.Score(ctx, b.data); err != nil {
+			return err
+		}
+		step.KL = b.meanKL()
 	}
 	for update := range t.UpdatesPerBatch {
 		if len(b.data) > 0 {
@@ -119,7 +126,8 @@ func (t training) learn(ctx context.Context, step *Step) (err error) {
 				return err
 			}
 			if update == 0 {
-				step.LogprobGap = b.gap(result.Logprobs)
+				step.Reused = float64(result.Reused) / float64(max(result.Rows, 1))
+				t.noteGap(step, b.gap(result.Logprobs), result.Reused == 0)
 			}
 			step.Loss += result.Loss / float64(t.UpdatesPerBatch)
 		}
@@ -135,12 +143,25 @@ func (t training) learn(ctx context.Context, step *Step) (err error) {
 	return nil
 }
 
-// probeGap compares sampler and trainer on one group, in a step that trains on nothing.
-func (t training) probeGap(ctx context.Context, group Group) (float64, error) {
+// probeGap compares sampler and trainer on one group, with a forward pass of the trainer's own.
+func (t *training) probeGap(ctx context.Context, step *Step) error {
 	var probe batch
-	for _, episode := range group.Episodes {
+	for _, episode := range step.Groups[0].Episodes {
 		probe.add(episode, 0, t.Temperature)
 	}
 	result, err := t.learner.ForwardBackward(ctx, probe.data, nil)
-	return probe.gap(result.Logprobs), err
+	if err == nil {
+		t.noteGap(step, probe.gap(result.Logprobs), true)
+	}
+	return err
+}
+
+// noteGap records a comparison. One that is not independent proves nothing unless it finds a gap.
+func (t *training) noteGap(step *Step, gap float64, independent bool) {
+	if gap != 0 {
+		t.reuse = false
+	}
+	if (independent || gap != 0) && !(step.LogprobGap >= gap) {
+		step.LogprobGap = gap
+	}
 }

@@ -1,7 +1,7 @@
 package kernels
 
-// arenaAlign matches Backend.Alloc.
-const arenaAlign = 256
+// BufferAlign is the alignment, in bytes, of what Backend.Alloc and an Arena return.
+const BufferAlign = 256
 
 // Arena cuts one buffer into tensors. The zero Arena only counts bytes, so that the code that lays
 // memory out also says how much of it is needed.
@@ -19,7 +19,7 @@ func (a *Arena) Used() int { return a.used }
 // Take returns the next size bytes.
 func (a *Arena) Take(size int) Buffer {
 	offset := a.used
-	a.used += RoundUp(size, arenaAlign)
+	a.used += RoundUp(size, BufferAlign)
 	if a.buffer.Addr == 0 {
 		return Buffer{Size: size}
 	}

@@ -5,11 +5,13 @@ import "lockstep/kernels"
 // Activations holds the buffers of a pass over a fixed number of rows. It decides what the backward
 // pass finds kept and what it recomputes; the results are the same bits either way.
 type Activations struct {
-	// inputs[i] is the residual stream entering layer i, and the last is the one leaving the model.
-	inputs []kernels.Tensor
-	// layers[i] is shared by all layers up to firstKept, and their own for later ones.
+	// layers has one more element, whose input is the residual stream leaving the model.
 	layers    []layerActivations
-	firstKept int
+	firstKept int // earlier layers share its details
+
+	// The tape that Forward records on or Backward reads, if any, and each row's place on it.
+	tape     *Tape
+	tapeRows kernels.Tensor
 
 	// Cheap to make again, so never kept.
 	normed, rotated, gated, delta kernels.Tensor
@@ -17,10 +19,22 @@ type Activations struct {
 	gradients
 }
 
-// layerActivations is what a layer's backward needs beside its input.
+// layerActivations is what a layer's backward needs. The u tensors are x·Aᵀ of each matmul.
 type layerActivations struct {
-	qkv, attended, lse, middle, gateUp kernels.Tensor
-	uQKV, uOut, uGateUp, uDown         kernels.Tensor // x·Aᵀ of each matmul
+	essentials
+	details
+}
+
+// essentials is what the rest of a layer can be computed from, without its last matmul.
+type essentials struct {
+	essentialRows kernels.Tensor // the others, side by side
+	input, uDown  kernels.Tensor
+}
+
+type details struct {
+	detailRows                               kernels.Tensor // the results of matmuls, side by side
+	qkv, middle, gateUp, uQKV, uOut, uGateUp kernels.Tensor
+	attended, lse                            kernels.Tensor
 }
 
 // gradients holds the backward pass's buffers.
@@ -28,14 +42,40 @@ type gradients struct {
 	dstream, dnormed, dgated, dattended, dqkv, du kernels.Tensor
 }
 
-// Pass describes the buffers that NewActivations lays out.
+// Pass describes the buffers that NewActivations, NewHead and NewTape lay out.
 type Pass struct {
 	DType kernels.DType
 	Rows  int
 	Rank  int // the forest's
-	// KeptLayers is the number of layers whose backward needs no second forward. It is 0 for a pass
-	// without a backward, and otherwise at least 1.
+	// KeptLayers is the number of layers whose backward needs no second forward. For activations it is 0
+	// in a pass without a backward, and otherwise at least 1.
 	KeptLayers int
+	Replay     bool // the layers come from a tape, one at a time
+}
+
+func (p Pass) essentialWidths(c Config) []int { return []int{c.Hidden, p.Rank} }
+
+func (p Pass) detailWidths(c Config) []int {
+	return []int{c.Heads.QKVWidth(), c.Hidden, 2 * c.FFN, 3 * p.Rank, p.Rank, 2 * p.Rank}
+}
+
+// rowAlign, in elements, starts every row of a joined tensor on a cache line.
+const rowAlign = 64
+
+// joined returns a tensor that holds parts of the given widths side by side, so that one copy moves
+// them all, and the parts.
+func (p Pass) joined(arena *kernels.Arena, widths []int) (whole kernels.Tensor, parts []kernels.Tensor) {
+	total := 0
+	for _, width := range widths {
+		total += width
+	}
+	whole = arena.Tensor(p.DType, p.Rows, kernels.RoundUp(total, rowAlign)).SliceCols(0, total)
+	first := 0
+	for _, width := range widths {
+		parts = append(parts, whole.SliceCols(first, width))
+		first += width
+	}
+	return whole, parts
 }
 
 // NewActivations takes a pass's buffers from the arena.
@@ -46,20 +86,17 @@ func NewActivations(arena *kernels.Arena, c Config, p Pass) *Activations {
 		rotated:   rows(c.Heads.QKVWidth()),
 		gated:     rows(c.FFN),
 		delta:     rows(c.Hidden),
-		inputs:    []kernels.Tensor{rows(c.Hidden)},
 		firstKept: c.Layers - p.KeptLayers,
 	}
-	layer := newLayerActivations(arena, c, p)
-	for i := range c.Layers {
-		if i > a.firstKept {
-			layer = newLayerActivations(arena, c, p)
+	var layer layerActivations
+	for i := range c.Layers + 1 {
+		if i == 0 || p.KeptLayers > 0 && !p.Replay {
+			layer.essentials = newEssentials(arena, c, p)
+		}
+		if i == 0 || i > a.firstKept && i < c.Layers {
+			layer.details = newDetails(arena, c, p)
 		}
 		a.layers = append(a.layers, layer)
-		output := a.inputs[0]
-		if p.KeptLayers > 0 {
-			output = rows(c.Hidden)
-		}
-		a.inputs = append(a.inputs, output)
 	}
 	if p.KeptLayers > 0 {
 		a.gradients = gradients{
@@ -74,22 +111,20 @@ func NewActivations(arena *kernels.Arena, c Config, p Pass) *Activations {
 	return a
 }
 
-func newLayerActivations(arena *kernels.Arena, c Config, p Pass) layerActivations {
-	rows := func(width int) kernels.Tensor { return arena.Tensor(p.DType, p.Rows, width) }
-	layer := layerActivations{
-		qkv:      rows(c.Heads.QKVWidth()),
-		attended: rows(c.Heads.QueryWidth()),
-		middle:   rows(c.Hidden),
-		gateUp:   rows(2 * c.FFN),
-		uQKV:     rows(3 * p.Rank),
-		uOut:     rows(p.Rank),
-		uGateUp:  rows(2 * p.Rank),
-		uDown:    rows(p.Rank),
-	}
+func newEssentials(arena *kernels.Arena, c Config, p Pass) essentials {
+	whole, parts := p.joined(arena, p.essentialWidths(c))
+	return essentials{essentialRows: whole, input: parts[0], uDown: parts[1]}
+}
+
+func newDetails(arena *kernels.Arena, c Config, p Pass) details {
+	whole, parts := p.joined(arena, p.detailWidths(c))
+	d := details{detailRows: whole, attended: arena.Tensor(p.DType, p.Rows, c.Heads.QueryWidth())}
+	d.qkv, d.middle, d.gateUp = parts[0], parts[1], parts[2]
+	d.uQKV, d.uOut, d.uGateUp = parts[3], parts[4], parts[5]
 	if p.KeptLayers > 0 {
-		layer.lse = arena.Tensor(kernels.F32, p.Rows, c.Heads.Query)
+		d.lse = arena.Tensor(kernels.F32, p.Rows, c.Heads.Query)
 	}
-	return layer
+	return d
 }
 
 // HiddenGrad returns the tensor in which Backward expects the gradient of Forward's result.

@@ -9,46 +9,60 @@ var none kernels.Tensor
 // pages has a row per page. It holds every layer side by side, or, if the forest has all its
 // ancestors with it, only one that the layers use in turn.
 func (m *Model) Forward(p kernels.Plan, a *Activations, pages kernels.Tensor) kernels.Tensor {
-	m.device.Embed(a.inputs[0], m.embedding, p)
-	m.device.AddNorm(a.normed, none, a.inputs[0], none, m.normBefore(0), m.config.Eps)
+	m.device.Embed(a.layers[0].input, m.embedding, p)
+	m.normalise(0, a)
 	for layer := range m.blocks {
 		m.forwardBlock(layer, p, a, pages)
-		m.device.AddNorm(a.normed, a.inputs[layer+1], a.layers[layer].middle, a.delta, m.normBefore(layer+1), m.config.Eps)
+		m.finishBlock(layer, p, a)
 	}
+	m.record(len(m.blocks), a)
 	return a.normed
 }
 
-// Backward adds to grad the adapter's gradient, given a.HiddenGrad. It follows a Forward with the
-// same arguments, and uses the activations up.
+// Backward adds to grad the adapter's gradient, given a.HiddenGrad. It follows a Forward or Replay
+// with the same activations, and uses them up.
 func (m *Model) Backward(grad kernels.Tensor, p kernels.Plan, a *Activations, pages kernels.Tensor) {
 	m.device.Zero(a.dstream)
 	for layer := len(m.blocks) - 1; layer >= 0; layer-- {
-		m.device.AddNormBackward(a.dstream, a.dnormed, a.inputs[layer+1], m.normBefore(layer+1), m.config.Eps)
-		if layer < a.firstKept {
-			m.device.AddNorm(a.normed, none, a.inputs[layer], none, m.normBefore(layer), m.config.Eps)
+		m.device.AddNormBackward(a.dstream, a.dnormed, a.layers[layer+1].input, m.normBefore(layer+1), m.config.Eps)
+		switch {
+		case a.tape != nil && m.fetch(layer, a):
+			m.attend(layer, p, a, pages) // it has no weights, so it is not worth a place on the tape
+		case a.tape != nil || layer < a.firstKept:
+			m.normalise(layer, a)
 			m.forwardBlock(layer, p, a, pages)
 		}
 		m.backwardBlock(layer, grad, p, a, pages)
 	}
 }
 
-// forwardBlock goes from a.normed, the layer's normalised input, to a.delta, the MLP's output.
+// forwardBlock goes from a.normed, the layer's normalised input, as far as the backward needs.
 func (m *Model) forwardBlock(layer int, p kernels.Plan, a *Activations, pages kernels.Tensor) {
 	d, b, kept := m.device, &m.blocks[layer], &a.layers[layer]
-	pages = m.layerPages(pages, layer)
-
 	d.Linear(kept.qkv, kept.uQKV, a.normed, b.qkv, p)
-	d.RopeStore(a.rotated, pages, kept.qkv, b.rope, p)
-	d.Attention(kept.attended, kept.lse, a.rotated, pages, p)
+	m.attend(layer, p, a, pages)
 	d.Linear(a.delta, kept.uOut, kept.attended, b.out, p)
-
-	d.AddNorm(a.normed, kept.middle, a.inputs[layer], a.delta, b.mlpNorm, m.config.Eps)
+	d.AddNorm(a.normed, kept.middle, kept.input, a.delta, b.mlpNorm, m.config.Eps)
 	d.Linear(kept.gateUp, kept.uGateUp, a.normed, b.gateUp, p)
-	d.SwiGLU(a.gated, kept.gateUp)
-	d.Linear(a.delta, kept.uDown, a.gated, b.down, p)
 }
 
-// backwardBlock mirrors forwardBlock: from a.dstream, which is also the gradient of the MLP's output,
+func (m *Model) attend(layer int, p kernels.Plan, a *Activations, pages kernels.Tensor) {
+	kept := &a.layers[layer]
+	pages = m.layerPages(pages, layer)
+	m.device.RopeStore(a.rotated, pages, kept.qkv, m.blocks[layer].rope, p)
+	m.device.Attention(kept.attended, kept.lse, a.rotated, pages, p)
+}
+
+// finishBlock goes on from there to the next layer's input, and its norm.
+func (m *Model) finishBlock(layer int, p kernels.Plan, a *Activations) {
+	d, kept := m.device, &a.layers[layer]
+	d.SwiGLU(a.gated, kept.gateUp)
+	d.Linear(a.delta, kept.uDown, a.gated, m.blocks[layer].down, p)
+	m.record(layer, a)
+	d.AddNorm(a.normed, a.layers[layer+1].input, kept.middle, a.delta, m.normBefore(layer+1), m.config.Eps)
+}
+
+// backwardBlock mirrors both: from a.dstream, which is also the gradient of the MLP's output,
 // to a.dnormed. Element-wise results are made again just before they are needed.
 func (m *Model) backwardBlock(layer int, grad kernels.Tensor, p kernels.Plan, a *Activations, pages kernels.Tensor) {
 	d, b, kept := m.device, &m.blocks[layer], &a.layers[layer]
@@ -68,12 +82,17 @@ func (m *Model) backwardBlock(layer int, grad kernels.Tensor, p kernels.Plan, a 
 	d.RopeStore(a.rotated, m.layerPages(pages, layer), kept.qkv, b.rope, p)
 	d.AttentionBackward(a.dqkv, a.dattended, kept.attended, kept.lse, a.rotated, p)
 	d.RopeBackward(a.dqkv, kept.qkv, b.rope, p)
-	d.AddNorm(a.normed, none, a.inputs[layer], none, b.attentionNorm, m.config.Eps)
+	m.normalise(layer, a)
 	dinput := a.dnormed
 	if layer == 0 {
 		dinput = none // the embedding is frozen
 	}
 	linearBackward(dinput, a.dqkv, kept.uQKV, a.normed, b.qkv)
+}
+
+// normalise sets a.normed from a layer's input.
+func (m *Model) normalise(layer int, a *Activations) {
+	m.device.AddNorm(a.normed, none, a.layers[layer].input, none, m.normBefore(layer), m.config.Eps)
 }
 
 // normBefore returns the weight of the norm that feeds a layer or, past the last one, the head.

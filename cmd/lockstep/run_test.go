@@ -31,6 +31,7 @@ type step struct {
 	RewardMean    *float64 `json:"reward_mean"`
 	TokensSampled int      `json:"tokens_sampled"`
 	LogprobGap    *float64 `json:"logprob_gap"`
+	Reused        float64  `json:"forward_reused"`
 	KL            *float64 `json:"kl"`
 	Unscored      int      `json:"unscored"`
 }
@@ -75,15 +76,32 @@ func assertLearnsExactly(t *testing.T, steps []step, count int) {
 		t.Fatalf("got %d steps, want %d", len(steps), count)
 	}
 	for i, s := range steps {
-		if s.Step != i+1 || s.LogprobGap == nil || *s.LogprobGap != 0 || !(s.GradNorm > 0) || s.Loss == nil {
+		// Only a later step that reused the sampler's forward may go unchecked.
+		exact := s.LogprobGap != nil && *s.LogprobGap == 0 || s.LogprobGap == nil && s.Step > 1 && s.Reused > 0
+		if s.Step != i+1 || !exact || !(s.GradNorm > 0) || s.Loss == nil {
 			t.Errorf("line %d is %+v", i+1, s)
 		}
 	}
 }
 
+func TestReusingTheForwardChangesNoByte(t *testing.T) {
+	reusing, fresh := newWorkspace(t), newWorkspace(t)
+	reusing.succeed("run", "engine.check_every=3")
+	fresh.succeed("run", "engine.reuse_forward=false")
+	assertLearnsExactly(t, fresh.steps(), 3)
+	for i, s := range reusing.steps() {
+		if s.Reused != 1 || fresh.steps()[i].Reused != 0 || (s.LogprobGap == nil) != (s.Step == 2) {
+			t.Errorf("with reuse, line %d is %+v", i+1, s)
+		}
+	}
+	if reusing.read(defaultRun+adapterFile) != fresh.read(defaultRun+adapterFile) {
+		t.Error("the adapters differ")
+	}
+}
+
 func TestTheLogsAgreeWithEachOther(t *testing.T) {
 	w := newWorkspace(t)
-	out := w.succeed("run")
+	out := w.succeed("run", "engine.check_every=1")
 	assertContains(t, out.stderr, "memory plan", "step 1/3  reward ", "tok/s", " left", "step 3/3")
 	if out.stdout != "" || strings.ContainsAny(out.stderr, "\r\x1b") {
 		t.Errorf("got %q", out)

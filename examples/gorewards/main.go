@@ -22,7 +22,8 @@ func brevity(_ context.Context, messages []chat.Message) (float64, error) {
 
 func main() {
 	ctx := context.Background()
-	model, err := lockstep.Open(ctx, modelName, lockstep.Options{Limits: engine.Limits{Context: 128}, Log: log.Writer()})
+	limits := engine.Limits{Context: 128, StepTokens: 1024}
+	model, err := lockstep.Open(ctx, modelName, lockstep.Options{Limits: limits, Log: log.Writer()})
 	check(err)
 	defer func() { check(model.Close()) }()
 	format, err := model.Chat()

@@ -42,6 +42,7 @@ type RL struct {
 	Rewards       map[string]Number `json:"rewards"`
 	TokensSampled int               `json:"tokens_sampled"`
 	LogprobGap    Number            `json:"logprob_gap"`
+	Reused        Number            `json:"forward_reused"`
 	KL            Number            `json:"kl"`
 	Episodes      int               `json:"episodes"`
 	Truncated     int               `json:"truncated"`

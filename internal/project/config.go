@@ -86,6 +86,9 @@ type Engine struct {
 	Device  string `json:"device"`  // auto, cpu or cuda
 	Memory  int64  `json:"memory"`  // a ceiling in bytes; 0 means what is free
 	Threads int    `json:"threads"` // 0 means every core
+
+	ReuseForward bool `json:"reuse_forward"`
+	CheckEvery   int  `json:"check_every"` // steps between independent checks of the reused forward pass
 }
 
 func defaultConfig() Config {
@@ -111,6 +114,6 @@ func defaultConfig() Config {
 			Eps:             1e-8,
 			GradClip:        1,
 		},
-		Engine: Engine{Device: "auto"},
+		Engine: Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
 	}
 }

@@ -85,7 +85,7 @@ func TestDefaults(t *testing.T) {
 		Algorithm:   Algorithm{"ppo", "group", "token", 0.01, 0.2, 0.2, 5, false},
 		Rollout:     Rollout{MaxContextWindow: 32768, Temperature: 1, TopP: 1, RewardTimeout: time.Minute},
 		Trainer:     Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0},
-		Engine:      Engine{Device: "auto"},
+		Engine:      Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
 	})
 }
 
@@ -135,7 +135,7 @@ trainer:
   weight_decay: "1e-2"
   grad_clip: 0
   save_step: 8
-engine: {device: cpu, memory: 3.5GiB, threads: 3}
+engine: {device: cpu, memory: 3.5GiB, threads: 3, reuse_forward: false, check_every: 4}
 evals: []
 `
 
@@ -148,7 +148,7 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 		Algorithm:   Algorithm{"cispo", "none", "sequence", 0, 0.1, 0.28, 3, true},
 		Rollout:     Rollout{10, 16000, 0.7, 0.9, 20, new(false), true, time.Second / 2},
 		Trainer:     Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8},
-		Engine:      Engine{"cpu", 7 << 29, 3},
+		Engine:      Engine{"cpu", 7 << 29, 3, false, 4},
 	}
 	for name, saved := range savedForms(t, fullConfig) {
 		t.Run(name, func(t *testing.T) {

@@ -35,6 +35,8 @@ func (s *settings) config(dir string) Config {
 	s.choice("engine.device", &c.Engine.Device, "auto", "cpu", "cuda")
 	s.size("engine.memory", &c.Engine.Memory)
 	s.integer("engine.threads", &c.Engine.Threads, 0)
+	s.flag("engine.reuse_forward", &c.Engine.ReuseForward)
+	s.integer("engine.check_every", &c.Engine.CheckEvery, 1)
 	s.unbuilt()
 	s.inert()
 	s.reportUnknown()

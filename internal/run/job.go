@@ -180,12 +180,19 @@ func (j *Job) Limits() engine.Limits {
 		Sequences: 1,
 		Rank:      j.layout.Config.Rank,
 		Inference: j.eval != nil,
+		Snapshots: 1, // a step releases its own before the next takes one
+	}
+	if j.loaded != nil && j.eval == nil {
+		limits.Snapshots++ // the KL reference
 	}
 	switch {
 	case j.isRL() && j.eval != nil:
 		limits.Sequences = len(j.heldOut.rows) * j.eval.Samples
 	case j.isRL():
-		limits.Sequences = max(j.Config.Data.BatchSize*j.Config.Data.GroupSize, len(j.heldOut.rows))
+		d := j.Config.Data
+		limits.Sequences = max(d.BatchSize*d.GroupSize, len(j.heldOut.rows))
+		// Set with or without reuse, so that both have the same plan and train the same adapter.
+		limits.StepTokens = d.BatchSize * (j.train.longest + d.GroupSize*j.maxTokens())
 	}
 	return limits
 }

@@ -32,6 +32,7 @@ func rlMetrics(s grpo.Step) metrics.Step {
 			Rewards:       metrics.Numbers(s.RewardMeans),
 			TokensSampled: s.TokensSampled,
 			LogprobGap:    metrics.Number(s.LogprobGap),
+			Reused:        metrics.Number(s.Reused),
 			KL:            metrics.Number(s.KL),
 			Episodes:      s.Episodes,
 			Truncated:     s.Truncated,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -101,6 +102,9 @@ func (t *training) loop(ctx context.Context) error {
 		UpdatesPerBatch: t.Config.Trainer.UpdatesPerBatch,
 		Reference:       t.start,
 	}
+	if t.Config.Engine.ReuseForward {
+		config.CheckEvery = t.Config.Engine.CheckEvery
+	}
 	return grpo.Train(ctx, t.learner, t.format, t.problems(t.train), config, func(s grpo.Step) error { return t.recordRL(ctx, s) })
 }
 
@@ -111,9 +115,13 @@ func (t *training) recordSFT(ctx context.Context, s sft.Step) error {
 
 func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
 	t.warnings.observe(fmt.Sprint("step ", s.Number), s.Groups)
+	t.warnings.observeGap(s)
 	details := []string{fmt.Sprintf("reward %.3f", s.RewardMean), speed(s.TokensSampled, s.Duration)}
 	if !t.progress.Terminal() {
-		details = append(details, fmt.Sprintf("grad_norm %.3g", s.GradNorm), fmt.Sprintf("logprob_gap %g", s.LogprobGap))
+		details = append(details, fmt.Sprintf("grad_norm %.3g", s.GradNorm))
+		if !math.IsNaN(s.LogprobGap) {
+			details = append(details, fmt.Sprintf("logprob_gap %g", s.LogprobGap))
+		}
 	}
 	t.progress.Update(s.Number, details...)
 	return t.record(ctx, rlMetrics(s), episodeRecords(s, t.train.rows))

@@ -18,6 +18,7 @@ const (
 type warnings struct {
 	job           *Job
 	truncation    bool     // was warned of
+	gap           bool     // likewise
 	failedNames   []string // of the rewards that were warned of
 	failedRewards int
 }
@@ -37,6 +38,15 @@ func (w *warnings) observe(where string, groups []grpo.Group) {
 		for _, text := range errs[:min(len(errs), maxErrorsShown)] {
 			w.job.console.Printf("  %s", text)
 		}
+	}
+}
+
+func (w *warnings) observeGap(s grpo.Step) {
+	if s.LogprobGap > 0 && !w.gap {
+		w.gap = true
+		w.job.console.Printf("WARNING: step %d: THE SAMPLER'S AND THE TRAINER'S LOGPROBS DIFFER, by up to %g. "+
+			"They must be equal, so the device or Lockstep is faulty: run `lockstep doctor`. "+
+			"From now on the trainer computes its own forward pass, and every step is checked.", s.Number, s.LogprobGap)
 	}
 }
 
