@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-func TestDeclarationsMatchNVIDIAs(t *testing.T) {
+func TestToolkitDeclarationsMatchNVIDIAs(t *testing.T) {
 	home := os.Getenv("CUDA_HOME")
 	if home == "" {
 		t.Fatal("set CUDA_HOME to the CUDA toolkit's folder")
