@@ -6,6 +6,7 @@ require (
 	github.com/ardanlabs/jinja v1.8.0
 	github.com/daulet/tokenizers v1.22.2
 	github.com/dlclark/regexp2/v2 v2.13.3
+	github.com/go-json-experiment/json v1.27.2
 	github.com/nlpodyssey/safetensors v0.0.0-20250209183917-bfb01cc25f7c
 	github.com/schollz/progressbar/v3 v3.19.1
 	github.com/spf13/cobra v1.10.2

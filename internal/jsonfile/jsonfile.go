@@ -11,6 +11,8 @@ import (
 	"os"
 	"reflect"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -30,6 +32,27 @@ func Read(path string, targets ...any) error {
 		}
 	}
 	return nil
+}
+
+// ReadLarge is Read for a file of megabytes, where start-up time counts. Keys must have the target's case.
+func ReadLarge(path string, target any) error {
+	text, err := readText(path)
+	if err != nil {
+		return err
+	}
+	if err := UnmarshalLarge(text, target); err != nil {
+		return describe(path, text, err)
+	}
+	return nil
+}
+
+// UnmarshalLarge decodes with version 2 of Go's JSON package, which is several times faster. What that
+// refuses goes to version 1, which is more lenient and gives the errors.
+func UnmarshalLarge(text []byte, target any) error {
+	if jsonv2.Unmarshal(text, target, jsontext.AllowDuplicateNames(true)) == nil {
+		return nil
+	}
+	return json.Unmarshal(text, target)
 }
 
 // Encode returns value as Python's libraries lay such files out.
@@ -61,11 +84,15 @@ func readText(path string) ([]byte, error) {
 	}
 	defer func() { _ = file.Close() }()
 	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	text, err := io.ReadAll(io.LimitReader(decoded, maxSize+1))
-	if err == nil && len(text) > maxSize {
+	var text bytes.Buffer
+	if info, err := file.Stat(); err == nil {
+		text.Grow(int(min(info.Size(), maxSize)) + bytes.MinRead)
+	}
+	_, err = text.ReadFrom(io.LimitReader(decoded, maxSize+1))
+	if err == nil && text.Len() > maxSize {
 		return nil, fmt.Errorf("%s: larger than %d MiB, so not a settings file", path, maxSize>>20)
 	}
-	return text, err
+	return text.Bytes(), err
 }
 
 func describe(path string, text []byte, err error) error {

@@ -30,7 +30,7 @@ func newBPE(section *modelSection, vocabulary map[string]int32, letters *alphabe
 		}
 		return none
 	}
-	pairs, err := section.mergePairs()
+	pairs, err := section.pairs()
 	if err != nil {
 		return nil, fmt.Errorf("model.merges: %w", err)
 	}

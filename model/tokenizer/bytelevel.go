@@ -10,14 +10,14 @@ type byteLevel struct {
 	split            splitter
 	model            *bpe
 	cache            wordCache
-	bytesOf          map[int32]string
+	spelling         map[int32]string // of each token, in the model's letters
 }
 
 func newByteLevel(file *tokenizerFile, vocabulary map[string]int32, added []addedToken) (*byteLevel, error) {
 	if err := file.Model.checkSupported(); err != nil {
 		return nil, err
 	}
-	b := &byteLevel{bytesOf: make(map[int32]string, len(vocabulary)+len(added))}
+	b := &byteLevel{spelling: make(map[int32]string, len(vocabulary)+len(added))}
 	var err error
 	if b.normalize, err = newNormalizer(file.Normalizer); err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func newByteLevel(file *tokenizerFile, vocabulary map[string]int32, added []adde
 		return nil, err
 	}
 	for token, id := range vocabulary {
-		b.bytesOf[id] = letters.bytes(token)
+		b.spelling[id] = token
 	}
 	for _, token := range added {
 		content := token.Content
@@ -43,7 +43,7 @@ func newByteLevel(file *tokenizerFile, vocabulary map[string]int32, added []adde
 		} else {
 			b.rawTokens.insert(content, &token)
 		}
-		b.bytesOf[token.ID] = letters.bytes(content)
+		b.spelling[token.ID] = content
 	}
 	return b, nil
 }
@@ -85,7 +85,7 @@ func (b *byteLevel) encodeWords(dst []int32, text string) []int32 {
 func (b *byteLevel) decode(tokens []int32) string {
 	var text strings.Builder
 	for _, token := range tokens {
-		text.WriteString(b.bytesOf[token])
+		text.WriteString(b.model.letters.bytes(b.spelling[token]))
 	}
 	return repairUTF8(text.String())
 }

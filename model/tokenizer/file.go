@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"lockstep/internal/jsonfile"
 )
 
 // errUnsupported marks a file that may be sound, but is of a kind that this package does not implement.
@@ -68,6 +70,8 @@ type modelSection struct {
 	ByteFallback bool            `json:"byte_fallback"`
 	Prefix       string          `json:"continuing_subword_prefix"`
 	Suffix       string          `json:"end_of_word_suffix"`
+
+	pairs func() ([][2]string, error) // mergePairs, computed once
 }
 
 func (m *modelSection) checkSupported() error {
@@ -92,9 +96,9 @@ func (m *modelSection) vocabulary() (map[string]int32, error) {
 	if m.Vocab == nil {
 		return nil, errors.New("model.vocab is missing")
 	}
-	ids := map[string]int32{}
+	ids := make(map[string]int32, bytes.Count(m.Vocab, []byte(":")))
 	if m.Vocab[0] != '[' {
-		if err := json.Unmarshal(m.Vocab, &ids); err != nil {
+		if err := jsonfile.UnmarshalLarge(m.Vocab, &ids); err != nil {
 			return nil, fmt.Errorf("model.vocab: %w", err)
 		}
 		return ids, nil
@@ -111,14 +115,14 @@ func (m *modelSection) vocabulary() (map[string]int32, error) {
 
 // mergePairs reads the merges, best first, written either as ["a", "b"] or as "a b".
 func (m *modelSection) mergePairs() ([][2]string, error) {
-	var pairs [][2]string
+	pairs := make([][2]string, 0, bytes.Count(m.Merges, []byte("[")))
 	first := bytes.TrimSpace(bytes.TrimPrefix(m.Merges, []byte("[")))
 	if bytes.HasPrefix(first, []byte("[")) {
-		err := json.Unmarshal(m.Merges, &pairs)
+		err := jsonfile.UnmarshalLarge(m.Merges, &pairs)
 		return pairs, err
 	}
 	var lines []string
-	if err := json.Unmarshal(m.Merges, &lines); err != nil {
+	if err := jsonfile.UnmarshalLarge(m.Merges, &lines); err != nil {
 		return nil, err
 	}
 	for _, line := range lines {

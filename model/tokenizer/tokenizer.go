@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"sync"
 
 	"lockstep/internal/jsonfile"
 )
@@ -28,7 +29,7 @@ type codec interface {
 func Load(dir string) (*Tokenizer, error) {
 	path := filepath.Join(dir, "tokenizer.json")
 	var file tokenizerFile
-	err := jsonfile.Read(path, &file)
+	err := jsonfile.ReadLarge(path, &file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; Transformers writes one with AutoTokenizer's save_pretrained", err)
 	}
@@ -47,6 +48,9 @@ func Load(dir string) (*Tokenizer, error) {
 }
 
 func newTokenizer(path string, file *tokenizerFile, config config) (*Tokenizer, error) {
+	// The two long lists are decoded side by side.
+	file.Model.pairs = sync.OnceValues(file.Model.mergePairs)
+	go func() { _, _ = file.Model.pairs() }()
 	vocabulary, err := file.Model.vocabulary()
 	if err != nil {
 		return nil, err
