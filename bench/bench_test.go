@@ -215,6 +215,54 @@ func TestStepCountsItsWork(t *testing.T) {
 	requireMentions(t, report, "sample_seconds", "memory plan")
 }
 
+func TestStepReusesTheSamplersForward(t *testing.T) {
+	o := tinySteps
+	reusing, err := Step(t.Context(), openCPU(t), o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	o.NoReuse = true
+	fresh, err := Step(t.Context(), openCPU(t), o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, checked := range []int{4 * 5, 0} {
+		if u := reusing.Steps[i]; u.RowsReused != u.RowsTrained || u.TokensChecked != checked || (u.CheckSeconds > 0) != (i == 0) {
+			t.Errorf("with reuse: %+v", u)
+		}
+		if u := fresh.Steps[i]; u.RowsReused != 0 || u.TokensChecked != u.TokensSampled || u.GradNorm != reusing.Steps[i].GradNorm {
+			t.Errorf("without reuse: %+v", u)
+		}
+	}
+}
+
+// forgetful scores wrongly once the trainer has its gradient, so that only the separate check can notice.
+type forgetful struct {
+	kernels.Backend
+	trained bool
+}
+
+func (f *forgetful) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, p kernels.Plan) {
+	f.Backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, p)
+	f.trained = true
+}
+
+func (f *forgetful) Embed(dst kernels.Tensor, table kernels.Matrix, p kernels.Plan) {
+	f.Backend.Embed(dst, table, p)
+	if f.trained {
+		f.Zero(dst.SliceRows(0, 1))
+	}
+}
+
+func TestStepOneScoresIndependently(t *testing.T) {
+	for _, o := range []StepOptions{tinySteps, {Model: "tiny", Kind: "sft", Length: 8}} {
+		o.Steps = 1
+		if _, err := Step(t.Context(), &forgetful{Backend: openCPU(t)}, o); !errors.Is(err, errDisagreement) {
+			t.Errorf("%+v gave %v", o, err)
+		}
+	}
+}
+
 func TestSFTStepCountsItsWork(t *testing.T) {
 	report, err := Step(t.Context(), openCPU(t), StepOptions{Model: "tiny", Kind: "sft", Steps: 2, Sequences: 2, Length: 70})
 	if err != nil {
@@ -296,6 +344,11 @@ func TestTinyModelLearns(t *testing.T) {
 	report, err := Learn(t.Context(), openCPU(t), LearnOptions{})
 	if err != nil {
 		t.Fatalf("%v\n%v", err, report)
+	}
+	for _, u := range report.Steps {
+		if u.RowsReused != 0 || u.TokensChecked != u.TokensSampled {
+			t.Errorf("not every token was checked: %+v", u)
+		}
 	}
 	requireMentions(t, report, "reward_after", "every bit")
 }

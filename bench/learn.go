@@ -49,7 +49,7 @@ func Learn(ctx context.Context, device kernels.Backend, o LearnOptions) (*LearnR
 	}
 	defer t.engine.Close()
 	report := &LearnReport{Header: newHeader("learn", device)}
-	report.Steps, err = runSteps(ctx, cmp.Or(o.Steps, 40), t.grpoStep)
+	report.Steps, err = t.run(ctx, cmp.Or(o.Steps, 40), t.grpoGradient)
 	if len(report.Steps) > 0 {
 		report.Before = report.Steps[0].Reward
 		last := report.Steps[max(0, len(report.Steps)-lastSteps):]

@@ -84,11 +84,11 @@ func Step(ctx context.Context, device kernels.Backend, o StepOptions) (*StepRepo
 		plan:        plan.String(),
 	}
 	r.Kind = o.Kind
-	step := t.grpoStep
+	gradient := t.grpoGradient
 	if o.Kind == "sft" {
-		step = t.sftStep
+		gradient = t.sftGradient
 	}
-	r.Steps, err = runSteps(ctx, o.Steps, step)
+	r.Steps, err = t.run(ctx, o.Steps, gradient)
 	r.TotalSeconds, r.PeakMemory = time.Since(started).Seconds(), peakMemory(plan)
 	if err == nil {
 		r.StepSeconds = r.usual(func(u Update) float64 { return u.Seconds })
@@ -157,6 +157,7 @@ func (o StepOptions) job(c model.Config) job {
 		newTokens:    o.NewTokens,
 		rank:         o.Rank,
 		memory:       o.Memory,
+		stepTokens:   o.Groups * (o.PromptTokens + o.Samples*o.NewTokens), // without reuse too, for the same plan
 		reuse:        o.Kind == "grpo" && !o.NoReuse,
 		learningRate: 1e-4,
 		prompt:       func(rng *rand.Rand, _ int) []int32 { return randomTokens(rng, promptTokens, c.Vocab) },

@@ -40,6 +40,7 @@ type job struct {
 	groups, samples         int
 	promptTokens, newTokens int
 	rank, memory            int
+	stepTokens              int  // as in engine.Limits
 	reuse                   bool // of the sampler's forward pass
 	learningRate            float64
 	seed                    uint64
@@ -61,7 +62,8 @@ func (j job) start(ctx context.Context, device kernels.Backend, c model.Config, 
 	if err != nil {
 		return nil, err
 	}
-	limits := engine.Limits{Memory: j.memory, Context: j.promptTokens + j.newTokens, Sequences: j.groups * j.samples, Rank: j.rank}
+	limits := engine.Limits{Memory: j.memory, Context: j.promptTokens + j.newTokens, Sequences: j.groups * j.samples, Rank: j.rank, Snapshots: 1}
+	limits.StepTokens = j.stepTokens
 	e, err := engine.New(device, c, weights, limits)
 	if err != nil {
 		return nil, err
@@ -74,12 +76,16 @@ func (j job) start(ctx context.Context, device kernels.Backend, c model.Config, 
 	return &training{job: j, engine: e, trainer: trainer, rng: rand.New(rand.NewPCG(j.seed, 0))}, nil
 }
 
-// runSteps returns the steps that succeeded.
-func runSteps(ctx context.Context, steps int, run func(context.Context, *Update) error) ([]Update, error) {
+// run returns the steps that succeeded.
+func (t *training) run(ctx context.Context, steps int, gradient func(context.Context, *Update) error) ([]Update, error) {
 	var updates []Update
 	for step := 1; step <= steps; step++ {
 		u, started := Update{Step: step}, time.Now()
-		if err := run(ctx, &u); err != nil {
+		err := gradient(ctx, &u)
+		if err == nil {
+			err = t.optimize(ctx, &u)
+		}
+		if err != nil {
 			return updates, fmt.Errorf("step %d: %w", step, err)
 		}
 		u.Seconds = time.Since(started).Seconds()
@@ -94,7 +100,8 @@ type episode struct {
 	reward, advantage float64
 }
 
-func (t *training) grpoStep(ctx context.Context, u *Update) error {
+// grpoGradient samples and trains. With reuse, step 1 also scores its first group.
+func (t *training) grpoGradient(ctx context.Context, u *Update) error {
 	started := time.Now()
 	snapshot, err := t.trainer.Snapshot(ctx)
 	if err != nil {
@@ -116,15 +123,13 @@ func (t *training) grpoStep(ctx context.Context, u *Update) error {
 	}
 	// After training, because scoring takes the memory that holds the sampler's activations.
 	if t.reuse && u.Step == 1 {
-		if err := t.check(ctx, snapshot, episodes[:t.samples], u); err != nil {
-			return err
-		}
+		return t.check(ctx, snapshot, episodes[:t.samples], u)
 	}
-	return t.optimize(ctx, u)
+	return nil
 }
 
-// sftStep trains on every token of whole sequences. Step 1 also scores the first of them.
-func (t *training) sftStep(ctx context.Context, u *Update) error {
+// sftGradient trains on every token of whole sequences. Step 1 also scores the first of them.
+func (t *training) sftGradient(ctx context.Context, u *Update) error {
 	started := time.Now()
 	data := make([]engine.Datum, t.groups)
 	for i := range data {
@@ -139,18 +144,16 @@ func (t *training) sftStep(ctx context.Context, u *Update) error {
 	}
 	u.RowsTrained, u.TrainSeconds = result.Rows, time.Since(started).Seconds()
 
-	if u.Step == 1 {
-		snapshot, err := t.trainer.Snapshot(ctx)
-		if err != nil {
-			return err
-		}
-		defer snapshot.Release()
-		first := episode{prompt: data[0].Tokens[:1], Completion: engine.Completion{Tokens: data[0].Tokens[1:], Logprobs: result.Logprobs[0]}}
-		if err := t.check(ctx, snapshot, []episode{first}, u); err != nil {
-			return err
-		}
+	if u.Step > 1 {
+		return nil
 	}
-	return t.optimize(ctx, u)
+	snapshot, err := t.trainer.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Release()
+	first := episode{prompt: data[0].Tokens[:1], Completion: engine.Completion{Tokens: data[0].Tokens[1:], Logprobs: result.Logprobs[0]}}
+	return t.check(ctx, snapshot, []episode{first}, u)
 }
 
 // check computes the episodes' logprobs again, in a forward pass of their own.
@@ -178,6 +181,7 @@ func (t *training) sample(ctx context.Context, snapshot *lora.Snapshot) ([]episo
 	var wait sync.WaitGroup
 	for g := range groups {
 		request := engine.Request{Prompt: t.prompt(t.rng, g), Samples: t.samples, MaxTokens: t.newTokens, Temperature: 1, Seed: t.rng.Uint64()}
+		request.Train = t.reuse
 		wait.Go(func() {
 			completions, err := t.engine.Sample(ctx, snapshot, request)
 			groups[g], failures[g] = t.scoreGroup(request.Prompt, completions), err
@@ -224,7 +228,7 @@ func (t *training) train(ctx context.Context, episodes []episode, u *Update) err
 	if err != nil {
 		return err
 	}
-	u.RowsTrained, u.TrainSeconds = result.Rows, time.Since(started).Seconds()
+	u.RowsTrained, u.RowsReused, u.TrainSeconds = result.Rows, result.Reused, time.Since(started).Seconds()
 	if u.RowsReused == 0 {
 		u.TokensChecked = u.TokensSampled
 	}

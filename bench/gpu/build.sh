@@ -20,8 +20,11 @@ echo "commit $(git describe --always --dirty 2>/dev/null || echo unknown), $(go 
 flags=(-ldflags '-s -w')
 go build "${flags[@]}" -o "$bundle/lockstep" ./cmd/lockstep
 go build "${flags[@]}" -o "$bundle/conformance" ./bench/gpu/conformance
+go build "${flags[@]}" -o "$bundle/targets" ./bench/gpu/targets
 go test -c "${flags[@]}" -o "$bundle/engine.test" ./engine
 go test -c "${flags[@]}" -o "$bundle/cuda.test" ./kernels/cuda
+mkdir -p "$bundle/peers"
+install -m 644 bench/peers/*.py "$bundle/peers"
 install -m 755 bench/gpu/run.sh "$bundle/run.sh"
 
 kib=$(du -sk "$bundle" | cut -f1)

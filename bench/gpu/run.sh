@@ -1,18 +1,26 @@
 #!/usr/bin/env bash
-# Tests and measures a GPU, and writes report.txt to $OUT, or else to the current folder.
-# Every stage runs whatever happened before it. The exit status is 1 if any failed.
+# Tests and measures a GPU, and writes report.txt and each measurement's JSON to $OUT, or else to the
+# current folder. A stage runs whatever happened before it. The exit status is 1 if any failed.
 set -uo pipefail
 
+# NAME:SECONDS, the most valuable first. Those up to transformers, which give the table of targets, fit
+# into the default time even if each reaches its limit. The others share what is left.
+stages=(
+  doctor:15 conformance:95 tiles:15 engine:60 learn:15 grpo:45 sft-0.6b:20 sft-4b:35 decode:30 transformers:120
+  step:30 step-8b:45 kernels:80 torch-kernels:45 memcheck:45 racecheck:70 trl-vllm:240 trl:150
+)
+names=" ${stages[*]%:*} "
+
 usage() {
-  echo "usage: $0 [--device cuda|cpu] [--small]" >&2
+  echo "usage: $0 [--device cuda|cpu] [--small] [--only STAGE,...] [--minutes N]" >&2
+  echo "stages:$names" >&2
   exit 2
 }
 
 device=cuda
-conformance_size=(-full)
-step_size=(--model qwen3-0.6b)
-kernels_size=(--duration 50ms)
 mode=full
+only=
+minutes=8
 while [ $# -gt 0 ]; do
   case $1 in
     --device)
@@ -20,11 +28,19 @@ while [ $# -gt 0 ]; do
       [ "$device" = cuda ] || [ "$device" = cpu ] || usage
       shift
       ;;
-    --small)
-      mode=small
-      conformance_size=(-full=false)
-      step_size=(--model tiny --groups 2 --samples 4 --prompt-tokens 70 --new-tokens 8)
-      kernels_size=(--model tiny --rows "1,64" --duration 1ms)
+    --small) mode=small ;;
+    --only)
+      only=${2:-}
+      [[ $only =~ ^[a-z0-9.-]+(,[a-z0-9.-]+)*$ ]] || usage
+      for name in ${only//,/ }; do
+        [[ $names == *" $name "* ]] || usage
+      done
+      shift
+      ;;
+    --minutes)
+      minutes=${2:-}
+      [[ $minutes =~ ^[1-9][0-9]{0,3}$ ]] || usage
+      shift
       ;;
     *) usage ;;
   esac
@@ -32,78 +48,138 @@ while [ $# -gt 0 ]; do
 done
 
 mkdir -p -- "${OUT:-.}" || exit 1
-report=$(cd -- "${OUT:-.}" && pwd)/report.txt
-: >"$report" || exit 1
+out=$(cd -- "${OUT:-.}" && pwd)
+report=$out/report.txt
+# Chosen stages add to an earlier report.
+if [ -n "$only" ]; then : >>"$report"; else : >"$report"; fi || exit 1
 cd -- "$(dirname -- "$0")" || exit 1
+deadline=$((60 * minutes - 8)) # leaves the last stage time to die
 summary=()
+results=()
+unfinished=()
 status=0
 trap 'exit 130' INT
 
 say() { printf '%s\n' "$@" | tee -a "$report"; }
 
-# conclude VERDICT NAME DETAIL
+# conclude VERDICT DETAIL ends the stage $name. This and the next few functions read $name and $limit.
 conclude() {
-  summary+=("$(printf '%-5s %-12s %s' "$1" "$2" "$3")")
+  summary+=("$(printf '%-5s %-13s %s' "$1" "$name" "$2")")
   say "${summary[-1]}"
   [ "$1" != FAIL ] || status=1
+  [ "$1" != LATE ] || unfinished+=("$name")
 }
 
-# stage NAME SECONDS COMMAND... writes to the report as it goes, so that a run that is cut short leaves its findings.
-stage() {
-  local name=$1 limit=$2 started=$SECONDS
-  shift 2
+# run COMMAND... writes to the report as it goes, so that a run that is cut short leaves its findings.
+run() {
+  local started=$SECONDS left=$((deadline - SECONDS)) result=$out/$name.json
+  local allowed=$((limit < left ? limit : left))
+  rm -f -- "$result"
+  if [ $allowed -lt 5 ]; then
+    conclude LATE "not started: the run's time was spent"
+    return
+  fi
   say "" "== $name: $*"
-  timeout --kill-after 2 "$limit" "$@" >>"$report" 2>&1
+  timeout --kill-after 2 $allowed "$@" >>"$report" 2>&1
   local code=$? took=$((SECONDS - started))
   if [ $code -eq 0 ]; then
-    conclude PASS "$name" "$took s"
-  elif [ $took -ge "$limit" ]; then
-    conclude FAIL "$name" "stopped at its limit of $limit s"
+    conclude PASS "$took s"
+    [ ! -e "$result" ] || results+=("$result")
+  elif [ $code -eq 3 ] && [ "$1" = "$python" ]; then
+    conclude SKIP "the peer is not installed, or finds no GPU"
+  elif [ $took -lt $allowed ]; then
+    conclude FAIL "exit status $code after $took s"
+  elif [ $allowed -lt "$limit" ]; then
+    conclude LATE "stopped after $took s: the run's time was spent"
   else
-    conclude FAIL "$name" "exit status $code after $took s"
+    conclude FAIL "stopped at its limit of $limit s"
   fi
 }
 
-# sanitize TOOL SECONDS
+# bench BENCHMARK FULL_FLAGS SMALL_FLAGS
+bench() {
+  local flags=$2 words
+  [ $mode = full ] || flags="--model tiny $3"
+  read -ra words <<<"$flags"
+  run ./lockstep bench "$1" --device "$device" "${words[@]}" --save "$out/$name.json"
+}
+
+python=${PYTHON:-python3}
+
+# peer SCRIPT ARGUMENT...
+peer() {
+  local size=()
+  [ $mode = full ] || size=(--small)
+  if command -v -- "$python" >/dev/null; then
+    run "$python" -B "$@" --device "$device" "${size[@]}" --out "$out/$name.json"
+  else
+    conclude SKIP "$python is not installed"
+  fi
+}
+
 sanitize() {
   local sanitizer
-  if [ "$device" != cuda ]; then
-    conclude SKIP "$1" "the device is not a GPU"
-  elif ! sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer); then
-    conclude SKIP "$1" "compute-sanitizer is not installed"
-  else
-    # On a large card the quick suite reaches only the small matmul tiles, so two more runs follow it.
-    stage "$1" "$2" "$sanitizer" --tool "$1" --error-exitcode 1 --print-limit 20 --target-processes all \
-      bash -ec "./conformance -device cuda; ./cuda.test -test.run TestBitsOfEveryTile/GPU;
-        ./conformance -device cuda -full -run LinearBackward/1700x"
+  if ! sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer); then
+    conclude SKIP "compute-sanitizer is not installed"
+    return
   fi
+  # On a large card the quick suite reaches only the small matmul tiles, so two more runs follow it.
+  run "$sanitizer" --tool "$name" --error-exitcode 1 --print-limit 20 --target-processes all \
+    bash -ec "./conformance -device cuda; ./cuda.test -test.run TestBitsOfEveryTile/GPU;
+      ./conformance -device cuda -full -run LinearBackward/1700x"
+}
+
+stage() {
+  local small_grpo="--groups 2 --samples 4 --prompt-tokens 70 --new-tokens 8" full=true
+  local sft="--kind sft --rank 16"
+  [ $mode = full ] || full=false
+  case $device:$name in
+    cpu:tiles | cpu:step-8b | cpu:memcheck | cpu:racecheck | cpu:trl-vllm) conclude SKIP "the device is not a GPU" ;;
+    *:doctor) run ./lockstep doctor --device "$device" ;;
+    *:conformance) run ./conformance -device "$device" -full=$full ;;
+    *:tiles) run env LOCKSTEP_TEST_DEVICE=cuda ./cuda.test -test.v -test.run 'Test(Bits|Spin)/GPU' ;;
+    # Tests named Emulated need the source tree, and say nothing about this device.
+    *:engine) run env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated ;;
+    *:learn) run ./lockstep bench learn --device "$device" ;;
+    *:grpo) bench step "--model qwen3-0.6b --groups 32 --prompt-tokens 256 --samples 8 --new-tokens 512" "$small_grpo" ;;
+    *:sft-*) bench step "--model qwen3-${name#sft-} $sft --sequences 8 --length 2048 --steps 4" "$sft --length 70" ;;
+    *:decode) bench decode "--model qwen3-4b --batch 1,2,4,8,16,32" "--batch 1,4 --prompt-tokens 70 --new-tokens 8" ;;
+    *:step) bench step "--model qwen3-0.6b --no-reuse" "$small_grpo --no-reuse" ;;
+    *:step-8b) bench step "--model qwen3-8b --steps 1 --groups 32 --no-reuse" "$small_grpo --no-reuse" ;;
+    *:kernels) bench kernels "--rows 1,16,64,256,4096 --duration 50ms" "--rows 1,64 --duration 1ms" ;;
+    *:torch-kernels) peer peers/gpu_kernels.py ;;
+    *:transformers | *:trl | *:trl-vllm) peer peers/gpu_grpo.py "$name" ;;
+    *:memcheck | *:racecheck) sanitize ;;
+  esac
 }
 
 card=$(timeout --kill-after 1 5 nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader 2>/dev/null) ||
   card="nvidia-smi found none"
+rehearsal=true
 if [ -n "${LOCKSTEP_CUDA_DRIVER:-}" ]; then
   card="$card; the driver is replaced by $LOCKSTEP_CUDA_DRIVER"
+elif [ "$device" = cuda ] && [ $mode = full ]; then
+  rehearsal=false
 fi
 say "Lockstep GPU report, $(date -u '+%Y-%m-%d %H:%M UTC')" "$(cat VERSION.bundle)" \
   "device: $device, $mode run" "card: $card" "host: $(uname -srm), $(nproc) cores"
 
-# The limits add up to 450 s, which leaves each stage 2 s to die within 8 minutes.
-# Tests named Emulated are left out: they need the source tree, and say nothing about this device.
-stage doctor 15 ./lockstep doctor --device "$device"
-stage conformance 95 ./conformance -device "$device" "${conformance_size[@]}"
-if [ "$device" = cuda ]; then
-  stage tiles 10 env LOCKSTEP_TEST_DEVICE=cuda ./cuda.test -test.v -test.run TestBits/GPU
-fi
-stage engine 60 env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated
-stage learn 15 ./lockstep bench learn --device "$device"
-stage step 30 ./lockstep bench step --device "$device" "${step_size[@]}"
-if [ "$device" = cuda ] && [ $mode = full ]; then
-  stage step-8b 45 ./lockstep bench step --device cuda --model qwen3-8b --steps 1 --groups 32
-fi
-stage kernels 65 ./lockstep bench kernels --device "$device" "${kernels_size[@]}"
-sanitize memcheck 45
-sanitize racecheck 70
+for entry in "${stages[@]}"; do
+  name=${entry%:*}
+  limit=${entry#*:}
+  if [ -n "$only" ]; then
+    [[ ,$only, == *",$name,"* ]] || continue
+    limit=$deadline
+  fi
+  stage
+done
 
-say "" "== summary: device $device, $mode run, $SECONDS s" "card: $card" "${summary[@]}"
+say "" "== summary: device $device, $mode run, $SECONDS s" "card: $card" "${summary[@]}" ""
+./targets -rehearsal=$rehearsal "${results[@]}" 2>&1 | tee -a "$report" || status=1
+if [ ${#unfinished[@]} -gt 0 ]; then
+  say "" "To finish: run.sh --only $(IFS=, && echo "${unfinished[*]}") --minutes $((2 * minutes))"
+  # The default run expects to leave some stages; chosen ones must all end.
+  [ -z "$only" ] || status=1
+fi
 echo "The report is $report"
 exit $status
