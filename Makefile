@@ -35,6 +35,7 @@ lint: tool-golangci tool-lint
 check-toolkit: tool-cuda tool-cutlass
 	$(TOOLKIT) kernels/cuda/build-images.sh --check
 	$(TOOLKIT) go test -timeout 30m -tags toolkit -run Toolkit $(call tagged,toolkit)
+	$(TOOLKIT) examples/gorgonia/check.sh
 
 # Lockstep agrees with Transformers, PEFT and PyTorch, run live. Downloads a small model.
 check-reference: tool-reference
