@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -11,11 +12,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workload import GRPO, OFFLINE, SHAPES, Grpo
+from workload import GRPO, OFFLINE, OUT_OF_MEMORY, SHAPES, Grpo
 
 
 class Failure(Exception):
     """A part that gave no usable measurement."""
+
+
+class OutOfMemory(Failure):
+    """A process that gave up for want of memory, or was killed."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,8 @@ def run(command: Sequence[object], environment: Mapping[str, str] = OFFLINE) -> 
         child.returncode = os.waitstatus_to_exitcode(status)
     seconds = time.perf_counter() - started
     if child.returncode != 0:
-        raise Failure(f"{shlex.join(words)} ended with status {child.returncode}")
+        kind = OutOfMemory if child.returncode in (OUT_OF_MEMORY, -signal.SIGKILL) else Failure
+        raise kind(f"{shlex.join(words)} ended with status {child.returncode}")
     return Finished(output, seconds, usage.ru_maxrss * 1024)
 
 

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 
 from workload import Json
 
-TRL_PARTS = {"trl": "TRL", "trl-checkpointing": "TRL, checkpointing", "trl-accumulation": "TRL, 4 passes"}
+TRL_PARTS = {"trl": "TRL", "trl-checkpointing": "TRL, checkpointing", "trl-accumulation": "TRL"}
 LLAMA_PARTS = {"llama": "llama.cpp", "llama-packaged": "llama.cpp as packaged"}
 
 
@@ -35,6 +35,7 @@ def gib(size: float) -> str:
 def grpo_rows(ours: Json, theirs: Json, peer: str, judged: bool) -> Iterator[Row]:
     our_step, their_step = ours["process_seconds"] / len(ours["metrics"]), min(theirs["step_seconds"])
     speed = their_step / our_step
+    peer += f", micro-batch {theirs['micro_batch']}"
     result = f"{speed:.2f}x"
     if ours["sampled_tokens"] != theirs["sampled_tokens"]:
         result += f" (unequal work: {ours['sampled_tokens']} and {theirs['sampled_tokens']} tokens)"

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import json
+import sys
 
-from process import Failure, Setup, run, script
+from process import Failure, OutOfMemory, Setup, run, script
 from workload import OFFLINE, Json
 
 
 def trl(setup: Setup, checkpointing: bool, passes: int = 1) -> Json:
-    """Trains on each batch in so many passes, whose gradients accumulate."""
+    """Trains on each batch in so many passes, whose gradients accumulate, or in more if memory runs out."""
     command = [*script("trl_steps.py"), setup.inputs, setup.workload, f"--threads={setup.threads}"]
     command.append(f"--micro-batch={setup.grpo.completions // passes}")
     if checkpointing:
         command.append("--checkpointing")
-    finished = run(command)
+    try:
+        finished = run(command)
+    except OutOfMemory:
+        if passes == setup.grpo.completions:
+            raise
+        print(f"TRL ran out of memory: trying {2 * passes} passes a step", file=sys.stderr, flush=True)
+        return trl(setup, checkpointing, 2 * passes)
     result: Json = json.loads(finished.output)
     setup.check_work(result["sampled_tokens"], result["total_tokens"], result["groups_without_gradient"])
     return {**result, "process_seconds": finished.seconds, "peak_bytes": finished.peak_bytes}

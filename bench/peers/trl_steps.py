@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,10 +16,13 @@ from typing import Any
 
 import datasets
 import peft
+import psutil
 import torch
 import transformers
 import trl
-from workload import GRPO, LEARNING_RATE, PROJECTIONS, Grpo, Json, length_reward
+from workload import GRPO, LEARNING_RATE, OUT_OF_MEMORY, PROJECTIONS, Grpo, Json, length_reward
+
+MEMORY_RESERVE = 2**30
 
 
 class StepClock(transformers.TrainerCallback):  # type: ignore[misc]
@@ -97,6 +102,13 @@ def train(
     }
 
 
+def guard_memory() -> None:
+    """Ends the process before the machine starts to thrash, which would spoil the timing."""
+    while psutil.virtual_memory().available > MEMORY_RESERVE:
+        time.sleep(0.2)
+    os._exit(OUT_OF_MEMORY)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inputs", type=Path, help="a folder written by prepare.py")
@@ -106,6 +118,7 @@ def main() -> None:
     parser.add_argument("--checkpointing", action="store_true")
     args = parser.parse_args()
 
+    threading.Thread(target=guard_memory, daemon=True).start()
     torch.set_num_threads(args.threads)
     rows = (args.inputs / "train.jsonl").read_text().splitlines()
     prompts = [json.loads(row)["messages"] for row in rows]

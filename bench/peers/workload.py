@@ -9,6 +9,7 @@ Json = dict[str, Any]
 
 PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 LEARNING_RATE = 1e-5
+OUT_OF_MEMORY = 4  # the exit status of a peer that stopped itself
 
 # Set before a peer is imported: it must neither fetch nor report anything.
 OFFLINE = {
