@@ -8,7 +8,7 @@ TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart test lint check-toolkit check-reference check-hftokenizers images gpu-bundle
+.PHONY: build quickstart test lint check-toolkit check-reference check-hftokenizers images gpu-bundle bench-peers
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -30,6 +30,7 @@ lint: tool-golangci tool-lint
 	$(TOOLS)/lint/bin/ruff format --check
 	$(TOOLS)/lint/bin/mypy --strict internal/worker/python
 	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports --allow-untyped-decorators internal/templates/files
+	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports bench/peers
 
 # The committed CUDA images are up to date, and the emulator agrees with CuTe, CUTLASS and cuda.h.
 check-toolkit: tool-cuda tool-cutlass
@@ -52,6 +53,11 @@ images: tool-cuda
 
 gpu-bundle:
 	bench/gpu/build.sh build/gpu-bundle
+
+# Lockstep beside TRL and llama.cpp on this machine's CPU. PEERS names parts or flags: see bench/peers.
+bench-peers: build tool-peers tool-llama
+	bench/peers/build-ggml.sh $(TOOLS)/ggml $(TOOLS)/peers/bin/python
+	$(TOOLS)/peers/bin/python -B bench/peers/cpu.py $(PEERS)
 
 tool-%:
 	@.ci/install-tool $(TOOLS) $*

@@ -1,4 +1,4 @@
-package engine
+package grpo_test
 
 import (
 	"math"
@@ -7,7 +7,12 @@ import (
 
 	"gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"lockstep/engine"
 )
+
+// The losses are package engine's. They are tested here to keep gorgonia out of the engine's test binary,
+// which travels in the GPU bundle.
 
 // lossGraph writes the losses as their definitions read, for gorgonia to differentiate.
 type lossGraph struct {
@@ -56,15 +61,15 @@ func TestLossesMatchAutodiff(t *testing.T) {
 		definition func(g *lossGraph, logp, other, weight *gorgonia.Node) *gorgonia.Node
 	}{
 		"cross entropy": {
-			func(l, _, w float64) (float64, float64) { return CrossEntropy(l, w) },
+			func(l, _, w float64) (float64, float64) { return engine.CrossEntropy(l, w) },
 			func(g *lossGraph, l, _, w *gorgonia.Node) *gorgonia.Node { return g.neg(g.mul(w, l)) },
 		},
 		"importance sampling": {
-			ImportanceSampling,
+			engine.ImportanceSampling,
 			func(g *lossGraph, l, o, a *gorgonia.Node) *gorgonia.Node { return g.neg(g.mul(g.exp(g.sub(l, o)), a)) },
 		},
 		"ppo": {
-			func(l, o, a float64) (float64, float64) { return PPO(l, o, a, low, high) },
+			func(l, o, a float64) (float64, float64) { return engine.PPO(l, o, a, low, high) },
 			func(g *lossGraph, l, o, a *gorgonia.Node) *gorgonia.Node {
 				ratio := g.exp(g.sub(l, o))
 				clip := g.min(g.max(ratio, g.vector(all(low))), g.vector(all(high)))
@@ -72,13 +77,13 @@ func TestLossesMatchAutodiff(t *testing.T) {
 			},
 		},
 		"cispo": {
-			func(l, o, a float64) (float64, float64) { return CISPO(l, o, a, low, high) },
+			func(l, o, a float64) (float64, float64) { return engine.CISPO(l, o, a, low, high) },
 			func(g *lossGraph, l, _, a *gorgonia.Node) *gorgonia.Node {
 				return g.neg(g.mul(g.mul(g.vector(clipped), a), l))
 			},
 		},
 		"kl": {
-			KL,
+			engine.KL,
 			func(g *lossGraph, l, f, w *gorgonia.Node) *gorgonia.Node {
 				d := g.sub(f, l)
 				return g.mul(w, g.sub(g.sub(g.exp(d), d), g.vector(all(1))))
@@ -93,7 +98,7 @@ func TestLossesMatchAutodiff(t *testing.T) {
 			wantLoss, wantGradient := differentiate(t, g, total, input)
 
 			dlogp := make([]float32, len(logp))
-			loss := SumTokens(func(_, target int, logp float64) (float64, float64) {
+			loss := engine.SumTokens(func(_, target int, logp float64) (float64, float64) {
 				return test.ours(logp, other[target], weights[target])
 			})(0, dlogp, logp)
 			if !(math.Abs(loss-wantLoss) <= 1e-12) {
@@ -110,7 +115,8 @@ func TestLossesMatchAutodiff(t *testing.T) {
 
 func differentiate(t *testing.T, g *lossGraph, total, input *gorgonia.Node) (float64, []float64) {
 	t.Helper()
-	gradients := must(gorgonia.Grad(total, input))(t)
+	gradients, err := gorgonia.Grad(total, input)
+	check(t, err)
 	var value, gradient gorgonia.Value
 	gorgonia.Read(total, &value)
 	gorgonia.Read(gradients[0], &gradient)
@@ -121,7 +127,7 @@ func differentiate(t *testing.T, g *lossGraph, total, input *gorgonia.Node) (flo
 }
 
 func TestKLCheckValue(t *testing.T) {
-	loss, dlogp := KL(-1, -1.5, 1)
+	loss, dlogp := engine.KL(-1, -1.5, 1)
 	if !(math.Abs(loss-0.106531) < 1e-6 && math.Abs(dlogp-0.393469) < 1e-6) {
 		t.Errorf("at d = -0.5, got %v and %v, want 0.106531 and 0.393469", loss, dlogp)
 	}
