@@ -83,7 +83,7 @@ static void load_queries(const struct chunk* c, long first, long count) {
 // Sets c = a·b for a dense a.
 INLINE void multiply_dense(float* c, const float* a, long a_stride, const float* b, long stride, long rows,
                            long cols, long depth) {
-  multiply(&(struct product){c, stride, a, a_stride, 1, b, stride, rows, cols, depth, false});
+  multiply(&(struct product){c, stride, a, a_stride, 1, b, stride, rows, cols, depth, false, NULL, 0});
 }
 
 // Turns scores into weights, and the gradient of the weights into that of the scores.

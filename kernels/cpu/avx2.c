@@ -25,6 +25,9 @@ INLINE vec fused(vec a, vec b, vec c) {
 INLINE vec larger(vec a, vec b) {
   return _mm256_max_ps(a, b);
 }
+INLINE vec fused_into(vec a, vec b, vec c) {
+  return fused(a, b, c);
+}
 INLINE vec fused_from(const float* a, vec b, vec c) {
   return fused(splat(*a), b, c);
 }

@@ -35,6 +35,12 @@ INLINE void store_few(float* dst, vec x, long count) {
   _mm512_mask_storeu_ps(dst, (1u << count) - 1, x);
 }
 
+// In assembly, because in an unrolled loop compilers move the sums from register to register.
+INLINE vec fused_into(vec a, vec b, vec c) {
+  __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(b), "v"(a));
+  return c;
+}
+
 // In assembly, because compilers load a factor that is used twice into a register first.
 INLINE vec fused_from(const float* a, vec b, vec c) {
   __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(c) : "v"(b), "m"(*a));

@@ -22,7 +22,7 @@ import (
 type Options struct {
 	// Threads is the number of threads that run kernels, the caller's included. 0 is runtime.GOMAXPROCS.
 	Threads int
-	// Instructions is "avx512", "avx2" or "portable". Empty is the first of those that the processor has.
+	// Instructions is "avx512", "avx2", "neon" or "portable". Empty is the first of those that the processor has.
 	Instructions string
 }
 
@@ -81,6 +81,7 @@ func chooseInstructions(name string) (instructionSet, error) {
 	for _, set := range []instructionSet{
 		{"avx512", C.cpu_avx512_kernels()},
 		{"avx2", C.cpu_avx2_kernels()},
+		{"neon", C.cpu_neon_kernels()},
 		{"portable", C.cpu_portable_kernels()},
 	} {
 		if set.kernels != nil && (name == "" || name == set.name) {
@@ -90,7 +91,7 @@ func chooseInstructions(name string) (instructionSet, error) {
 			return set, fmt.Errorf("cpu: %w %s: leave the choice empty to get the best one", ErrInstructions, name)
 		}
 	}
-	return instructionSet{}, fmt.Errorf("cpu: unknown instruction set %q: use avx512, avx2 or portable", name)
+	return instructionSet{}, fmt.Errorf("cpu: unknown instruction set %q: use avx512, avx2, neon or portable", name)
 }
 
 func (b *backend) Info() kernels.Info { return b.info }

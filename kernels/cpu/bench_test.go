@@ -58,24 +58,24 @@ func (f fixture) coldCopies(w kernels.Matrix) func() kernels.Matrix {
 	}
 }
 
-// At one row, GFLOP/s is also the GB/s at which weights are read.
+// The shapes are Qwen3-0.6B's. At one row, GFLOP/s is also the GB/s at which weights are read.
 func BenchmarkLinear(b *testing.B) {
 	shapes := []struct {
 		name   string
 		inputs int
 		widths [kernels.MaxParts]int
 	}{
-		{"smol-qkv", 576, [...]int{576, 192, 192}},
-		{"smol-gateup", 576, [...]int{1536, 1536, 0}},
-		{"smol-down", 1536, [...]int{576, 0, 0}},
-		{"qwen-gateup", 1024, [...]int{3072, 3072, 0}},
+		{"qkv", 1024, [...]int{2048, 1024, 1024}},
+		{"output", 2048, [...]int{1024, 0, 0}},
+		{"gateup", 1024, [...]int{3072, 3072, 0}},
+		{"down", 3072, [...]int{1024, 0, 0}},
 	}
 	forEachSet(b, func(b *testing.B, o Options) {
 		for _, s := range shapes {
 			b.Run(s.name, func(b *testing.B) {
 				f := newFixture(b, o)
 				weights := f.coldCopies(f.matrix(f.integers(s.widths[0]+s.widths[1]+s.widths[2], s.inputs)))
-				for _, rows := range []int{1, 8, 32, 128, 720} {
+				for _, rows := range []int{1, 8, 16, 32, 128, 720} {
 					benchLinear(b, f, weights, kernels.Site{}, rows)
 					benchLinear(b, f, weights, kernels.Site{Widths: s.widths}, rows)
 				}
@@ -85,7 +85,7 @@ func BenchmarkLinear(b *testing.B) {
 }
 
 func benchLinear(b *testing.B, f fixture, weights func() kernels.Matrix, site kernels.Site, rows int) {
-	const rank = 16
+	const rank = 32
 	w := weights()
 	adapter := f.adapter(site, w.Cols, rank)
 	p := f.plan(smolHeads, sequence(rows, adapter))
@@ -150,6 +150,32 @@ func benchAttention(b *testing.B, f fixture, forest *kernels.Forest) {
 	b.Run("backward", func(b *testing.B) {
 		measure(b, 5*product, func() { f.AttentionBackward(dqkv, dout, out, lse, qkv, p) })
 	})
+}
+
+// Two groups of eight decode at position 160, on pages that are not in the caches. Only neighbours can
+// read their prompt's pages together.
+func BenchmarkDecodeAttention(b *testing.B) {
+	const rows, layers = 16, 28
+	h := kernels.Heads{Query: 16, KV: 8, Dim: 128}
+	for name, run := range map[string]int32{"adjacent": 8, "interleaved": 1} {
+		b.Run(name, func(b *testing.B) {
+			var forest kernels.Forest
+			for row := range int32(rows) {
+				prompt := rows + row/run%2*2
+				forest.Segments = append(forest.Segments, kernels.Segment{
+					Parent: kernels.None, Adapter: kernels.None, Pos: 160, Tokens: []int32{0}, Pages: []int32{prompt, prompt + 1, row},
+				})
+			}
+			f := newFixture(b, Options{Threads: 1})
+			p, pages := f.plan(h, &forest), f.integers(layers*(rows+4), h.PageWidth())
+			qkv, out := f.integers(rows, h.QKVWidth()), f.integers(rows, h.QueryWidth())
+			measure(b, 0, func() {
+				for layer := range layers {
+					f.Attention(out, kernels.Tensor{}, qkv, pages.SliceRows(layer*(rows+4), rows+4), p)
+				}
+			})
+		})
+	}
 }
 
 func BenchmarkSample(b *testing.B) {

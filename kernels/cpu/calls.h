@@ -15,6 +15,7 @@
 #define MAX_HEAD_DIM 128
 #define PANEL 32           // outputs in one panel of a packed matrix
 #define QUERY_BLOCK 24     // queries that one task of attention's forward takes
+#define SHARED_BLOCK 64    // or up to this many, from one-token segments that share pages
 #define BACKWARD_CHUNKS 8  // ranges of rows that attention's backward runs side by side
 
 struct tensor {
@@ -46,7 +47,7 @@ struct row_info {
   int32_t subtree_end;  // rows from this one up to subtree_end see its key
 };
 
-// Queries of one segment. Those of one K/V head are numbered row * group + head within the group.
+// Queries of neighbouring rows. Those of one K/V head are numbered row * group + head within the group.
 struct query_block {
   int32_t first, count;
 };
@@ -215,4 +216,5 @@ struct kernels {
 // Each returns NULL if this processor lacks the instructions.
 const struct kernels* cpu_avx512_kernels(void);
 const struct kernels* cpu_avx2_kernels(void);
+const struct kernels* cpu_neon_kernels(void);
 const struct kernels* cpu_portable_kernels(void);

@@ -13,13 +13,18 @@ import (
 
 var full = flag.Bool("full", false, "add long sequences and the shapes of real models, which takes minutes")
 
-var instructionSets = []string{"avx512", "avx2", "portable"}
+var only = flag.String("instructions", "", "the one instruction set to test; the others are skipped")
 
-// open skips the test if the processor lacks the instruction set.
+var instructionSets = []string{"avx512", "avx2", "neon", "portable"}
+
+// open skips the test if the processor lacks the instruction set, unless that was asked for by name.
 func open(t testing.TB, o Options) kernels.Backend {
 	t.Helper()
+	if *only != "" && o.Instructions != "" && o.Instructions != *only {
+		t.Skip("left out by -instructions")
+	}
 	b, err := Open(o)
-	if errors.Is(err, ErrInstructions) {
+	if errors.Is(err, ErrInstructions) && *only == "" {
 		t.Skip(err)
 	}
 	must(t, err)
@@ -69,8 +74,8 @@ func TestConformance(t *testing.T) {
 			fusedChecksums := map[uint32][]string{}
 			for _, set := range instructionSets {
 				t.Run(set, func(t *testing.T) {
-					checksum := runCheck(t, check, set, 1)
-					if runCheck(t, check, set, 3) != checksum {
+					checksum := runCheck(t, check, set, 3)
+					if !testing.Short() && runCheck(t, check, set, 1) != checksum {
 						t.Error("1 and 3 threads give different bits")
 					}
 					if set != "portable" || runtime.GOARCH == "arm64" {

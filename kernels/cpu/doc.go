@@ -2,17 +2,17 @@
 // bf16; activations, pages and adapters are fp32.
 //
 // Each kernel is a header that is written once over the small vector layer that kernels.h lists, and
-// compiled three times: by avx512.c, avx2.c and portable.c. Open picks one at run time. The Go files check
-// every shape and index, so the C code checks none.
+// compiled for each instruction set: by avx512.c, avx2.c, neon.c and portable.c. Open picks one at run time.
+// The Go files check every shape and index, so the C code checks none.
 //
 // # Invariants
 //
 // Beyond the numeric contract of package kernels:
 //
 //   - No result, gradients included, depends on the number of threads.
-//   - AVX-512 and AVX2 give the same bits. Sums along a row always have 16 lanes and one folding order,
-//     every fused multiply-add is written out, and the exponential is our own. Only logarithms come from
-//     the C library, one per row or head.
+//   - AVX-512, AVX2 and NEON give the same bits. Sums along a row always have 16 lanes and one folding
+//     order, every fused multiply-add is written out, and the exponential is our own. Only logarithms
+//     come from the C library, one per row or head.
 //   - The portable kernels do the same arithmetic on arm64. Elsewhere they round a product before they
 //     add it, so their last bits differ; they keep the contract among themselves.
 //   - On amd64 and arm64, kernels flush denormals to zero. The caller's floating-point mode is restored.

@@ -5,6 +5,7 @@
 //   PRODUCT_VECTORS        registers across the tile of an fp32 product
 //   splat(x)               x in every lane
 //   fused(a, b, c)         a * b + c
+//   fused_into(a, b, c)    the same, for a sum that should stay in its register
 //   fused_from(a, b, c)    splat(*a) * b + c, in one instruction if there is one
 //   larger(a, b)           a > b ? a : b, so b if either is NaN
 //   square_root(x)

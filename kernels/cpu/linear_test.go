@@ -45,8 +45,16 @@ func block(weights kernels.Tensor, a kernels.Adapter, part, inputs, outputs int)
 // The sizes are just past a block of rows, a block of panels and a slice of the sum, in both directions,
 // with parts that end inside a panel. The operands are small integers, so the results must be exact.
 func TestLinearAcrossCacheBlocks(t *testing.T) {
-	const rows, inputs, outputs, rank = 251, 424, 408, 16
-	site := kernels.Site{Widths: [...]int{200, 184, 24}}
+	checkLinear(t, 491, 424, 16, kernels.Site{Widths: [...]int{200, 184, 24}})
+}
+
+// With few rows a task has several blocks, and the threads divide the ranks, which fill a gradient's scratch.
+func TestLinearWithFewRowsAndManyRanks(t *testing.T) {
+	checkLinear(t, 17, 264, 80, kernels.Site{Widths: [...]int{1000, 1400, 24}})
+}
+
+func checkLinear(t *testing.T, rows, inputs, rank int, site kernels.Site) {
+	outputs := site.Widths[0] + site.Widths[1] + site.Widths[2]
 	host := newFixture(t, Options{Threads: 1})
 	w, x, dy := host.integers(outputs, inputs), host.integers(rows, inputs), host.integers(rows, outputs)
 	adapter := host.adapter(site, inputs, rank)

@@ -1,27 +1,32 @@
 // Products with frozen weights: x·Wᵀ and dy·W.
 //
-// A task owns a block of the output and walks the sum in slices of SLICE_DEPTH. A tile of MATMUL_ROWS
-// rows of one slice stays in the first-level cache while the slice's weights stream past from the second.
+// A task owns some blocks of the output, and walks the sum of each in slices of SLICE_DEPTH. A strip of
+// MATMUL_ROWS rows of one slice stays in the first-level cache while the slice's weights stream past from
+// the second. Meanwhile the next strip's rows and the next slice's weights are fetched, at an even pace.
 // Each output is one accumulator, stored and reloaded between slices, so no blocking changes its bits.
 #pragma once
 
-#include "matrix.h"
+#include "tile.h"
 
-#define SLICE_DEPTH 256
-#define BLOCK_ROWS 240
+#define BLOCK_ROWS 480
 #define BLOCK_PANELS 12
-#define INPUT_STRIDE (SLICE_DEPTH + LINE_FLOATS)  // keeps the rows of a tile in different cache sets
-#define LINE_VECTORS (LINE_WORDS / LANES)
+#define FEW_ROWS 48       // up to which fetching the weights takes much of the time
+#define CHAINED_BLOCKS 4  // in a task of few rows, since only a task's first slice arrives unannounced
+
+struct block {
+  struct range rows, cols;
+};
 
 struct matmul {
   struct tensor dst, x;
   struct matrix weight;
   bool backward;  // dst = x·W instead of x·Wᵀ
-  long row_blocks, column_blocks;
-};
-
-struct block {
-  struct range rows, cols;
+  // finish is called on each strip of the output when its sums are complete, and still in the cache.
+  // finish_reads, which is optional, says what it will read for a block.
+  void (*finish)(const void* context, struct block strip);
+  struct prefetch (*finish_reads)(const void* context, struct block b);
+  const void* context;
+  long row_blocks, column_blocks, tasks, slice_depth;
 };
 
 struct matmul_scratch {
@@ -31,163 +36,164 @@ struct matmul_scratch {
 };
 _Static_assert(sizeof(struct matmul_scratch) <= SCRATCH_BYTES, "scratch is too small");
 
-// One tile of rows times one panel, over one slice.
-struct tile {
-  float* dst;
-  long stride;
-  const float* inputs;
-  const uint32_t* lines;
-  const uint32_t* upcoming;  // as many lines to fetch for a later tile
-  long depth;
-  bool resume;
-};
-
-// Computes the outputs in `vectors` registers of each line, from `word` on.
-INLINE void multiply_words(const struct tile* t, int rows, int vectors, int word) {
-  vec sums[MATMUL_ROWS][LINE_VECTORS][2];
-  float* dst = t->dst + word;
-  long stride = t->stride;
-  UNROLLED for (int r = 0; r < rows; r++) {
-    UNROLLED for (int v = 0; v < vectors; v++) {
-      sums[r][v][0] = t->resume ? load(dst + r * stride + v * LANES) : splat(0);
-      sums[r][v][1] = t->resume ? load(dst + r * stride + v * LANES + LINE_WORDS) : splat(0);
-    }
-  }
-  const uint32_t* line = t->lines + word;
-  const uint32_t* upcoming = t->upcoming;
-  for (const float *x = t->inputs, *end = x + t->depth; x < end; x++) {
-    __builtin_prefetch(upcoming, 0, 2);
-    UNROLLED for (int v = 0; v < vectors; v++) {
-      vec pairs = load(line + v * LANES);
-      vec lower = lower_weights(pairs);
-      vec upper = upper_weights(pairs);
-      UNROLLED for (int r = 0; r < rows; r++) {
-        // The first form has more loads and the second more instructions. A core has room for a mix.
-        const float* input = x + r * INPUT_STRIDE;
-        if (r % 2 == 0) {
-          sums[r][v][0] = fused_from(input, lower, sums[r][v][0]);
-          sums[r][v][1] = fused_from(input, upper, sums[r][v][1]);
-        } else {
-          sums[r][v][0] = fused(splat(*input), lower, sums[r][v][0]);
-          sums[r][v][1] = fused(splat(*input), upper, sums[r][v][1]);
-        }
-      }
-    }
-    line += LINE_WORDS;
-    upcoming += LINE_WORDS;
-  }
-  UNROLLED for (int r = 0; r < rows; r++) {
-    UNROLLED for (int v = 0; v < vectors; v++) {
-      store(dst + r * stride + v * LANES, sums[r][v][0]);
-      store(dst + r * stride + v * LANES + LINE_WORDS, sums[r][v][1]);
-    }
-  }
-}
-
-INLINE void multiply_rows(const struct tile* t, int rows) {
-  int vectors = rows * LINE_VECTORS <= MATMUL_ROWS ? LINE_VECTORS : 1;
-  _Pragma("GCC unroll 1") for (int word = 0; word < LINE_WORDS; word += vectors * LANES) {
-    multiply_words(t, rows, vectors, word);
-  }
-}
-
-// Picks the code for this number of rows, which must be a constant for the sums to be registers.
-NOINLINE void multiply_tile(const struct tile* t, long rows) {
-  UNROLLED for (int constant = 1; constant <= MATMUL_ROWS; constant++) {
-    if (rows == constant) {
-      multiply_rows(t, constant);
-    }
-  }
-}
-
-// Computes a tile that has fewer than PANEL columns in scratch memory.
-static void multiply_edge(struct tile t, long rows, long cols, float* edge) {
-  struct tile whole = t;
-  whole.dst = edge;
-  whole.stride = PANEL;
-  for (long r = 0; t.resume && r < rows; r++) {
-    memcpy(edge + r * PANEL, t.dst + r * t.stride, cols * sizeof(float));
-  }
-  multiply_tile(&whole, rows);
-  for (long r = 0; r < rows; r++) {
-    memcpy(t.dst + r * t.stride, edge + r * PANEL, cols * sizeof(float));
-  }
-}
-
-// The weights for one slice of a block.
+// Some terms of the sums of a block.
 struct slice {
-  long first, depth;
-  const uint32_t* lines;  // of the first panel
-  long panel_words;
+  struct block block;
+  long first, depth;  // which is 0 after a task's last slice
 };
 
-static struct slice forward_slice(const struct matmul* m, struct range cols, long first, long depth) {
-  return (struct slice){first, depth, line_of(m->weight, cols.first / PANEL, first), panel_words(m->weight)};
+static struct slice slice_at(const struct matmul* m, struct block b, long first) {
+  return (struct slice){b, first, least(m->slice_depth, m->x.cols - first)};
 }
+
+// Returns where a slice's weights lie in the matrix: a run in each of some panels.
+static struct prefetch weights_of_slice(const struct matmul* m, struct slice s) {
+  if (s.depth == 0) {
+    return (struct prefetch){0};
+  }
+  struct range terms = {s.first, s.first + s.depth};
+  struct range outputs = m->backward ? terms : s.block.cols;
+  struct range inputs = m->backward ? s.block.cols : terms;
+  return prefetch_runs(line_of(m->weight, outputs.first / PANEL, inputs.first),
+                       divide_up(length(outputs), PANEL), length(inputs) * LINE_BYTES,
+                       panel_words(m->weight) * sizeof(uint32_t));
+}
+
+// The lines that a slice's tiles read.
+struct panels {
+  const uint32_t* first;
+  long stride;
+};
 
 // Transposing on the way costs a few percent, where a second copy of the weights would double the memory.
-static struct slice backward_slice(const struct matmul* m, struct range cols, long first, long depth,
-                                   uint32_t* transposed) {
-  long words_per_panel = round_up(depth, PANEL) * LINE_WORDS;
-  for (long k = 0; k < depth; k += PANEL) {
+static struct panels panels_of_slice(const struct matmul* m, struct slice s, uint32_t* transposed) {
+  struct range cols = s.block.cols;
+  if (!m->backward) {
+    return (struct panels){line_of(m->weight, cols.first / PANEL, s.first), panel_words(m->weight)};
+  }
+  long stride = round_up(s.depth, PANEL) * LINE_WORDS;
+  for (long k = 0; k < s.depth; k += PANEL) {
     uint32_t* dst = transposed + k * LINE_WORDS;
     for (long col = cols.first; col < cols.end; col += PANEL) {
-      transpose_lines(dst, line_of(m->weight, (first + k) / PANEL, col));
-      dst += words_per_panel;
+      transpose_lines(dst, line_of(m->weight, (s.first + k) / PANEL, col));
+      dst += stride;
     }
   }
-  return (struct slice){first, depth, transposed, words_per_panel};
+  return (struct panels){transposed, stride};
 }
 
-static void multiply_slice(const struct matmul* m, struct block b, struct slice s,
-                           struct matmul_scratch* scratch) {
-  long rows = b.rows.end - b.rows.first;
+// What a task's tiles fetch for later ones.
+struct lookahead {
+  struct prefetch weights;  // of the next slice
+  int weight_streams;       // a tile's other streams fetch a run of rows each
+  long weight_step;
+  struct prefetch rows[2];
+};
+
+// Spreads the next slice's weights over all the tiles of this one.
+static void look_at_weights(struct lookahead* ahead, const struct matmul* m, struct slice s,
+                            struct slice next, long strips) {
+  ahead->weights = weights_of_slice(m, next);
+  ahead->weight_streams = divide_up(TILE_STREAMS, strips);
+  long streams = ahead->weight_streams * strips * divide_up(length(s.block.cols), PANEL);
+  long streams_per_run = most(streams / most(ahead->weights.later_runs + 1, 1), 1);
+  ahead->weight_step =
+      divide_up(ahead->weights.run_bytes, streams_per_run * divide_up(s.depth, TILE_STREAMS));
+}
+
+static void look_at_strip(struct lookahead* ahead, const struct matmul* m, struct slice s,
+                          struct range rows) {
+  ahead->rows[0] = prefetch_window(m->x, rows, s.first, s.depth);
+  ahead->rows[1] = prefetch_window(m->dst, rows, s.block.cols.first, length(s.block.cols));
+}
+
+static void assign_streams(struct tile* t, struct lookahead* ahead) {
+  uint32_t turns = divide_up(t->depth, TILE_STREAMS);
+  for (int i = 0; i < TILE_STREAMS; i++) {
+    struct prefetch* source = &ahead->weights;
+    long step = ahead->weight_step;
+    if (i >= ahead->weight_streams) {
+      source = &ahead->rows[is_empty(&ahead->rows[0])];
+      step = ((uint32_t)source->run_bytes + turns - 1) / turns;
+    }
+    t->streams[i] = is_empty(source) ? (struct stream){(uintptr_t)t->inputs, 0}
+                                     : (struct stream){take_bytes(source, step * turns), step};
+  }
+}
+
+// With one strip, each weight is used once and memory sets the pace. Fetching a whole slice ahead would
+// leave it idle during a task's last slice.
+static void stream_panel(struct tile* t, const uint32_t* lines) {
+  for (int i = 0; i < TILE_STREAMS; i++) {
+    t->streams[i] =
+        (struct stream){(uintptr_t)(lines + i * (t->depth / TILE_STREAMS) * LINE_WORDS), LINE_BYTES};
+  }
+}
+
+static void multiply_strip(const struct matmul* m, struct slice s, struct panels panels,
+                           struct lookahead* ahead, struct matmul_scratch* scratch) {
+  struct block b = s.block;
+  long rows = length(b.rows);
   for (long r = 0; r < rows; r++) {
     copy_floats(scratch->inputs + r * INPUT_STRIDE, row_of(m->x, b.rows.first + r) + s.first, s.depth);
   }
   struct tile t = {.stride = m->dst.stride,
                    .inputs = scratch->inputs,
-                   .lines = s.lines,
+                   .lines = panels.first,
                    .depth = s.depth,
                    .resume = s.first > 0};
   for (long col = b.cols.first; col < b.cols.end; col += PANEL) {
     t.dst = row_of(m->dst, b.rows.first) + col;
-    t.upcoming = col + PANEL < b.cols.end ? t.lines + s.panel_words : s.lines + s.depth * LINE_WORDS;
+    if (rows == m->dst.rows && !m->backward && col + PANEL < b.cols.end) {
+      stream_panel(&t, t.lines + panels.stride);
+    } else {
+      assign_streams(&t, ahead);
+    }
     if (col + PANEL <= b.cols.end) {
       multiply_tile(&t, rows);
     } else {
       multiply_edge(t, rows, b.cols.end - col, scratch->edge);
     }
-    t.lines += s.panel_words;
+    t.lines += panels.stride;
   }
 }
 
-static void multiply_block(const struct matmul* m, struct block b, struct matmul_scratch* scratch) {
-  long rows = b.rows.end - b.rows.first;
-  long tiles = divide_up(rows, MATMUL_ROWS);
-  long step = round_up(divide_up(m->x.cols, divide_up(m->x.cols, SLICE_DEPTH)), PANEL);
-  for (long first = 0; first < m->x.cols; first += step) {
-    long depth = least(step, m->x.cols - first);
-    struct slice s = m->backward ? backward_slice(m, b.cols, first, depth, scratch->transposed)
-                                 : forward_slice(m, b.cols, first, depth);
-    for (long i = 0; i < tiles; i++) {
-      struct range part = share(rows, tiles, i);
-      struct block strip = {{b.rows.first + part.first, b.rows.first + part.end}, b.cols};
-      multiply_slice(m, strip, s, scratch);
+static struct range strip_rows(struct block b, long strips, long index) {
+  struct range part = share(length(b.rows), strips, index);
+  return (struct range){b.rows.first + part.first, b.rows.first + part.end};
+}
+
+static void multiply_slice(const struct matmul* m, struct slice s, struct slice next, struct lookahead* ahead,
+                           struct matmul_scratch* scratch) {
+  long strips = divide_up(length(s.block.rows), MATMUL_ROWS);
+  struct panels panels = panels_of_slice(m, s, scratch->transposed);
+  look_at_weights(ahead, m, s, next, strips);
+  for (long i = 0; i < strips; i++) {
+    if (m->dst.rows > FEW_ROWS && i + 1 < strips) {
+      look_at_strip(ahead, m, s, strip_rows(s.block, strips, i + 1));
+    }
+    struct slice strip = s;
+    strip.block.rows = strip_rows(s.block, strips, i);
+    multiply_strip(m, strip, panels, ahead, scratch);
+    if (s.first + s.depth == m->x.cols) {
+      m->finish(m->context, strip.block);
     }
   }
 }
 
-// Cuts the output into blocks that fit the caches and come out even among the threads.
-static long divide_matmul(struct matmul* m, long threads) {
+// Cuts the output into blocks that fit the caches, and into tasks that come out even among the threads.
+static void divide_matmul(struct matmul* m, long threads) {
   long panels = divide_up(m->dst.cols, PANEL);
+  m->slice_depth = round_up(divide_up(m->x.cols, divide_up(m->x.cols, SLICE_DEPTH)), PANEL);
   m->row_blocks = divide_up(m->dst.rows, BLOCK_ROWS);
-  m->column_blocks = divide_up(panels, BLOCK_PANELS);
-  for (;; m->column_blocks++) {
-    long blocks = m->row_blocks * m->column_blocks;
-    if (blocks % threads == 0 || blocks >= 8 * threads || m->column_blocks == panels) {
-      return blocks;
+  for (m->column_blocks = divide_up(panels, BLOCK_PANELS);; m->column_blocks++) {
+    m->tasks = m->row_blocks * m->column_blocks;
+    if (m->tasks % threads == 0 || m->tasks >= 8 * threads || m->column_blocks == panels) {
+      break;
     }
+  }
+  if (m->dst.rows <= FEW_ROWS) {
+    m->tasks = least(m->tasks, round_up(divide_up(m->tasks, CHAINED_BLOCKS), threads));
   }
 }
 
@@ -197,4 +203,22 @@ static struct block matmul_block(const struct matmul* m, long index) {
       .rows = share(m->dst.rows, m->row_blocks, index / m->column_blocks),
       .cols = {panels.first * PANEL, least(panels.end * PANEL, m->dst.cols)},
   };
+}
+
+static void matmul_task(const void* argument, long index, void* scratch) {
+  const struct matmul* m = argument;
+  struct range blocks = share(m->row_blocks * m->column_blocks, m->tasks, index);
+  struct lookahead ahead = {0};
+  for (long i = blocks.first; i < blocks.end; i++) {
+    struct block b = matmul_block(m, i);
+    if (m->dst.rows <= FEW_ROWS && m->finish_reads != NULL) {
+      ahead.rows[0] = m->finish_reads(m->context, b);
+    }
+    for (struct slice s = slice_at(m, b, 0); s.depth > 0;) {
+      struct slice next = slice_at(m, b, s.first + s.depth);
+      bool chained = next.depth == 0 && i + 1 < blocks.end;
+      multiply_slice(m, s, chained ? slice_at(m, matmul_block(m, i + 1), 0) : next, &ahead, scratch);
+      s = next;
+    }
+  }
 }

@@ -9,6 +9,7 @@
 #include "rows.h"
 
 #define LINE_WORDS (PANEL / 2)
+#define HUGE_PAGE (2 << 20)
 
 INLINE vec lower_weights(vec pairs) {
   return (vec)((words)pairs << 16);
@@ -83,9 +84,22 @@ static void pack_panel(const void* argument, long index) {
   }
 }
 
+static void touch_page(const void* first, long index, void* scratch) {
+  __atomic_fetch_or((char*)first + index * HUGE_PAGE, 0, __ATOMIC_RELAXED);
+}
+
+// Gives each huge page that starts in a range to one thread. Threads that wrote to a fresh one at the same
+// time would each have the system clear a page, and all but one would be thrown away.
+static void touch_pages(struct pool* pool, const void* first, const void* end) {
+  long start = round_up((uintptr_t)first, HUGE_PAGE);
+  cpu_pool_run(pool, touch_page, (const void*)start, divide_up((long)(uintptr_t)end - start, HUGE_PAGE));
+}
+
 static void pack(struct pool* pool, const struct pack_call* call, const void* src) {
   struct pack_job job = {*call, src};
   long panels = divide_up(call->first_row + call->rows, PANEL) - call->first_row / PANEL;
+  const uint32_t* first = line_of(call->weight, call->first_row / PANEL, 0);
+  touch_pages(pool, first, first + panels * panel_words(call->weight));
   for_each_row(pool, pack_panel, &job, panels, PANEL * call->weight.cols);
 }
 

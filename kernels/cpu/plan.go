@@ -205,10 +205,16 @@ func (p *plan) linkRows() {
 	}
 }
 
+// loadQueryBlocks cuts each segment's queries into blocks, but joins the branches of a group in decode.
 func (p *plan) loadQueryBlocks(segments []kernels.Segment) {
 	group := p.limits.Heads.Query / p.limits.Heads.KV
 	count, first := 0, 0
-	for _, s := range segments {
+	for i, s := range segments {
+		if i > 0 && decodeTogether(segments[i-1], s) && int(p.blocks[count-1].count)+group <= C.SHARED_BLOCK {
+			p.blocks[count-1].count += C.int32_t(group)
+			first += group
+			continue
+		}
 		for end := first + len(s.Tokens)*group; first < end; count++ {
 			size := min(C.QUERY_BLOCK, end-first)
 			p.blocks[count] = C.struct_query_block{first: C.int32_t(first), count: C.int32_t(size)}
@@ -216,6 +222,10 @@ func (p *plan) loadQueryBlocks(segments []kernels.Segment) {
 		}
 	}
 	p.forest.block_count = C.long(count)
+}
+
+func decodeTogether(a, b kernels.Segment) bool {
+	return len(a.Tokens) == 1 && len(b.Tokens) == 1 && a.Pages[0] == b.Pages[0]
 }
 
 // cutChunks divides the rows into ranges of about equal work for attention's backward.

@@ -1,4 +1,4 @@
-// The kernels for any processor, on the compiler's own vectors of 4 lanes: NEON on arm64, SSE2 on amd64.
+// The kernels for any processor, on the compiler's own vectors of 4 lanes.
 #include "prelude.h"
 
 #define LANES 4
@@ -20,6 +20,9 @@ INLINE vec fused(vec a, vec b, vec c) {
 
 INLINE vec splat(float x) {
   return (vec){x, x, x, x};
+}
+INLINE vec fused_into(vec a, vec b, vec c) {
+  return fused(a, b, c);
 }
 INLINE vec fused_from(const float* a, vec b, vec c) {
   return fused(splat(*a), b, c);

@@ -1,7 +1,7 @@
 // Register-blocked products of small fp32 matrices, for adapters and attention.
 #pragma once
 
-#include "rows.h"
+#include "prefetch.h"
 
 #define PRODUCT_ROWS 6
 
@@ -15,6 +15,8 @@ struct product {
   long b_stride;
   long rows, cols, depth;
   bool add;
+  const float* upcoming;  // optional: a matrix of b's shape, to fetch for a later product
+  long upcoming_stride;
 };
 
 // Computes a tile of `vectors` registers across, of which each has `lanes` columns.
@@ -29,7 +31,13 @@ INLINE void product_tile(const struct product* p, long row, long col, int rows, 
   }
   const float* a = p->a + row * p->a_stride;
   const float* b = p->b + col;
+  // Each of the first tiles of a column fetches one of its vectors. The others ask for what they have.
+  bool fetches = p->upcoming != NULL && row < vectors * PRODUCT_ROWS;
+  uintptr_t upcoming = (uintptr_t)(fetches ? p->upcoming + col + row / PRODUCT_ROWS * LANES : a);
+  long upcoming_step = fetches ? p->upcoming_stride * sizeof(float) : 0;
   for (long k = p->depth; k > 0; k--) {
+    fetch_line(upcoming);
+    upcoming += upcoming_step;
     vec across[PRODUCT_VECTORS];
     UNROLLED for (int v = 0; v < vectors; v++) {
       across[v] = load_upto(b + v * LANES, lanes);

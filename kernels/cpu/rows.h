@@ -10,6 +10,15 @@ struct range {
   long first, end;
 };
 
+INLINE long length(struct range r) {
+  return r.end - r.first;
+}
+
+// The length of the result is negative or zero if there is none.
+INLINE struct range overlap(struct range a, struct range b) {
+  return (struct range){most(a.first, b.first), least(a.end, b.end)};
+}
+
 INLINE float* row_of(struct tensor t, long row) {
   return (float*)t.addr + row * t.stride;
 }

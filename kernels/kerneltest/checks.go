@@ -35,6 +35,7 @@ func Checks(size Size) []Check {
 		ropeChecks(size),
 		attentionChecks(size),
 		sharedPagesChecks(size),
+		branchChecks(size),
 		swigluChecks(size),
 		gatherChecks(size),
 		logprobsChecks(size),
