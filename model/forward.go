@@ -25,14 +25,21 @@ func (m *Model) Backward(grad kernels.Tensor, p kernels.Plan, a *Activations, pa
 	m.device.Zero(a.dstream)
 	for layer := len(m.blocks) - 1; layer >= 0; layer-- {
 		m.device.AddNormBackward(a.dstream, a.dnormed, a.layers[layer+1].input, m.normBefore(layer+1), m.config.Eps)
-		switch {
-		case a.tape != nil && m.fetch(layer, a):
-			m.attend(layer, p, a, pages) // it has no weights, so it is not worth a place on the tape
-		case a.tape != nil || layer < a.firstKept:
-			m.normalise(layer, a)
-			m.forwardBlock(layer, p, a, pages)
-		}
-		m.backwardBlock(layer, grad, p, a, pages)
+		m.restore(layer, p, a, pages)
+		m.backwardBlock(layer, grad, p, a)
+	}
+}
+
+// restore brings back a layer's activations, and a.rotated, from wherever they were left.
+func (m *Model) restore(layer int, p kernels.Plan, a *Activations, pages kernels.Tensor) {
+	switch {
+	case a.tape == nil && layer >= a.firstKept:
+		m.device.RopeStore(a.rotated, m.layerPages(pages, layer), a.layers[layer].qkv, m.blocks[layer].rope, p)
+	case a.tape != nil && m.fetch(layer, a):
+		m.attend(layer, p, a, pages) // it has no weights, so it is not worth a place on the tape
+	default:
+		m.normalise(layer, a)
+		m.forwardBlock(layer, p, a, pages)
 	}
 }
 
@@ -64,7 +71,7 @@ func (m *Model) finishBlock(layer int, p kernels.Plan, a *Activations) {
 
 // backwardBlock mirrors both: from a.dstream, which is also the gradient of the MLP's output,
 // to a.dnormed. Element-wise results are made again just before they are needed.
-func (m *Model) backwardBlock(layer int, grad kernels.Tensor, p kernels.Plan, a *Activations, pages kernels.Tensor) {
+func (m *Model) backwardBlock(layer int, grad kernels.Tensor, p kernels.Plan, a *Activations) {
 	d, b, kept := m.device, &m.blocks[layer], &a.layers[layer]
 	linearBackward := func(dx, dy, u, x kernels.Tensor, l kernels.Linear) {
 		d.LinearBackward(dx, grad, a.du.SliceCols(0, u.Cols), dy, u, x, l, p)
@@ -79,7 +86,6 @@ func (m *Model) backwardBlock(layer int, grad kernels.Tensor, p kernels.Plan, a 
 	d.AddNormBackward(a.dstream, a.dnormed, kept.middle, b.mlpNorm, m.config.Eps)
 
 	linearBackward(a.dattended, a.dstream, kept.uOut, kept.attended, b.out)
-	d.RopeStore(a.rotated, m.layerPages(pages, layer), kept.qkv, b.rope, p)
 	d.AttentionBackward(a.dqkv, a.dattended, kept.attended, kept.lse, a.rotated, p)
 	d.RopeBackward(a.dqkv, kept.qkv, b.rope, p)
 	m.normalise(layer, a)
