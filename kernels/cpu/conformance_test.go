@@ -1,10 +1,12 @@
 package cpu
 
 import (
+	"encoding/binary"
 	"errors"
 	"flag"
 	"hash/crc32"
 	"runtime"
+	"slices"
 	"testing"
 
 	"lockstep/kernels"
@@ -47,8 +49,20 @@ type witness struct {
 
 func (w *witness) Download(dst []byte, src kernels.Buffer) error {
 	err := w.Backend.Download(dst, src)
-	w.checksum = crc32.Update(w.checksum, crc32.IEEETable, dst)
+	w.checksum = crc32.Update(w.checksum, crc32.IEEETable, withPositiveNaNs(dst))
 	return err
+}
+
+// An invalid operation gives a negative NaN on x86-64, and a positive one on arm64.
+func withPositiveNaNs(floats []byte) []byte {
+	const signBit, quietNaN = 1 << 31, 0x7fc00000
+	result := slices.Clone(floats)
+	for word := range slices.Chunk(result, 4) {
+		if len(word) == 4 && binary.LittleEndian.Uint32(word) == signBit|quietNaN {
+			binary.LittleEndian.PutUint32(word, quietNaN)
+		}
+	}
+	return result
 }
 
 // runCheck returns the checksum of all results of a check, which must pass.

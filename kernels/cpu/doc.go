@@ -10,9 +10,9 @@
 // Beyond the numeric contract of package kernels:
 //
 //   - No result, gradients included, depends on the number of threads.
-//   - AVX-512, AVX2 and NEON give the same bits. Sums along a row always have 16 lanes and one folding
-//     order, every fused multiply-add is written out, and the exponential is our own. Only logarithms
-//     come from the C library, one per row or head.
+//   - AVX-512, AVX2 and NEON give the same bits, but for the sign of a NaN. Sums along a row always
+//     have 16 lanes and one folding order, every fused multiply-add is written out, and the
+//     exponential is our own. Only logarithms come from the C library, one per row or head.
 //   - The portable kernels do the same arithmetic on arm64. Elsewhere they round a product before they
 //     add it, so their last bits differ; they keep the contract among themselves.
 //   - On amd64 and arm64, kernels flush denormals to zero. The caller's floating-point mode is restored.
