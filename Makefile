@@ -8,7 +8,7 @@ TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart test lint check-toolkit check-reference check-hftokenizers images gpu-bundle bench-peers
+.PHONY: build quickstart test lint check-toolkit check-reference check-hftokenizers check-arm64 images gpu-bundle bench-peers
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -47,6 +47,10 @@ check-reference: tool-reference
 check-hftokenizers:
 	model/tokenizer/build-hftokenizers.sh $(TOOLS)/hftokenizers dev
 	CGO_LDFLAGS=-L$(TOOLS)/hftokenizers go test -tags hftokenizers ./model/tokenizer
+
+# The NEON kernels pass the conformance suite under qemu, with the bits of AVX2.
+check-arm64:
+	kernels/cpu/check-arm64.sh
 
 images: tool-cuda
 	$(TOOLKIT) kernels/cuda/build-images.sh
