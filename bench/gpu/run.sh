@@ -3,8 +3,8 @@
 # current folder. A stage runs whatever happened before it. The exit status is 1 if any failed.
 set -uo pipefail
 
-# NAME:SECONDS, the most valuable first. Those up to sft-4b, which give the table of targets, fit
-# into the default time even if each reaches its limit. The others share what is left.
+# NAME:SECONDS, correctness first. Those up to sft-4b fit into the default time even if each reaches
+# its limit. The others share what is left.
 stages=(
   doctor:15 conformance:95 tiles:15 engine:60 learn:15 step:30 memcheck:45 racecheck:70
   grpo:45 sft-0.6b:20 sft-4b:35 decode:30 transformers:120 step-8b:45 kernels:80 torch-kernels:45 trl-vllm:240 trl:150
