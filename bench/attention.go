@@ -35,7 +35,7 @@ func newAttentionBench(s *session, h kernels.Heads, sequences, length int) *atte
 // store loads the sequence that starts at row first, and puts its keys and values in each pool.
 func (b *attentionBench) store(first int, pools ...kernels.Tensor) {
 	length := b.rotated.Rows
-	b.plan.Load(&kernels.Forest{Segments: []kernels.Segment{segment(0, length, first*pagesFor(length))}})
+	b.plan.Load(&kernels.Forest{Segments: []kernels.Segment{segment(0, length, first*kernels.PagesFor(length))}})
 	for _, pages := range pools {
 		b.device.RopeStore(b.rotated, pages, b.qkv.SliceRows(first, length), b.rope, b.plan)
 	}
@@ -50,7 +50,7 @@ func benchDecode(s *session, h kernels.Heads, sequences int) {
 		return
 	}
 	b := newAttentionBench(s, h, sequences, decodeContext)
-	pages := sequences * pagesFor(decodeContext)
+	pages := sequences * kernels.PagesFor(decodeContext)
 	pools := make([]kernels.Tensor, copiesOf(pages*h.PageWidth()*s.dtype.Size()))
 	for i := range pools {
 		pools[i] = s.tensor(s.dtype, pages, h.PageWidth())
@@ -62,7 +62,7 @@ func benchDecode(s *session, h kernels.Heads, sequences int) {
 	var f kernels.Forest
 	for i := range sequences {
 		b.store(i, pools...)
-		f.Segments = append(f.Segments, segment(decodeContext-1, 1, i*pagesFor(decodeContext)))
+		f.Segments = append(f.Segments, segment(decodeContext-1, 1, i*kernels.PagesFor(decodeContext)))
 	}
 	b.plan.Load(&f)
 	queries := b.qkv.SliceRows(decodeContext-1, sequences)
@@ -85,7 +85,7 @@ func benchPrefill(s *session, h kernels.Heads, rows int) {
 		return
 	}
 	b := newAttentionBench(s, h, 1, rows)
-	pages, lse := s.tensor(s.dtype, pagesFor(rows), h.PageWidth()), s.tensor(kernels.F32, rows, h.Query)
+	pages, lse := s.tensor(s.dtype, kernels.PagesFor(rows), h.PageWidth()), s.tensor(kernels.F32, rows, h.Query)
 	dst, dqkv := s.tensor(s.dtype, rows, h.QueryWidth()), s.tensor(s.dtype, rows, h.QKVWidth())
 	hostDDst, ddst := s.activations(rows, h.QueryWidth())
 	if !s.ok() {

@@ -137,7 +137,7 @@ type decoding struct {
 // checkRoom refuses a batch that the engine would decode in parts.
 func (d *decoding) checkRoom() error {
 	plan, largest := d.engine.Memory(), slices.Max(d.Batches)
-	if room := min(plan.Sequences, plan.Pages/(pagesFor(plan.Context)+1)); room < largest {
+	if room := min(plan.Sequences, plan.Pages/(kernels.PagesFor(plan.Context)+1)); room < largest {
 		return fmt.Errorf("the engine can decode only %d such sequences at once, not %d: use a smaller batch or more memory", room, largest)
 	}
 	return nil

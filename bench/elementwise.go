@@ -83,7 +83,7 @@ func benchRope(s *session, c model.Config, rows int) {
 		hostNorm, rope.QueryNorm = s.normWeight(h.Dim)
 		rope.KeyNorm = rope.QueryNorm
 	}
-	pages := s.tensor(s.dtype, pagesFor(rows), h.PageWidth())
+	pages := s.tensor(s.dtype, kernels.PagesFor(rows), h.PageWidth())
 	if !s.ok() {
 		return
 	}

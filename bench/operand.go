@@ -122,14 +122,12 @@ func (s *session) read(t kernels.Tensor) []float64 {
 
 // segment returns the tokens from pos on of a sequence whose pages start at firstPage.
 func segment(pos, tokens, firstPage int) kernels.Segment {
-	pages := make([]int32, pagesFor(pos+tokens))
+	pages := make([]int32, kernels.PagesFor(pos+tokens))
 	for i := range pages {
 		pages[i] = int32(firstPage + i)
 	}
 	return kernels.Segment{Parent: kernels.None, Pos: pos, Adapter: kernels.None, Tokens: make([]int32, tokens), Pages: pages}
 }
-
-func pagesFor(positions int) int { return (positions + kernels.PageSize - 1) / kernels.PageSize }
 
 func bytesOf(tensors ...kernels.Tensor) int {
 	bytes := 0

@@ -15,7 +15,7 @@ type capacity struct{ rows, targets, pages int }
 // and a target beyond its rows' share.
 func capacityFor(rows int) capacity {
 	branches := min(maxBatchSequences, rows/16+1)
-	return capacity{rows: rows, targets: rows + branches, pages: pagesFor(rows) + branches}
+	return capacity{rows: rows, targets: rows + branches, pages: kernels.PagesFor(rows) + branches}
 }
 
 // target is a token whose logprob is wanted, with the row that predicts it.
@@ -197,7 +197,7 @@ func (b *microBatch) segments(adapter int) []kernels.Segment {
 				Pos:     r.pos + first,
 				Adapter: adapter,
 				Tokens:  r.tokens[first:end],
-				Pages:   r.pages[:pagesFor(r.pos+end)],
+				Pages:   r.pages[:kernels.PagesFor(r.pos+end)],
 			})
 			parent, first = len(segments)-1, end
 			endingAt[row] = parent

@@ -169,7 +169,7 @@ func (p *MemoryPlan) shrink() bool {
 // with every layer recomputed.
 func (p *MemoryPlan) leastWorkspace(config model.Config) int {
 	// One more page than the context, for a branch to copy its last page into.
-	sampling := p.samplingBytes(config, pagesFor(p.Context)+1)
+	sampling := p.samplingBytes(config, kernels.PagesFor(p.Context)+1)
 	return max(sampling, p.passBytes(config, capacityFor(p.MaxRows), p.Trainers))
 }
 
@@ -181,7 +181,7 @@ func (p *MemoryPlan) grow(config model.Config, room int) {
 		p.BatchRows /= 2
 	}
 	pageBytes := p.samplingBytes(config, 1) - p.samplingBytes(config, 0)
-	p.Pages = min(p.Sequences*(pagesFor(p.Context)+1), (room-p.samplingBytes(config, 0))/pageBytes)
+	p.Pages = min(p.Sequences*(kernels.PagesFor(p.Context)+1), (room-p.samplingBytes(config, 0))/pageBytes)
 	allKept := p.passBytes(config, capacityFor(p.MaxRows), keptLayers)
 	sampling := p.samplingBytes(config, p.Pages)
 	tape := tapeBytes(config, model.Pass{DType: p.Device.DType, Rows: p.StepTokens, Rank: p.Rank, KeptLayers: config.Layers})

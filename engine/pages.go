@@ -36,15 +36,12 @@ func newPagePool(count int) *pagePool {
 	return p
 }
 
-// pagesFor returns the number of pages that hold so many positions.
-func pagesFor(positions int) int { return (positions + kernels.PageSize - 1) / kernels.PageSize }
-
 // newPagesFor returns the most pages that a sequence takes to grow from shared positions to length.
-func newPagesFor(shared, length int) int { return pagesFor(length) - shared/kernels.PageSize }
+func newPagesFor(shared, length int) int { return kernels.PagesFor(length) - shared/kernels.PageSize }
 
 // share returns a new table for the first positions of table.
 func (p *pagePool) share(table []int32, positions int) []int32 {
-	shared := slices.Clone(table[:pagesFor(positions)])
+	shared := slices.Clone(table[:kernels.PagesFor(positions)])
 	for _, page := range shared {
 		p.pages[page].references++
 	}
@@ -77,7 +74,7 @@ func (p *pagePool) extend(table []int32, pos, count int) []int32 {
 		p.sources = append(p.sources, table[last])
 		table[last] = p.copyOf(table[last], int32(slot))
 	}
-	for len(table) < pagesFor(pos+count) {
+	for len(table) < kernels.PagesFor(pos+count) {
 		table = append(table, p.take())
 	}
 	for i := pos / kernels.PageSize; i < len(table); i++ {

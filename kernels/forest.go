@@ -7,6 +7,9 @@ const (
 	SpanSize = 512
 )
 
+// PagesFor returns the number of pages that hold so many positions.
+func PagesFor(positions int) int { return (positions + PageSize - 1) / PageSize }
+
 // None marks a segment without a parent or without an adapter.
 const None = -1
 

@@ -139,7 +139,7 @@ func benchAttention(b *testing.B, f fixture, forest *kernels.Forest) {
 	h, rows, p := smolHeads, forest.Rows(), f.plan(smolHeads, forest)
 	qkv, dqkv := f.integers(rows, h.QKVWidth()), f.integers(rows, h.QKVWidth())
 	out, dout, lse := f.integers(rows, h.QueryWidth()), f.integers(rows, h.QueryWidth()), f.integers(rows, h.Query)
-	pages := f.integers(len(forest.Segments)+pagesFor(rows), h.PageWidth())
+	pages := f.integers(len(forest.Segments)+kernels.PagesFor(rows), h.PageWidth())
 	rope := kernels.Rope{Table: f.integers(rows, h.Dim)}
 	product := 0 // multiply-adds of the queries with the keys that they see
 	for _, s := range forest.Segments {

@@ -72,7 +72,7 @@ func (f fixture) plan(h kernels.Heads, forest *kernels.Forest) kernels.Plan {
 // sequence returns a forest of one segment on the first pages.
 func sequence(rows int, adapters ...kernels.Adapter) *kernels.Forest {
 	s := kernels.Segment{Parent: kernels.None, Adapter: len(adapters) - 1, Tokens: make([]int32, rows)}
-	for page := range pagesFor(rows) {
+	for page := range kernels.PagesFor(rows) {
 		s.Pages = append(s.Pages, int32(page))
 	}
 	return &kernels.Forest{Segments: []kernels.Segment{s}, Adapters: adapters}

@@ -24,7 +24,7 @@ func checkForest(f *kernels.Forest, l kernels.Limits) {
 		end := s.Pos + len(s.Tokens)
 		require(len(s.Tokens) > 0 && slices.Min(s.Tokens) >= 0, "a segment without tokens, or with a negative one")
 		require(s.Pos >= 0 && end <= l.Context, "a position outside the plan's context")
-		require(len(s.Pages) >= pagesFor(end) && slices.Min(s.Pages[:pagesFor(end)]) >= 0, "a segment lacks a page")
+		require(len(s.Pages) >= kernels.PagesFor(end) && slices.Min(s.Pages[:kernels.PagesFor(end)]) >= 0, "a segment lacks a page")
 		require(s.Adapter >= kernels.None && s.Adapter < len(f.Adapters), "a segment names an unknown adapter")
 	}
 	checkTrees(f.Segments)

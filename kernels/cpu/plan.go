@@ -37,8 +37,6 @@ type planLayout struct {
 	rows, blocks, copies, adapters, pages, ancestorGrads, size int
 }
 
-func pagesFor(positions int) int { return (positions + kernels.PageSize - 1) / kernels.PageSize }
-
 func maxBlocks(l kernels.Limits) int {
 	return l.Segments + l.Rows*l.Heads.Query/l.Heads.KV/C.QUERY_BLOCK
 }
@@ -56,7 +54,7 @@ func layOutPlan(l kernels.Limits) planLayout {
 	require(h.KV > 0 && h.Query > 0 && h.Query%h.KV == 0, "query heads must be a multiple of K/V heads")
 	require(h.Dim == 64 || h.Dim == C.MAX_HEAD_DIM, "heads must have 64 or 128 dimensions")
 	require(min(l.Context, l.Rows, l.Segments, l.Copies, l.Adapters, l.Rank) >= 0, "a negative limit")
-	require(max(l.Rows*h.Query, l.Segments*pagesFor(l.Context)) <= math.MaxInt32, "limits beyond 32-bit indices")
+	require(max(l.Rows*h.Query, l.Segments*kernels.PagesFor(l.Context)) <= math.MaxInt32, "limits beyond 32-bit indices")
 	var at planLayout
 	reserve := func(bytes int) int {
 		start := at.size
@@ -68,7 +66,7 @@ func layOutPlan(l kernels.Limits) planLayout {
 	at.blocks = reserve(maxBlocks(l) * C.sizeof_struct_query_block)
 	at.copies = reserve(l.Copies * C.sizeof_struct_page_copy)
 	at.adapters = reserve(l.Adapters * C.sizeof_struct_adapter)
-	at.pages = reserve(l.Segments * pagesFor(l.Context) * kernels.I32.Size())
+	at.pages = reserve(l.Segments * kernels.PagesFor(l.Context) * kernels.I32.Size())
 	at.ancestorGrads = reserve((C.BACKWARD_CHUNKS - 1) * maxAncestors(l) * 2 * h.KVWidth() * kernels.F32.Size())
 	return at
 }
@@ -90,7 +88,7 @@ func (b *backend) NewPlan(l kernels.Limits) (kernels.Plan, error) {
 		blocks:      elements[C.struct_query_block](memory.Addr+uintptr(at.blocks), maxBlocks(l)),
 		copies:      elements[C.struct_page_copy](memory.Addr+uintptr(at.copies), l.Copies),
 		adapterList: elements[C.struct_adapter](memory.Addr+uintptr(at.adapters), l.Adapters),
-		pages:       elements[int32](memory.Addr+uintptr(at.pages), l.Segments*pagesFor(l.Context)),
+		pages:       elements[int32](memory.Addr+uintptr(at.pages), l.Segments*kernels.PagesFor(l.Context)),
 	}
 	*p.forest = C.struct_forest{
 		heads:          C.struct_heads{query: C.long(l.Heads.Query), kv: C.long(l.Heads.KV), dim: C.long(l.Heads.Dim)},
@@ -183,7 +181,7 @@ func (p *plan) loadRows(segments []kernels.Segment) {
 		}
 		lastRows[i] = previous
 		end := s.Pos + len(s.Tokens)
-		pages := s.Pages[:pagesFor(end)]
+		pages := s.Pages[:kernels.PagesFor(end)]
 		firstPage += copy(p.pages[firstPage:], pages)
 		p.vocabulary = max(p.vocabulary, int(slices.Max(s.Tokens))+1)
 		p.pageCount = max(p.pageCount, int(slices.Max(pages))+1)
