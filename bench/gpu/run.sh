@@ -177,7 +177,12 @@ done
 say "" "== summary: device $device, $mode run, $SECONDS s" "card: $card" "${summary[@]}" ""
 ./targets -rehearsal=$rehearsal "${results[@]}" 2>&1 | tee -a "$report" || status=1
 if [ ${#unfinished[@]} -gt 0 ]; then
-  say "" "To finish: run.sh --only $(IFS=, && echo "${unfinished[*]}") --minutes $((2 * minutes))"
+  rest=$(IFS=, && echo "${unfinished[*]}")
+  # The table compares a peer only with our step of the same run.
+  if [[ ,$rest, =~ ,(transformers|trl|trl-vllm), && ,$rest, != *,grpo,* ]]; then
+    rest=grpo,$rest
+  fi
+  say "" "To finish: run.sh --only $rest --minutes $((2 * minutes))"
   # The default run expects to leave some stages; chosen ones must all end.
   [ -z "$only" ] || status=1
 fi
