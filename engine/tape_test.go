@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"sync"
 	"testing"
@@ -112,8 +114,62 @@ func TestTheTapeGivesUpLayersAndThenItself(t *testing.T) {
 func TestNoWorkspaceIsTooTightForCorrectReuse(t *testing.T) {
 	for kept := -1; kept <= 2; kept++ {
 		trainer := newTrainer(t, startTiny(t, openDevice(t), withTape(kept)))
-		for range 2 {
-			assertReuseChangesNoBit(t, trainer, sampleStep(t, trainer, recordedRequests()))
+		for step := range 2 {
+			result := assertReuseChangesNoBit(t, trainer, sampleStep(t, trainer, recordedRequests()))
+			if kept >= 0 && result.Reused != result.Rows {
+				t.Errorf("with room for %d layers, step %d reused %d of %d rows", kept, step, result.Reused, result.Rows)
+			}
+		}
+	}
+}
+
+func TestLaterTurnsExtendTheTape(t *testing.T) {
+	trainer := newTrainer(t, startTiny(t, openDevice(t), withTape(3)))
+	first := Request{Prompt: randomTokens(1, 50), Samples: 3, MaxTokens: 20, Temperature: 1, Train: true}
+	data := sampleStep(t, trainer, []Request{first})
+	for turn := range uint64(2) {
+		requests := make([]Request, len(data))
+		for i, d := range data {
+			// The first goes straight on from its last token, which no batch has read yet.
+			prompt := slices.Concat(d.Tokens, randomTokens(turn, 7*i))
+			requests[i] = Request{Prompt: prompt, MaxTokens: 15, Temperature: 1, Seed: turn, Train: true}
+		}
+		longer := sampleStep(t, trainer, requests)
+		for i, d := range data {
+			copy(longer[i].Mask, d.Mask)
+		}
+		data = longer
+	}
+	if result := assertReuseChangesNoBit(t, trainer, data); result.Reused != result.Rows {
+		t.Errorf("reused %d of %d rows", result.Reused, result.Rows)
+	}
+}
+
+// countdown is a context that is cancelled once it has been asked so many times.
+type countdown struct {
+	context.Context
+	left int
+}
+
+func (c *countdown) Err() error {
+	if c.left--; c.left < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestACancelledRequestLeavesOnlyComputedRowsOnTheTape(t *testing.T) {
+	// From before the prefill, through its chunks, to the middle of decoding.
+	for _, checks := range []int{1, 2, 3, 4, 5, 30} {
+		trainer := newTrainer(t, startTiny(t, openDevice(t), withTape(3)))
+		snapshot := must(trainer.Snapshot(t.Context()))(t)
+		_, err := trainer.engine.Sample(&countdown{t.Context(), checks}, snapshot, recordedRequests()[0])
+		if !errors.Is(err, context.Canceled) {
+			t.Fatalf("after %d checks: got %v, want a cancellation", checks, err)
+		}
+		data := sampleStep(t, trainer, recordedRequests())
+		if result := assertReuseChangesNoBit(t, trainer, data); result.Reused != result.Rows {
+			t.Errorf("after %d checks: reused %d of %d rows", checks, result.Reused, result.Rows)
 		}
 	}
 }
