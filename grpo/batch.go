@@ -79,13 +79,17 @@ func (o Objective) policyLoss(logp, sampled, advantage float64) (loss, dlogp flo
 	return engine.PPO(logp, sampled, advantage, 1-o.ClipLow, 1+o.ClipHigh)
 }
 
-// gap returns the largest difference between the sampler's logprobs and the trainer's.
+// gap returns the largest difference between the sampler's logprobs and the trainer's. A NaN
+// counts as infinitely far, because a gap of NaN would read as one that was not measured.
 func (b *batch) gap(trained [][]float32) float64 {
 	var gap float64
 	for datum, logprobs := range trained {
 		for target, logp := range logprobs {
 			gap = max(gap, math.Abs(float64(logp)-float64(b.sampled[datum][target])))
 		}
+	}
+	if math.IsNaN(gap) {
+		return math.Inf(1)
 	}
 	return gap
 }

@@ -2,6 +2,7 @@ package grpo_test
 
 import (
 	"fmt"
+	"math"
 	"testing"
 
 	"lockstep/grpo"
@@ -45,5 +46,13 @@ func TestAGapEndsTheReuse(t *testing.T) {
 	}
 	if !learner.requests[2].Train || learner.requests[3].Train {
 		t.Error("the sampler should record until the gap, and not after it")
+	}
+}
+
+func TestALogprobThatIsNotANumberIsAGap(t *testing.T) {
+	learner := &scripted{reuses: true, gap: float32(math.NaN())}
+	learner.onUpdate = func() { learner.gap = 0 }
+	if got, want := reuseOf(t, learner, 3), "[+Inf/0 0/0 0/0 0/0 0/0 0/0]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
