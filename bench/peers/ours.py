@@ -82,7 +82,7 @@ def launch(setup: Setup) -> Json:
     command = [setup.lockstep, "generate", "--device=cpu", "--model", setup.inputs / "model"]
     command += ["--prompt=Hello", "--max-tokens=1"]
     run(command)  # brings the checkpoint into the page cache
-    seconds = [run(command).seconds for _ in range(5)]
+    seconds = [run(command).seconds for _ in range(9)]
     return {"seconds": seconds, "median_seconds": statistics.median(seconds)}
 
 

@@ -56,7 +56,7 @@ def decode_rows(ours: Json, theirs: Json, peer: str) -> Iterator[Row]:
         yield Row(
             f"Decode, batch {batch['batch']}: {peer}",
             f"{batch['tokens_per_s']:.1f} tokens/s",
-            f"{best['tokens_per_s']:.1f} tokens/s ({best['dtype']})",
+            f"{best['tokens_per_s']:.1f} tokens/s ({best['setting']})",
             f"{speed:.2f}x, {batch['read_share']:.0%} of read bandwidth",
             "1x",
             "1.3x or 90%",

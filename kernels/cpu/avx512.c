@@ -12,7 +12,7 @@
 #endif
 
 #define LANES 16
-#define MATMUL_ROWS 12
+#define MATMUL_ROWS 14
 #define PRODUCT_VECTORS 4
 DEFINE_VECTOR_TYPES();
 

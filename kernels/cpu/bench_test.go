@@ -107,6 +107,41 @@ func benchLinear(b *testing.B, f fixture, weights func() kernels.Matrix, site ke
 	}
 }
 
+// BenchmarkMatmulShare tells a slow matmul from a busy host. It alternates the FMA peak, a matmul that fits
+// the caches and a large one, and reports the median and the best of each as shares of the best peak. Where
+// another guest has the core's other hardware thread, the small matmul loses as much as the large one.
+func BenchmarkMatmulShare(b *testing.B) {
+	f := newFixture(b, Options{Threads: 1})
+	matmul := func(rows, inputs, outputs int) func() float64 {
+		w := kernels.Linear{Weight: f.matrix(f.integers(outputs, inputs))}
+		x, y := f.integers(rows, inputs), f.integers(rows, outputs)
+		return func() float64 {
+			f.Linear(y, kernels.Tensor{}, x, w, nil)
+			return float64(2 * rows * inputs * outputs)
+		}
+	}
+	work := map[string]func() float64{
+		"peak":   func() float64 { return f.Spin(10000) },
+		"cached": matmul(168, 256, 352),
+		"large":  matmul(4096, 1024, 1024),
+	}
+	rates := map[string][]float64{}
+	for b.Loop() {
+		for name, run := range work {
+			for began := time.Now(); time.Since(began) < 50*time.Millisecond; {
+				start := time.Now()
+				rates[name] = append(rates[name], run()/time.Since(start).Seconds())
+			}
+		}
+	}
+	peak := slices.Max(rates["peak"])
+	for name, samples := range rates {
+		slices.Sort(samples)
+		b.ReportMetric(100*samples[len(samples)/2]/peak, name+"-median-%")
+		b.ReportMetric(100*samples[len(samples)-1]/peak, name+"-best-%")
+	}
+}
+
 // shortBranches returns trees like those of GRPO on short answers: a prompt of 50 tokens, then 12
 // branches of 3 tokens that each have a copy of its page.
 func shortBranches(trees int) *kernels.Forest {

@@ -8,7 +8,7 @@
 
 #include "tile.h"
 
-#define BLOCK_ROWS 480
+#define BLOCK_ROWS 504
 #define BLOCK_PANELS 12
 #define FEW_ROWS 48       // up to which fetching the weights takes much of the time
 #define CHAINED_BLOCKS 4  // in a task of few rows, since only a task's first slice arrives unannounced
