@@ -121,7 +121,7 @@ func BenchmarkMatmulShare(b *testing.B) {
 		}
 	}
 	work := map[string]func() float64{
-		"peak":   func() float64 { return f.Spin(10000) },
+		"peak":   func() float64 { return f.Backend.(kernels.Meter).Spin(10000) },
 		"cached": matmul(168, 256, 352),
 		"large":  matmul(4096, 1024, 1024),
 	}
