@@ -37,6 +37,7 @@ func numberAddedTokens(tokens []addedToken, vocabulary map[string]int32) []added
 type tokenTrie struct {
 	children map[byte]*tokenTrie
 	token    *addedToken
+	starts   [4]uint64 // the keys of children as bits, which are far quicker to ask about each byte of a text
 }
 
 func (t *tokenTrie) insert(text string, token *addedToken) {
@@ -46,10 +47,19 @@ func (t *tokenTrie) insert(text string, token *addedToken) {
 		}
 		if t.children[text[i]] == nil {
 			t.children[text[i]] = &tokenTrie{}
+			t.starts[text[i]/64] |= 1 << (text[i] % 64)
 		}
 		t = t.children[text[i]]
 	}
 	t.token = token
+}
+
+// skip returns the first position, from start on, at which a token may begin, or the length of text.
+func (t *tokenTrie) skip(text string, start int) int {
+	for start < len(text) && t.starts[text[start]/64]&(1<<(text[start]%64)) == 0 {
+		start++
+	}
+	return start
 }
 
 // longestPrefix returns the longest token that text starts with, if any, and its length.
@@ -69,7 +79,7 @@ func (t *tokenTrie) longestPrefix(text string) (token *addedToken, length int) {
 // encode appends the trie's tokens in text to dst, and has encodeRest append the non-empty text around them.
 func (t *tokenTrie) encode(dst []int32, text string, encodeRest func([]int32, string) []int32) []int32 {
 	done := 0
-	for next := 0; next < len(text) && t.children != nil; {
+	for next := 0; next < len(text) && t.children != nil; next = t.skip(text, next) {
 		token, length := t.longestPrefix(text[next:])
 		if token == nil {
 			next++

@@ -9,15 +9,19 @@ type byteLevel struct {
 	normalize        func(string) string
 	split            splitter
 	model            *bpe
-	cache            wordCache
+	words            *cache
+	spans            *cache           // of the text between added tokens: conversations repeat their system message and tools
 	spelling         map[int32]string // of each token, in the model's letters
 }
 
-func newByteLevel(file *tokenizerFile, vocabulary map[string]int32, added []addedToken) (*byteLevel, error) {
+// newByteLevel keeps spelling, and normalizes the added tokens in it that ask for that.
+func newByteLevel(file *tokenizerFile, vocabulary map[string]int32, added []addedToken, spelling map[int32]string) (
+	*byteLevel, error,
+) {
 	if err := file.Model.checkSupported(); err != nil {
 		return nil, err
 	}
-	b := &byteLevel{spelling: make(map[int32]string, len(vocabulary)+len(added))}
+	b := &byteLevel{spelling: spelling, words: newCache(1<<17, 64), spans: newCache(1<<8, 32<<10)}
 	var err error
 	if b.normalize, err = newNormalizer(file.Normalizer); err != nil {
 		return nil, err
@@ -31,9 +35,6 @@ func newByteLevel(file *tokenizerFile, vocabulary map[string]int32, added []adde
 	letters := newAlphabet()
 	if b.model, err = newBPE(&file.Model, vocabulary, letters); err != nil {
 		return nil, err
-	}
-	for token, id := range vocabulary {
-		b.spelling[id] = token
 	}
 	for _, token := range added {
 		content := token.Content
@@ -62,7 +63,9 @@ func checkDecoder(section *stage) error {
 }
 
 func (b *byteLevel) encode(text string) []int32 {
-	return b.rawTokens.encode(make([]int32, 0, len(text)/3), text, b.encodeUnnormalized)
+	return b.rawTokens.encode(make([]int32, 0, len(text)/3), text, func(dst []int32, span string) []int32 {
+		return b.spans.encode(dst, span, b.encodeUnnormalized)
+	})
 }
 
 func (b *byteLevel) encodeUnnormalized(dst []int32, text string) []int32 {
@@ -70,15 +73,8 @@ func (b *byteLevel) encodeUnnormalized(dst []int32, text string) []int32 {
 }
 
 func (b *byteLevel) encodeWords(dst []int32, text string) []int32 {
-	b.split([]rune(text), func(piece []rune) {
-		word := string(piece)
-		tokens, ok := b.cache.get(word)
-		if !ok {
-			tokens = b.model.encode(word)
-			b.cache.put(word, tokens)
-		}
-		dst = append(dst, tokens...)
-	})
+	merge := func(dst []int32, word string) []int32 { return append(dst, b.model.encode(word)...) }
+	b.split(text, func(word string) { dst = b.words.encode(dst, word, merge) })
 	return dst
 }
 

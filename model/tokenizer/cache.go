@@ -1,34 +1,41 @@
 package tokenizer
 
-import "sync"
-
-const (
-	maxCachedWords     = 1 << 16
-	maxCachedWordBytes = 64
+import (
+	"hash/maphash"
+	"slices"
+	"strings"
+	"sync/atomic"
 )
 
-// wordCache remembers the tokens of short words. When full it starts afresh, and so follows the text.
-type wordCache struct {
-	mutex sync.RWMutex
-	words map[string][]int32
+// cache remembers the tokens of texts. A text has one slot, which the latest text takes, so the cache follows
+// what is being encoded, is bounded, and needs no lock.
+type cache struct {
+	seed     maphash.Seed
+	slots    []atomic.Pointer[cached]
+	maxBytes int // of a text
 }
 
-// get returns tokens that the caller must not change.
-func (c *wordCache) get(word string) ([]int32, bool) {
-	c.mutex.RLock()
-	defer c.mutex.RUnlock()
-	tokens, ok := c.words[word]
-	return tokens, ok
+type cached struct {
+	text   string
+	tokens []int32
 }
 
-func (c *wordCache) put(word string, tokens []int32) {
-	if len(word) > maxCachedWordBytes {
-		return
+// newCache takes a number of slots that is a power of two.
+func newCache(slots, maxBytes int) *cache {
+	return &cache{maphash.MakeSeed(), make([]atomic.Pointer[cached], slots), maxBytes}
+}
+
+// encode appends the tokens of text to dst, and has compute do that if they are not known.
+func (c *cache) encode(dst []int32, text string, compute func([]int32, string) []int32) []int32 {
+	if len(text) > c.maxBytes {
+		return compute(dst, text)
 	}
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if c.words == nil || len(c.words) >= maxCachedWords {
-		c.words = map[string][]int32{}
+	slot := &c.slots[maphash.String(c.seed, text)&uint64(len(c.slots)-1)]
+	if known := slot.Load(); known != nil && known.text == text {
+		return append(dst, known.tokens...)
 	}
-	c.words[word] = tokens
+	start := len(dst)
+	dst = compute(dst, text)
+	slot.Store(&cached{strings.Clone(text), slices.Clone(dst[start:])}) // text may be part of a far longer one
+	return dst
 }

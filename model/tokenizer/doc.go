@@ -8,5 +8,5 @@
 //   - A Tokenizer is safe for concurrent use, and its memory is bounded.
 //
 // Text passes through four stages, a file each: added tokens are cut out (added.go), the rest is normalized
-// (normalize.go) and split into words (split.go), and each word's bytes are merged (bpe.go).
+// (normalize.go) and split into words (split.go, words.go), and each word's bytes are merged (bpe.go).
 package tokenizer

@@ -17,13 +17,43 @@ func unsupported(format string, args ...any) error {
 	return fmt.Errorf("%s %w", fmt.Sprintf(format, args...), errUnsupported)
 }
 
-// tokenizerFile is tokenizer.json, less what only adds, pads or cuts off tokens.
+// tokenizerFile is tokenizer.json, less what pads or cuts off tokens.
 type tokenizerFile struct {
 	AddedTokens  []addedToken `json:"added_tokens"`
 	Normalizer   *stage       `json:"normalizer"`
 	PreTokenizer *stage       `json:"pre_tokenizer"`
 	Decoder      *stage       `json:"decoder"`
 	Model        modelSection `json:"model"`
+
+	PostProcessor postProcessor `json:"post_processor"`
+}
+
+// postProcessor is a template of the tokens around a text, or a sequence of processors.
+type postProcessor struct {
+	Processors []postProcessor `json:"processors"`
+	Single     []struct {
+		SpecialToken *struct {
+			Name string `json:"id"`
+		} `json:"SpecialToken"` // nil stands for the text
+	} `json:"single"`
+	SpecialTokens map[string]struct {
+		IDs []int32 `json:"ids"`
+	} `json:"special_tokens"`
+}
+
+// opening returns the tokens that go before the text.
+func (p postProcessor) opening() []int32 {
+	var tokens []int32
+	for _, part := range p.Single {
+		if part.SpecialToken == nil {
+			break
+		}
+		tokens = append(tokens, p.SpecialTokens[part.SpecialToken.Name].IDs...)
+	}
+	for _, next := range p.Processors {
+		tokens = append(next.opening(), tokens...)
+	}
+	return tokens
 }
 
 // stage is a normalizer, pre-tokenizer or decoder. Its type says which other fields apply.

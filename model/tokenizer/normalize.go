@@ -21,6 +21,9 @@ func newNormalizer(section *stage) (func(string) string, error) {
 
 // nfcOfUnicode9 normalizes around the characters that Hugging Face's tables do not have.
 func nfcOfUnicode9(text string) string {
+	if norm.NFC.QuickSpanString(text) == len(text) {
+		return text
+	}
 	var out strings.Builder
 	for {
 		i := strings.IndexFunc(text, unnormalized.contains)

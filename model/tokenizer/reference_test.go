@@ -55,8 +55,12 @@ func TestEveryCodePointLive(t *testing.T) {
 			t.Fatal(err)
 		}
 		var matched []rune
-		split([]rune(facts["all"]), func(piece []rune) { matched = append(matched, piece...) })
+		split(facts["all"], func(piece string) { matched = append(matched, []rune(piece)...) })
 		compareRunes(t, pattern, matched, []rune(facts[pattern]))
+	}
+	for pattern, kind := range map[string]class{`\p{L}+`: letter, `\p{N}+`: number, `\s+`: space} {
+		scanned := slices.DeleteFunc([]rune(facts["all"]), func(r rune) bool { return classOf(r) != kind })
+		compareRunes(t, "the scanners' "+pattern, scanned, []rune(facts[pattern]))
 	}
 	compareRunes(t, "NFC", []rune(nfcOfUnicode9(facts["marked"])), []rune(facts["normalized"]))
 	old := strings.Map(func(r rune) rune {

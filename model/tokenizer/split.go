@@ -6,16 +6,13 @@ import (
 	"github.com/dlclark/regexp2/v2"
 )
 
-// gpt2Words is the pattern that the ByteLevel pre-tokenizer has built in.
-const gpt2Words = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
-
 // A splitter passes on the pieces of a non-empty text, in order. No piece is empty.
-type splitter func(text []rune, emit func(piece []rune))
+type splitter func(text string, emit func(piece string))
 
 // newPreTokenizer returns the splitter that cuts text into the words within which tokens merge.
 func newPreTokenizer(section *stage) (splitter, error) {
 	steps := section.steps()
-	split := splitter(keepWhole)
+	var split splitter
 	for i, step := range steps {
 		if step.Type == "ByteLevel" && i != len(steps)-1 {
 			return nil, unsupported("pre-tokenizer %q after ByteLevel", steps[i+1].Type)
@@ -29,6 +26,9 @@ func newPreTokenizer(section *stage) (splitter, error) {
 	if len(steps) == 0 || steps[len(steps)-1].Type != "ByteLevel" {
 		return nil, unsupported("BPE without a ByteLevel pre-tokenizer")
 	}
+	if split == nil {
+		return keepWhole, nil
+	}
 	return split, nil
 }
 
@@ -38,7 +38,7 @@ func newSplitter(step *stage) (splitter, error) {
 		return newSplitStep(step)
 	case "Digits":
 		if step.IndividualDigits {
-			return newPatternSplitter(`\p{N}`, keepAll)
+			return newPatternSplitter(singleDigits, keepAll)
 		}
 		return newPatternSplitter(`\p{N}+`, keepAll)
 	case "ByteLevel":
@@ -70,7 +70,7 @@ func newSplitStep(step *stage) (splitter, error) {
 }
 
 func newByteLevelStep(step *stage) (splitter, error) {
-	split := splitter(keepWhole)
+	var split splitter
 	if step.AddPrefixSpace {
 		split = addPrefixSpace
 	}
@@ -91,21 +91,29 @@ const (
 )
 
 func newPatternSplitter(pattern string, keep kept) (splitter, error) {
+	if scan := scannerFor(pattern); scan != nil && keep == keepAll {
+		return scan.split, nil
+	}
+	return newRegexpSplitter(pattern, keep)
+}
+
+func newRegexpSplitter(pattern string, keep kept) (splitter, error) {
 	// A word may be of any length, so the backtracking stack has no limit. ^ and $ match at each line, as
 	// they do in Oniguruma.
 	re, err := regexp2.Compile(pattern, regexp2.Multiline, regexp2.OptionMaxBacktrackingStackSize(-1))
 	if err != nil {
 		return nil, unsupported("Split pattern %q (%v)", pattern, err)
 	}
-	return func(text []rune, emit func([]rune)) {
+	return func(text string, emit func(string)) {
+		runes := []rune(text)
 		done := 0
 		advance := func(end int, kind kept) {
 			if end > done && keep&kind != 0 {
-				emit(text[done:end])
+				emit(string(runes[done:end]))
 			}
 			done = end
 		}
-		err := re.FindRunesMatches(withKnownClasses(text), 0, func(match regexp2.MatchView) bool {
+		err := re.FindRunesMatches(withKnownClasses(runes), 0, func(match regexp2.MatchView) bool {
 			start, length, _ := match.GroupRange(0)
 			advance(start, keepGaps)
 			advance(start+length, keepMatches)
@@ -114,23 +122,30 @@ func newPatternSplitter(pattern string, keep kept) (splitter, error) {
 		if err != nil {
 			panic("tokenizer: a match with no limit on time or stack failed: " + err.Error())
 		}
-		advance(len(text), keepGaps)
+		advance(len(runes), keepGaps)
 	}, nil
 }
 
+// then chains two splitters, of which a nil one does nothing.
 func (s splitter) then(next splitter) splitter {
-	return func(text []rune, emit func([]rune)) {
-		s(text, func(piece []rune) { next(piece, emit) })
+	if s == nil {
+		return next
+	}
+	if next == nil {
+		return s
+	}
+	return func(text string, emit func(string)) {
+		s(text, func(piece string) { next(piece, emit) })
 	}
 }
 
-func keepWhole(text []rune, emit func([]rune)) {
+func keepWhole(text string, emit func(string)) {
 	emit(text)
 }
 
-func addPrefixSpace(text []rune, emit func([]rune)) {
+func addPrefixSpace(text string, emit func(string)) {
 	if text[0] != ' ' {
-		text = append([]rune{' '}, text...)
+		text = " " + text
 	}
 	emit(text)
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"lockstep/internal/jsonfile"
@@ -13,9 +14,12 @@ import (
 
 // Tokenizer turns text into token ids and back.
 type Tokenizer struct {
-	codec   codec
-	control map[int32]bool
-	named   map[string]string
+	codec    codec
+	spelling map[int32]string // of each token, as the file has it
+	control  map[int32]bool
+	markup   tokenTrie
+	named    map[string]string
+	opening  []int32
 }
 
 // codec is implemented in Go by byteLevel, and optionally by the Rust library.
@@ -56,11 +60,23 @@ func newTokenizer(path string, file *tokenizerFile, config config) (*Tokenizer, 
 		return nil, err
 	}
 	added := numberAddedTokens(config.addedTokens(file.AddedTokens), vocabulary)
-	t := &Tokenizer{control: map[int32]bool{}, named: config.named}
-	for _, token := range added {
-		t.control[token.ID] = token.Special
+	t := &Tokenizer{
+		spelling: make(map[int32]string, len(vocabulary)+len(added)),
+		control:  map[int32]bool{},
+		named:    config.named,
+		opening:  file.PostProcessor.opening(),
 	}
-	t.codec, err = newByteLevel(file, vocabulary, added)
+	for token, id := range vocabulary {
+		t.spelling[id] = token
+	}
+	for _, token := range added {
+		t.spelling[token.ID] = token.Content
+		t.control[token.ID] = token.Special
+		if token.isMarkup() {
+			t.markup.insert(token.Content, &token)
+		}
+	}
+	t.codec, err = newByteLevel(file, vocabulary, added, t.spelling)
 	if errors.Is(err, errUnsupported) {
 		t.codec, err = openRust(path, added, err)
 	}
@@ -87,4 +103,35 @@ func (t *Tokenizer) IsControl(token int32) bool {
 // NamedTokens returns the text of the tokens that the model gives a role, under names like "eos_token".
 func (t *Tokenizer) NamedTokens() map[string]string {
 	return maps.Clone(t.named)
+}
+
+// Opening returns the tokens that Hugging Face puts before a text, such as Llama's <|begin_of_text|>.
+func (t *Tokenizer) Opening() []int32 {
+	return slices.Clone(t.opening)
+}
+
+// CheckSame returns an error, which names the first difference, unless every id stands for the same token in
+// both tokenizers. Only then can one model score what the other sampled.
+func (t *Tokenizer) CheckSame(other *Tokenizer) error {
+	var different []int32
+	for _, spelling := range []map[int32]string{t.spelling, other.spelling} {
+		for id := range spelling {
+			if t.spelling[id] != other.spelling[id] {
+				different = append(different, id)
+			}
+		}
+	}
+	if len(different) == 0 {
+		return nil
+	}
+	id := slices.Min(different)
+	return fmt.Errorf("the tokenizers differ: token %d is %s in one and %s in the other",
+		id, t.describe(id), other.describe(id))
+}
+
+func (t *Tokenizer) describe(token int32) string {
+	if spelling, ok := t.spelling[token]; ok {
+		return fmt.Sprintf("%q", spelling)
+	}
+	return "missing"
 }

@@ -135,24 +135,47 @@ func TestNegativeIDsDecodeToNothing(t *testing.T) {
 	}
 }
 
-func TestCacheIsBounded(t *testing.T) {
-	var cache wordCache
-	for i := range rune(maxCachedWords + 5000) {
-		cache.put(string(0x10000+i), nil)
+func TestCacheKeepsTheLatestShortText(t *testing.T) {
+	c := newCache(1, 2)
+	var got []int32
+	var computed []string
+	for _, text := range []string{"a", "a", "bb", "ccc", "ccc", "bb", "a"} {
+		got = c.encode(got, text, func(dst []int32, text string) []int32 {
+			computed = append(computed, text)
+			return append(dst, int32(len(text)))
+		})
 	}
-	if len(cache.words) > maxCachedWords {
-		t.Errorf("the cache holds %d words", len(cache.words))
+	if !slices.Equal(got, []int32{1, 1, 2, 3, 3, 2, 1}) || strings.Join(computed, " ") != "a bb ccc ccc a" {
+		t.Errorf("got %v by computing %q", got, computed)
 	}
-	long := strings.Repeat("a", maxCachedWordBytes+1)
-	cache.put(long, nil)
-	if _, ok := cache.get(long); ok {
-		t.Error("a long word was cached")
+}
+
+func TestCheckSame(t *testing.T) {
+	qwen := mustLoad(t, "testdata/qwen")
+	if err := qwen.CheckSame(mustLoad(t, "testdata/qwen")); err != nil {
+		t.Error(err)
+	}
+	dir := t.TempDir()
+	for name, data := range map[string][]byte{
+		"tokenizer.json":        readFixture(t, "qwen", "tokenizer.json"),
+		"tokenizer_config.json": []byte(`{"pad_token": "<pad>"}`),
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const want = `token 489 is missing in one and "<pad>" in the other`
+	if err := qwen.CheckSame(mustLoad(t, dir)); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
+	if mustLoad(t, dir).CheckSame(qwen) == nil || qwen.CheckSame(mustLoad(t, "testdata/llama")) == nil {
+		t.Error("different tokenizers passed for the same")
 	}
 }
 
 func BenchmarkEncode(b *testing.B) {
 	tokenizer := mustLoad(b, "testdata/qwen")
-	text := strings.Repeat("The user asks a question, and the assistant gives 12 answers.\n", 100)
+	text := strings.Repeat("The user asks a question, and the assistant gives 12 answers.\n", 1000) // too long to cache
 	b.SetBytes(int64(len(text)))
 	for b.Loop() {
 		tokenizer.Encode(text)
