@@ -3,8 +3,11 @@
 //
 // Invariants:
 //   - Encode gives the tokens of Transformers' apply_chat_template. docs/tokenizers.md lists the exceptions.
-//   - Supervised trains each assistant turn after exactly the tokens that Encode gives for the messages
-//     before it, which is the context that the turn would be sampled in.
+//   - Continue only appends: a sampled token is never encoded again.
+//   - Supervised trains each assistant turn in the context that it would be sampled in: Encode's tokens after
+//     a user's message, and Continue's after tools' results.
+//   - A tool's result never becomes a control token, or a tag like <think> (plain.go).
+//   - Every template takes tools. One that ignores them is given them as text (hermes.go).
 //   - Key order and the difference between 1 and 1.0 survive from the JSON to the prompt.
 //   - A template cannot change the caller's messages, and a Format is safe for concurrent use.
 //

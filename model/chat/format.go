@@ -1,19 +1,27 @@
 package chat
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
 	"lockstep/model/tokenizer"
 )
 
-const roleAssistant = "assistant"
+const (
+	roleSystem    = "system"
+	roleUser      = "user"
+	roleAssistant = "assistant"
+	roleTool      = "tool"
+)
 
 // Options are the template's inputs besides the messages.
 type Options struct {
 	Tools    json.RawMessage // a JSON list of tool schemas; empty or null for none
 	Thinking *bool           // enable_thinking; nil leaves the template's default
+	Effort   string          // reasoning_effort; empty leaves the template's default
 }
 
 // Format is a model's tokenizer, chat template and stop tokens.
@@ -22,6 +30,7 @@ type Format struct {
 	standard   *renderer
 	withTools  *renderer // the template named tool_use, or the standard one
 	stopTokens []int32
+	seam       string // see plain.go
 }
 
 // Tokenizer returns the model's tokenizer.
@@ -36,26 +45,64 @@ func (f *Format) StopTokens() []int32 {
 }
 
 // Encode returns a conversation's tokens, with the generation prompt unless the last message is the
-// assistant's.
+// assistant's. Tools' results stay text, even where they spell a control token.
 func (f *Format) Encode(messages []Message, o Options) ([]int32, error) {
 	prompt := len(messages) == 0 || messages[len(messages)-1].Role != roleAssistant
-	text, err := f.rendererFor(o).render(messages, o, prompt, time.Now())
+	text, err := f.render(messages, o, prompt, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	return f.tokenizer.Encode(text), nil
+	return f.encode(text), nil
+}
+
+// Check returns an error if the model cannot hold a conversation with these options: it has no usable chat
+// template, or tools are offered and Calls does not know how the model writes its calls.
+func (f *Format) Check(o Options) error {
+	r := f.rendererFor(o)
+	if r.err != nil {
+		return r.err
+	}
+	tools, err := r.toolsets.get(o.Tools)
+	if err == nil && tools.offered() && r.syntax == nil {
+		return r.unknownSyntax()
+	}
+	return err
+}
+
+// Document returns text as a model reads it in pretraining: after the tokenizer's opening token, if it has one,
+// and before the end-of-text token. It needs no chat template.
+func (f *Format) Document(text string) ([]int32, error) {
+	// A chat model's eos_token ends a turn, so the tokens that our families end documents with come first.
+	ends := slices.Concat(f.controlToken("<|endoftext|>"), f.controlToken("<|end_of_text|>"),
+		f.controlToken(f.tokenizer.NamedTokens()["eos_token"]), f.stopTokens)
+	if len(ends) == 0 {
+		return nil, errors.New("the model has no end-of-text token: set eos_token in its tokenizer_config.json")
+	}
+	return slices.Concat(f.tokenizer.Opening(), f.tokenizer.Encode(text), ends[:1]), nil
+}
+
+// controlToken returns the control token with this spelling, or nothing.
+func (f *Format) controlToken(spelling string) []int32 {
+	if tokens := f.tokenizer.Encode(spelling); len(tokens) == 1 && f.tokenizer.IsControl(tokens[0]) {
+		return tokens
+	}
+	return nil
 }
 
 // Reply returns the assistant's message for sampled tokens, without the stop token that ends them.
 func (f *Format) Reply(sampled []int32) Message {
-	if last := len(sampled) - 1; last >= 0 && slices.Contains(f.stopTokens, sampled[last]) {
-		sampled = sampled[:last]
+	if f.stopped(sampled) {
+		sampled = sampled[:len(sampled)-1]
 	}
 	return Message{Role: roleAssistant, Content: f.tokenizer.Decode(sampled)}
 }
 
+func (f *Format) stopped(sampled []int32) bool {
+	return len(sampled) > 0 && slices.Contains(f.stopTokens, sampled[len(sampled)-1])
+}
+
 func (f *Format) rendererFor(o Options) *renderer {
-	if tools, err := o.tools(); err == nil && tools.IsList() {
+	if bytes.HasPrefix(bytes.TrimSpace(o.Tools), []byte("[")) {
 		return f.withTools
 	}
 	return f.standard

@@ -27,7 +27,7 @@ func (c referenceCase) options() Options {
 	return Options{Tools: c.Tools, Thinking: c.Thinking}
 }
 
-func readFile(t *testing.T, path string) []byte {
+func readFile(t testing.TB, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -36,7 +36,7 @@ func readFile(t *testing.T, path string) []byte {
 	return data
 }
 
-func decode[T any](t *testing.T, text string) (value T) {
+func decode[T any](t testing.TB, text string) (value T) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
 		t.Fatal(err)
@@ -56,7 +56,7 @@ func decodeLines[T any](t *testing.T, lines []byte) (values []T) {
 }
 
 // modelFolder returns a copy of the chatml folder with some files added or replaced.
-func modelFolder(t *testing.T, files map[string]string) string {
+func modelFolder(t testing.TB, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, os.DirFS("testdata/chatml")); err != nil {
@@ -74,7 +74,7 @@ func modelFolder(t *testing.T, files map[string]string) string {
 	return dir
 }
 
-func mustLoad(t *testing.T, dir string) *Format {
+func mustLoad(t testing.TB, dir string) *Format {
 	t.Helper()
 	f, err := Load(dir)
 	if err != nil {
@@ -83,12 +83,12 @@ func mustLoad(t *testing.T, dir string) *Format {
 	return f
 }
 
-func withTemplate(t *testing.T, source string) *Format {
+func withTemplate(t testing.TB, source string) *Format {
 	t.Helper()
 	return mustLoad(t, modelFolder(t, map[string]string{"chat_template.jinja": source}))
 }
 
-func withFixtureTemplate(t *testing.T, name string) *Format {
+func withFixtureTemplate(t testing.TB, name string) *Format {
 	t.Helper()
 	return withTemplate(t, string(readFile(t, "testdata/templates/"+name+".jinja")))
 }
@@ -193,4 +193,48 @@ func TestReply(t *testing.T) {
 			t.Errorf("Reply(%q) = %+v", sampled, got)
 		}
 	}
+}
+
+func TestEffort(t *testing.T) {
+	f := withTemplate(t, `{{ reasoning_effort | default("medium") }}`)
+	for effort, want := range map[string]string{"": "medium", "high": "high"} {
+		if got := mustRender(t, f, greeting(), Options{Effort: effort}); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestTemplateCannotChangeTheTools(t *testing.T) {
+	for _, change := range []string{
+		`{% set _ = tools.append(1) %}`,
+		`{% set tool = tools[0].function %}{% set tool.name = tool.name + "!" %}`,
+	} {
+		f := withTemplate(t, change+"{{ tools }}")
+		first := mustRender(t, f, greeting(), withTools())
+		if second := mustRender(t, f, greeting(), withTools()); first != second {
+			t.Errorf("got %s\nand then %s", first, second)
+		}
+	}
+}
+
+func TestDocument(t *testing.T) {
+	plain := string(readFile(t, "testdata/chatml/tokenizer.json"))
+	opened := strings.Replace(plain, `"post_processor":null`, `"post_processor": {"type": "Sequence", "processors": [
+		{"type": "ByteLevel"}, {"type": "TemplateProcessing", "special_tokens": {"S": {"ids": [481]}},
+		"single": [{"SpecialToken": {"id": "S"}}, {"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "S"}}]}]}`, 1)
+	renamed := strings.ReplaceAll(plain, "<|endoftext|>", "<pad>")
+	for file, want := range map[string]string{
+		plain:   "Hi<|endoftext|>",
+		opened:  "<|im_start|>Hi<|endoftext|>",
+		renamed: "Hi<|im_end|>",
+	} {
+		files := map[string]string{"tokenizer.json": file, "tokenizer_config.json": `{"eos_token": "<|im_end|>"}`}
+		f := mustLoad(t, modelFolder(t, files))
+		if tokens, err := f.Document("Hi"); err != nil || f.Tokenizer().Decode(tokens) != want {
+			t.Errorf("got %q and error %v, want %q", f.Tokenizer().Decode(tokens), err, want)
+		}
+	}
+	endless := modelFolder(t, map[string]string{"tokenizer.json": renamed, "tokenizer_config.json": "{}"})
+	_, err := mustLoad(t, endless).Document("Hi")
+	wantError(t, err, "eos_token")
 }

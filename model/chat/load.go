@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ const (
 )
 
 // Load reads the tokenizer, chat template and stop tokens in a model folder. If the template is missing or
-// faulty, only Encode and Supervised fail.
+// faulty, only the methods that need it fail, and Check says why.
 func Load(dir string) (*Format, error) {
 	t, err := tokenizer.Load(dir)
 	if err != nil {
@@ -34,9 +35,9 @@ func Load(dir string) (*Format, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Format{tokenizer: t}
-	f.standard = &renderer{err: fmt.Errorf("%s has no default chat template: use an instruction-tuned model,"+
-		" or put a template in chat_template.jinja there", dir)}
+	f := &Format{tokenizer: t, seam: rand.Text()}
+	f.standard = &renderer{err: fmt.Errorf("%s has no default chat template, which conversations and tools need:"+
+		" use an instruction-tuned model, or put a template in chat_template.jinja there", dir)}
 	if source, ok := sources[defaultTemplate]; ok {
 		f.standard = newRenderer(source.path, source.text, t.NamedTokens())
 	}
@@ -120,6 +121,7 @@ func (f *Format) readStopTokens(dir string) ([]int32, error) {
 		}
 		found = append(found, ids...)
 	}
+	found = append(found, f.controlToken(endOfMessage)...)
 	var tokens []int32
 	for _, token := range found {
 		if token >= 0 && !slices.Contains(tokens, token) {

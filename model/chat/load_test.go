@@ -48,6 +48,7 @@ func TestModelWithoutTemplateStillTokenizes(t *testing.T) {
 	wantError(t, err, "no default chat template", "chat_template.jinja")
 	_, err = f.Supervised(append(greeting(), Message{Role: "assistant"}), Options{})
 	wantError(t, err, "no default chat template")
+	wantError(t, f.Check(withTools()), "no default chat template", "tools")
 }
 
 func TestStopTokens(t *testing.T) {

@@ -24,4 +24,13 @@ func TestRealTemplatesLive(t *testing.T) {
 	}
 	t.Run("Encode", func(t *testing.T) { forEachCase(t, cases, checkEncode) })
 	t.Run("Supervised", func(t *testing.T) { forEachCase(t, cases, checkSupervised) })
+	t.Run("Continue", func(t *testing.T) { forEachCase(t, cases, checkContinue) })
+	t.Run("Tools", func(t *testing.T) {
+		forEachCase(t, cases, func(t *testing.T, f *Format, c referenceCase) {
+			if c.Name == "prompt" { // once for each template
+				checkRollouts(t, f)
+				checkResultsStayText(t, f)
+			}
+		})
+	})
 }

@@ -3,8 +3,6 @@ package chat
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/ardanlabs/jinja"
@@ -16,12 +14,8 @@ type renderer struct {
 	template    *template
 	err         error             // why there is no template
 	namedTokens map[string]string // bos_token and the like, which are variables of the template
-
-	// What the template does, found by trying it.
-	takesParts      bool   // it understands content that is a list of text parts
-	takesReasoning  bool   // it shows reasoning_content
-	quotesArguments bool   // it does not print a tool call's arguments, given as a JSON string, as they are
-	afterReply      string // what it writes after the assistant's text
+	toolsets    toolsetCache
+	habits
 }
 
 // newRenderer never fails, because a model is of use without its template. Rendering reports the error.
@@ -31,30 +25,9 @@ func newRenderer(origin, source string, namedTokens map[string]string) *renderer
 		r.err = fmt.Errorf("%s: chat template: %w", origin, r.err)
 		return r
 	}
-	const question = `{"role": "user", "content": "Hi"}, {"role": "assistant", `
-	parts := r.try(`{"role": "user", "content": [{"type": "text", "text": "PROBE"}]},
-		{"role": "assistant", "content": [{"type": "text", "text": "PROBE"}]}`)
-	r.takesParts = strings.Count(parts, "PROBE") == 2 && !strings.Contains(parts, "PROBE'")
-	reasoned := r.try(question + `"content": "", "reasoning_content": "PROBE", "thinking": "PROBE"}`)
-	r.takesReasoning = strings.Contains(reasoned, "PROBE")
-	call := r.try(question + `"content": "",
-		"tool_calls": [{"type": "function", "function": {"name": "f", "arguments": "{\"PROBE\":1}"}}]}`)
-	r.quotesArguments = !strings.Contains(call, `{"PROBE":1}`)
-	_, r.afterReply, _ = strings.Cut(r.try(question+`"content": "PROBE"}`), "PROBE")
+	r.probeMessages()
+	r.probeTools()
 	return r
-}
-
-// try renders messages written in JSON. The result is empty if the template rejects them.
-func (r *renderer) try(messages string) string {
-	list, err := parseJSON([]byte("[" + messages + "]"))
-	if err != nil {
-		panic("chat: a probe does not parse: " + err.Error())
-	}
-	text, err := r.template.render(r.variables(list, jinja.None(), false), time.Now())
-	if err != nil {
-		return ""
-	}
-	return text
 }
 
 func (r *renderer) variables(messages, tools jinja.Value, prompt bool) map[string]jinja.Value {
@@ -78,7 +51,7 @@ func (r *renderer) render(messages []Message, o Options, prompt bool, now time.T
 	if len(messages) == 0 {
 		return "", errors.New("a conversation needs at least one message")
 	}
-	tools, err := o.tools()
+	tools, err := r.toolsets.get(o.Tools)
 	if err != nil {
 		return "", err
 	}
@@ -86,7 +59,14 @@ func (r *renderer) render(messages []Message, o Options, prompt bool, now time.T
 	for i, m := range messages {
 		objects[i] = r.adapt(m)
 	}
-	variables := r.variables(jinja.NewList(objects), tools, prompt)
+	schemas := tools.schemas
+	if r.ignoresTools {
+		objects, schemas = r.asHermes(objects, tools), jinja.None()
+	}
+	variables := r.variables(jinja.NewList(objects), deepCopy(schemas), prompt)
+	if o.Effort != "" {
+		variables["reasoning_effort"] = jinja.NewString(o.Effort)
+	}
 	if o.Thinking != nil {
 		variables["enable_thinking"] = jinja.NewBool(*o.Thinking)
 	}
@@ -109,6 +89,9 @@ func (r *renderer) adapt(m Message) jinja.Value {
 		r.flatten(object)
 	}
 	aliasReasoning(object)
+	if r.quotesArguments {
+		decodeArguments(object)
+	}
 	return object
 }
 
@@ -116,7 +99,7 @@ func (r *renderer) adapt(m Message) jinja.Value {
 func (r *renderer) flatten(object jinja.Value) {
 	role, content := stringField(object, "role"), field(object, "content")
 	reasoning := joinParts(content, "thinking")
-	if r.takesParts && reasoning == "" && (role == "user" || role == roleAssistant) {
+	if r.takesParts && reasoning == "" && (role == roleUser || role == roleAssistant) {
 		return
 	}
 	text := joinParts(content, "text")
@@ -128,18 +111,15 @@ func (r *renderer) flatten(object jinja.Value) {
 	object.AsDict().Set("content", jinja.NewString(text))
 }
 
-// tools returns the list of schemas as a fresh value, or None.
-func (o Options) tools() (jinja.Value, error) {
-	if len(o.Tools) == 0 {
-		return jinja.None(), nil
+// decodeArguments decodes tool calls' arguments that are JSON strings, as OpenAI writes them. A template that
+// expects objects would otherwise show the model its arguments inside quotes.
+func decodeArguments(message jinja.Value) {
+	for _, call := range listField(message, "tool_calls") {
+		call = functionOf(call)
+		if given := field(call, "arguments"); given.IsString() {
+			if arguments, err := argumentObject(given); err == nil {
+				call.AsDict().Set("arguments", arguments)
+			}
+		}
 	}
-	tools, err := parseJSON(o.Tools)
-	if err != nil {
-		return tools, fmt.Errorf("tools: %w", err)
-	}
-	notObject := func(tool jinja.Value) bool { return !tool.IsDict() }
-	if !tools.IsNone() && (!tools.IsList() || slices.ContainsFunc(tools.AsList().Items, notObject)) {
-		return tools, errors.New(`tools must be a list of schemas like {"type": "function", "function": {...}}`)
-	}
-	return tools, nil
 }

@@ -15,38 +15,69 @@ type Sequence struct {
 	Mask   []bool
 }
 
-// Supervised returns sequences that together train every assistant turn once, end token included, each after
-// the generation prompt of the messages before it. Turns share a sequence as long as each prompt extends the
-// tokens so far. A template that rewrites history, as Qwen3's drops earlier thinking, starts a new one.
+// Supervised returns sequences that together train every assistant turn once, end token included, each in the
+// context that it would be sampled in. After tools' results that is the turn before and Continue's tokens, as in
+// a rollout. After a user's message it is what Encode gives. Turns share a sequence as long as each context
+// extends the tokens so far. A template that rewrites history, as Qwen3's drops the thinking before a user's
+// message, starts a new one.
 //
 // An assistant's message that opens the conversation has no prompt and is not trained. Messages after the
 // assistant's last are left out. It is an error if no turn remains.
 func (f *Format) Supervised(messages []Message, o Options) ([]Sequence, error) {
-	r := f.rendererFor(o)
-	if r.quotesArguments {
-		messages = withArgumentObjects(messages)
-	}
 	now := time.Now()
 	var sequences []Sequence
+	done := 0 // messages up to the last trained turn
 	for i, m := range messages {
 		if m.Role != roleAssistant || i == 0 {
 			continue
 		}
-		prompt, reply, err := f.encodeTurn(r, messages[:i+1], o, now)
+		var err error
+		if done > 0 && !slices.ContainsFunc(messages[done:i], func(m Message) bool { return m.Role != roleTool }) {
+			err = f.addContinuedTurn(&sequences[len(sequences)-1], messages[:done], messages[done:i], m, o)
+		} else {
+			sequences, err = f.addPromptedTurn(sequences, messages[:i+1], o, now)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("message %d: %w", i+1, err)
 		}
-		if len(sequences) == 0 || !hasPrefix(prompt, sequences[len(sequences)-1].Tokens) {
-			sequences = append(sequences, Sequence{})
-		}
-		last := &sequences[len(sequences)-1]
-		last.add(prompt[len(last.Tokens):], false)
-		last.add(reply, true)
+		done = i + 1
 	}
 	if len(sequences) == 0 {
 		return nil, errors.New("nothing to train on: the conversation needs an assistant's message after a prompt")
 	}
 	return sequences, nil
+}
+
+// addPromptedTurn adds the last message, after the rendering of all those before it.
+func (f *Format) addPromptedTurn(sequences []Sequence, messages []Message, o Options, now time.Time) (
+	[]Sequence, error,
+) {
+	prompt, reply, err := f.encodeTurn(messages, o, now)
+	if err != nil {
+		return nil, err
+	}
+	if len(sequences) == 0 || !hasPrefix(prompt, sequences[len(sequences)-1].Tokens) {
+		sequences = append(sequences, Sequence{})
+	}
+	last := &sequences[len(sequences)-1]
+	last.add(prompt[len(last.Tokens):], false)
+	last.add(reply, true)
+	return sequences, nil
+}
+
+// addContinuedTurn adds results and the turn that follows them to s, which ends with history's last turn.
+func (f *Format) addContinuedTurn(s *Sequence, history, results []Message, turn Message, o Options) error {
+	between, err := f.Continue(history, s.Tokens, results, o)
+	if err != nil {
+		return err
+	}
+	_, reply, err := f.encodeTurn(append(shortPrompt(history), turn), o, time.Now())
+	if err != nil {
+		return err
+	}
+	s.add(between, false)
+	s.add(reply, true)
+	return nil
 }
 
 func (s *Sequence) add(tokens []int32, trained bool) {
@@ -55,15 +86,14 @@ func (s *Sequence) add(tokens []int32, trained bool) {
 }
 
 // encodeTurn returns the tokens that the last message would be sampled after, and those that it consists of.
-func (f *Format) encodeTurn(r *renderer, messages []Message, o Options, now time.Time) (
-	prompt, reply []int32, err error,
-) {
+func (f *Format) encodeTurn(messages []Message, o Options, now time.Time) (prompt, reply []int32, err error) {
+	r := f.rendererFor(o)
 	last := len(messages) - 1
-	promptText, err := r.render(messages[:last], o, true, now)
+	promptText, err := f.render(messages[:last], o, true, now)
 	if err != nil {
 		return nil, nil, err
 	}
-	wholeText, err := r.render(messages, o, false, now)
+	wholeText, err := f.render(messages, o, false, now)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -71,14 +101,14 @@ func (f *Format) encodeTurn(r *renderer, messages []Message, o Options, now time
 	if err != nil {
 		return nil, nil, err
 	}
-	prompt = f.tokenizer.Encode(promptText)
+	prompt = f.encode(promptText)
 	if len(prompt) == 0 {
 		return nil, nil, errors.New("the chat template gives an empty prompt")
 	}
-	if whole := f.tokenizer.Encode(promptText + replyText); hasPrefix(whole, prompt) {
+	if whole := f.encode(promptText + replyText); hasPrefix(whole, prompt) {
 		reply = whole[len(prompt):]
 	} else {
-		reply = f.tokenizer.Encode(replyText) // a sampled token cannot merge with the prompt's last
+		reply = f.encode(replyText) // a sampled token cannot merge with the prompt's last
 	}
 	return prompt, f.throughEndToken(r, reply), nil
 }
@@ -127,30 +157,6 @@ func (f *Format) throughEndToken(r *renderer, reply []int32) []int32 {
 		}
 	}
 	return append(reply, f.stopTokens[:min(1, len(f.stopTokens))]...)
-}
-
-// withArgumentObjects decodes tool calls' arguments that are JSON strings, as OpenAI writes them. A template
-// that expects objects would otherwise teach the model to write its arguments inside quotes.
-func withArgumentObjects(messages []Message) []Message {
-	messages = slices.Clone(messages)
-	for i, m := range messages {
-		object := m.object()
-		calls := field(object, "tool_calls")
-		if !calls.IsList() {
-			continue
-		}
-		for _, call := range calls.AsList().Items {
-			if function := field(call, "function"); function.IsDict() {
-				call = function
-			}
-			arguments, err := parseJSON([]byte(stringField(call, "arguments")))
-			if err == nil && arguments.IsDict() {
-				call.AsDict().Set("arguments", arguments)
-			}
-		}
-		messages[i] = messageOf(object)
-	}
-	return messages
 }
 
 func hasPrefix(tokens, prefix []int32) bool {

@@ -57,7 +57,7 @@ func wantSequences(t *testing.T, f *Format, messages []Message, o Options, want 
 
 // checkContexts checks that each turn is trained once, after its own prompt, and up to a stop token.
 func checkContexts(t *testing.T, f *Format, c referenceCase) {
-	messages := withArgumentObjects(c.Messages)
+	messages := c.Messages
 	var prompts [][]int32
 	for i, m := range messages {
 		if m.Role == "assistant" {
@@ -107,7 +107,18 @@ func checkLastTurn(t *testing.T, f *Format, c referenceCase) {
 	}
 }
 
+// thinks reports whether the template gives a turn a think block of its own accord.
+func thinks(f *Format, o Options) bool {
+	sequences, err := f.Supervised(dialogue("a", "b"), o)
+	return err == nil && strings.Contains(show(f, sequences[0]), thinkClose)
+}
+
 func checkSupervised(t *testing.T, f *Format, c referenceCase) {
+	// After results the context is a rollout's, which keeps the think blocks that a template would drop.
+	hasResults := slices.ContainsFunc(c.Messages, func(m Message) bool { return m.Role == "tool" })
+	if hasResults && thinks(f, c.options()) {
+		return // see checkRollouts
+	}
 	checkContexts(t, f, c)
 	checkLastTurn(t, f, c)
 }
@@ -187,9 +198,10 @@ func TestToolCallsAreTrainedUnquoted(t *testing.T) {
 		{"role": "tool", "content": "2"},
 		{"role": "assistant", "content": "b"}]`)
 	wantSequences(t, withFixtureTemplate(t, "headers"), messages, Options{},
-		"<|endoftext|>[user\n\na][assistant\n\n«f {\"x\": 1}]»[tool\n\n\"2\"][assistant\n\n«b]»")
+		"<|endoftext|>[user\n\na][assistant\n\n«{\"name\": \"f\", \"parameters\": {\"x\": 1}}]»[tool\n\n\"2\"][assistant\n\n«b]»")
 	wantSequences(t, withFixtureTemplate(t, "thinking"), messages, Options{},
-		"[user\na]\n[assistant\n«<think>\nr\n</think>\n\n<tool_call>f{\"x\":1}</tool_call>]»\n"+
+		"[user\na]\n[assistant\n«<think>\nr\n</think>\n\n"+
+			`<tool_call>{"name": "f", "arguments": {"x":1}}</tool_call>]»`+"\n"+
 			"[user\n<tool_response>2</tool_response>]\n[assistant\n«<think>\n\n</think>\n\nb]»")
 }
 

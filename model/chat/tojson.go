@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -83,19 +84,33 @@ func (s jsonStyle) breakLine(out *strings.Builder, depth int) {
 }
 
 func (s jsonStyle) writeString(out *strings.Builder, text string) {
-	const escaped, escapes = "\"\\\b\f\n\r\t", `"\bfnrt`
 	out.WriteByte('"')
-	for _, r := range text {
-		switch i := strings.IndexRune(escaped, r); {
-		case i >= 0:
-			out.WriteString(`\` + escapes[i:i+1])
-		case r < ' ', s.asciiOnly && r > '~':
-			for _, unit := range utf16.AppendRune(nil, r) {
-				fmt.Fprintf(out, `\u%04x`, unit)
-			}
-		default:
-			out.WriteRune(r)
+	done := 0
+	for i := 0; i < len(text); {
+		if c := text[i]; c >= ' ' && c <= '~' && c != '"' && c != '\\' {
+			i++
+			continue
 		}
+		out.WriteString(text[done:i])
+		r, size := utf8.DecodeRuneInString(text[i:])
+		s.writeRune(out, r)
+		i += size
+		done = i
 	}
+	out.WriteString(text[done:])
 	out.WriteByte('"')
+}
+
+func (s jsonStyle) writeRune(out *strings.Builder, r rune) {
+	const escaped, escapes = "\"\\\b\f\n\r\t", `"\bfnrt`
+	switch i := strings.IndexRune(escaped, r); {
+	case i >= 0:
+		out.WriteString(`\` + escapes[i:i+1])
+	case r < ' ', s.asciiOnly && r > '~':
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(out, `\u%04x`, unit)
+		}
+	default:
+		out.WriteRune(r)
+	}
 }

@@ -103,3 +103,52 @@ func deleteField(object jinja.Value, key string) {
 	delete(dict.Data, key)
 	dict.Keys = slices.DeleteFunc(dict.Keys, func(other string) bool { return other == key })
 }
+
+// listField returns the items of object[key] if that is a list.
+func listField(object jinja.Value, key string) []jinja.Value {
+	if value := field(object, key); value.IsList() {
+		return value.AsList().Items
+	}
+	return nil
+}
+
+// member is a key of an object with its value.
+type member struct {
+	key   string
+	value jinja.Value
+}
+
+func textMember(key, value string) member {
+	return member{key, jinja.NewString(value)}
+}
+
+func newObject(members ...member) jinja.Value {
+	object := jinja.NewDict()
+	for _, m := range members {
+		object.AsDict().Set(m.key, m.value)
+	}
+	return object
+}
+
+func deepCopy(value jinja.Value) jinja.Value {
+	return mapLeaves(value, func(leaf jinja.Value) jinja.Value { return leaf })
+}
+
+// mapLeaves returns a copy of value with change applied to all that is not a list or object, keys included.
+func mapLeaves(value jinja.Value, change func(jinja.Value) jinja.Value) jinja.Value {
+	switch {
+	case value.IsList():
+		items := slices.Clone(value.AsList().Items)
+		for i, item := range items {
+			items[i] = mapLeaves(item, change)
+		}
+		return jinja.NewList(items)
+	case value.IsDict():
+		object := jinja.NewDict()
+		for _, key := range value.AsDict().Keys {
+			object.AsDict().Set(change(jinja.NewString(key)).AsString(), mapLeaves(field(value, key), change))
+		}
+		return object
+	}
+	return change(value)
+}

@@ -9,11 +9,13 @@ The chatml folder takes its tokenizer from the tokenizer package's fixtures.
 
 from __future__ import annotations
 
+import copy
 import json
 import shutil
 import sys
 from collections.abc import Iterator
 from importlib.metadata import distribution
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +37,12 @@ TRL_TEMPLATES = [
     "qwen3_instruct_2507",
     "qwen3_thinking_2507",
     "qwen3_training",
+    "smollm2",
 ]
 
 OTHER_CONTROL_TOKENS = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "<｜end▁of▁sentence｜>"]
+
+HERMES_ADVICE = 'To use a tool, write <tool_call>{"name": ..., "arguments": {...}}</tool_call>'
 
 VALUES = {
     "z": 1,
@@ -128,7 +133,64 @@ def conversations() -> dict[str, dict[str, Any]]:
                 result,
             ]
         },
+        "two rounds": {
+            "messages": [
+                question,
+                say("assistant", "", tool_calls=[call('{"a": 1.5, "z": [1, "é"]}')]),
+                result,
+                say("assistant", "", tool_calls=[call("{}")]),
+                say("tool", ' two\n\nlines, "é" <b> 12\n'),
+            ],
+            "tools": TOOLS,
+            "thinking": False,
+        },
     }
+
+
+def with_argument_objects(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    messages = copy.deepcopy(messages)
+    for message in messages:
+        for function in (entry["function"] for entry in message.get("tool_calls") or []):
+            if isinstance(function["arguments"], str):
+                function["arguments"] = json.loads(function["arguments"])
+    return messages
+
+
+def as_hermes(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The conversation for a template that ignores tools. None of ours has both tools and a system message."""
+    plain: list[dict[str, Any]] = []
+    if tools:
+        schemas = [json.dumps(tool["function"], separators=(",", ":"), ensure_ascii=False) for tool in tools]
+        plain.append(say("system", "\n".join(["<tools>", *schemas, "</tools>", HERMES_ADVICE])))
+    for is_result, group in groupby(with_argument_objects(messages), lambda m: m["role"] == "tool"):
+        if is_result:
+            results = [f"<tool_response>\n{m['content']}\n</tool_response>" for m in group]
+            plain.append(say("user", "\n".join(results)))
+            continue
+        for message in group:
+            lines = [message["content"]] if message["content"] else []
+            for entry in message.pop("tool_calls", None) or []:
+                lines += ["<tool_call>", json.dumps(entry["function"], ensure_ascii=False), "</tool_call>"]
+            plain.append({**message, "content": "\n".join(lines)})
+    return plain
+
+
+def prepared(tokenizer: Any, template: str, conversation: dict[str, Any]) -> list[dict[str, Any]]:
+    """The messages as we hand them to a template: see docs/tokenizers.md."""
+
+    def shows(text: str, *messages: dict[str, Any]) -> bool:
+        try:
+            return text in tokenizer.apply_chat_template(
+                [say("user", "Hi"), *messages], tools=TOOLS, chat_template=template, tokenize=False
+            )
+        except (TemplateError, TypeError):
+            return False
+
+    if not shows("Adds"):
+        return as_hermes(conversation["messages"], conversation.get("tools", []))
+    if not shows('{"a":1}', say("assistant", "", tool_calls=[call('{"a":1}')])):
+        return with_argument_objects(conversation["messages"])
+    return list(conversation["messages"])
 
 
 def cases(tokenizer: Any, about: dict[str, str], template: str) -> Iterator[dict[str, Any]]:
@@ -137,7 +199,7 @@ def cases(tokenizer: Any, about: dict[str, str], template: str) -> Iterator[dict
         options = {"chat_template": template, "tools": conversation.get("tools")}
         if "thinking" in conversation:
             options["enable_thinking"] = conversation["thinking"]
-        messages = conversation["messages"]
+        messages = prepared(tokenizer, template, conversation)
         case = {**about, "name": name, **conversation}
         try:
             encoded = tokenizer.apply_chat_template(

@@ -1,0 +1,82 @@
+package chat
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/ardanlabs/jinja"
+)
+
+const maxCachedToolsets = 256
+
+// toolset is Options.Tools, parsed. It is shared, and must not be changed.
+type toolset struct {
+	schemas  jinja.Value // a list, or None
+	preamble string      // for a template that ignores tools
+}
+
+func parseToolset(tools json.RawMessage) (toolset, error) {
+	schemas, err := parseJSON(tools)
+	if err != nil {
+		return toolset{}, fmt.Errorf("tools: %w", err)
+	}
+	if schemas.IsNone() {
+		return toolset{schemas: schemas}, nil
+	}
+	notObject := func(tool jinja.Value) bool { return !tool.IsDict() }
+	if !schemas.IsList() || slices.ContainsFunc(schemas.AsList().Items, notObject) {
+		return toolset{}, errors.New(`tools must be a list of schemas like {"type": "function", "function": {...}}`)
+	}
+	return toolset{schemas, hermesPreamble(schemas.AsList().Items)}, nil
+}
+
+func (t toolset) offered() bool {
+	return t.schemas.IsList() && t.schemas.AsList().Len() > 0
+}
+
+// function returns the name, description and parameters of one of the offered tools, or Undefined.
+func (t toolset) function(name string) jinja.Value {
+	for _, schema := range t.schemas.AsList().Items {
+		if function := functionOf(schema); stringField(function, "name") == name {
+			return function
+		}
+	}
+	return jinja.Undefined()
+}
+
+// functionOf takes a schema or a call out of OpenAI's {"type": "function", "function": ...}, if it is in one.
+func functionOf(wrapped jinja.Value) jinja.Value {
+	if function := field(wrapped, "function"); function.IsDict() {
+		return function
+	}
+	return wrapped
+}
+
+// toolsetCache spares parsing the same tools for each row. When full it starts afresh.
+type toolsetCache struct {
+	mutex  sync.Mutex
+	parsed map[string]toolset
+}
+
+func (c *toolsetCache) get(tools json.RawMessage) (toolset, error) {
+	if len(tools) == 0 {
+		return toolset{schemas: jinja.None()}, nil
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if set, ok := c.parsed[string(tools)]; ok {
+		return set, nil
+	}
+	set, err := parseToolset(tools)
+	if err != nil {
+		return set, err
+	}
+	if c.parsed == nil || len(c.parsed) >= maxCachedToolsets {
+		c.parsed = map[string]toolset{}
+	}
+	c.parsed[string(tools)] = set
+	return set, nil
+}
