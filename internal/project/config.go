@@ -6,20 +6,41 @@ import "time"
 // to the project's folder. Fields that hold one of several words hold them as the file spells them.
 type Config struct {
 	Name        string    `json:"project_name"` // project_name, or the folder's name; safe as one path element
-	DatasetType string    `json:"dataset_type"` // RL or SFT
+	DatasetType string    `json:"dataset_type"` // RL, SFT, Distill or Midtrain
+	Models      []string  `json:"-"`            // every entry of model.path, for one run each; Model.Path is the first
 	Data        Data      `json:"data"`
 	Model       Model     `json:"model"`
 	Algorithm   Algorithm `json:"algorithm"`
 	Rollout     Rollout   `json:"rollout"`
+	Teacher     Teacher   `json:"teacher"`
+	Sandbox     Sandbox   `json:"sandbox"`
 	Trainer     Trainer   `json:"trainer"`
+	Evals       []Eval    `json:"evals"`
 	Engine      Engine    `json:"engine"`
 }
 
 // The values of dataset_type.
 const (
-	RL  = "rl"
-	SFT = "sft"
+	RL       = "rl"
+	SFT      = "sft"
+	Distill  = "distill"
+	Midtrain = "midtrain"
 )
+
+// Samples reports whether training draws replies from the model.
+func (c Config) Samples() bool { return c.DatasetType == RL || c.DatasetType == Distill }
+
+// EachEpoch, in place of a number of steps, means at the end of every epoch.
+const EachEpoch = -1
+
+// Due reports whether something that happens every so many steps, at [EachEpoch], or never (0),
+// follows a step. Steps count from 1.
+func Due(every, step, stepsPerEpoch int) bool {
+	if every == EachEpoch {
+		every = stepsPerEpoch
+	}
+	return every > 0 && step%every == 0
+}
 
 // Data says where the rows are and how a step takes them.
 type Data struct {
@@ -33,19 +54,22 @@ type Data struct {
 
 // Model names the base model and shapes the adapter.
 type Model struct {
-	Path    string   `json:"path"`    // a folder or a hub name
+	Path    string   `json:"path"`    // a folder, a hub name, or the name or id of an earlier run
 	Adapter string   `json:"adapter"` // a PEFT folder to start from, or ""
 	Rank    int      `json:"qlora_rank"`
 	Alpha   float64  `json:"qlora_alpha"`
 	Targets []string `json:"lora_targets"` // nil means every projection
+	Name    string   `json:"name"`         // a label for the result, as it was written
 }
 
 // Algorithm selects the RL loss.
 type Algorithm struct {
 	LossFn        string  `json:"loss_fn"`       // ppo, importance_sampling or cispo
-	ScaleRewards  string  `json:"scale_rewards"` // group, batch or none
-	Aggregation   string  `json:"aggregation"`   // token, sequence or constant
-	KLPenalty     float64 `json:"kl_penalty_coef"`
+	Estimator     string  `json:"adv_estimator"` // grpo, gae or reinforce
+	Lambda        float64 `json:"gae_lambda"`
+	ScaleRewards  string  `json:"scale_rewards"`   // group, batch or none
+	Aggregation   string  `json:"aggregation"`     // token, sequence or constant
+	KLPenalty     float64 `json:"kl_penalty_coef"` // 0 in distill
 	ClipLow       float64 `json:"clip_low"`
 	ClipHigh      float64 `json:"clip_high"`
 	CispoCap      float64 `json:"cispo_cap"`
@@ -60,8 +84,46 @@ type Rollout struct {
 	TopP             float64       `json:"top_p"`
 	TopK             int           `json:"top_k"`            // 0 means off
 	Thinking         *bool         `json:"enable_thinking"`  // enable_thinking for the chat template; nil leaves it to the template
+	Effort           string        `json:"reasoning_effort"` // minimal, low, medium, high or xhigh; "" leaves it to the template
 	IncludeThinking  bool          `json:"include_thinking"` // whether rewards see think blocks
 	RewardTimeout    time.Duration `json:"reward_timeout_ns"`
+
+	MaxTurns      int           `json:"max_turns"`
+	Termination   string        `json:"termination_policy"` // last_tool or max_turns
+	ToolTimeout   time.Duration `json:"tool_timeout_ns"`
+	Timeout       time.Duration `json:"rollout_timeout_ns"`      // for one episode; 0 means no limit
+	MaxToolTokens int           `json:"max_tool_response"`       // 0 means no limit
+	MaxToolChars  int           `json:"max_tool_response_chars"` // 0 means no limit
+	MCP           URLs          `json:"mcp_url"`                 // as written, keys and all
+}
+
+// Teacher is the model whose logprobs distill learns from. It is zero for other dataset types.
+type Teacher struct {
+	Path    string `json:"path"`    // like Model.Path
+	Adapter string `json:"adapter"` // a PEFT folder, or ""
+	Agentic bool   `json:"agentic"` // whether the student is offered tools
+}
+
+// Sandbox says how functions marked sandbox=True are confined.
+type Sandbox struct {
+	Backend string `json:"backend"`  // auto, docker, podman, bubblewrap or none
+	Memory  int64  `json:"memory"`   // bytes for each sandbox; 0 leaves it to the back end
+	MaxOpen int    `json:"max_open"` // sandboxes open at once; 0 leaves it to the back end
+}
+
+// Eval is an evaluation that repeats during training, on the rows of [Project.EvalRows].
+type Eval struct {
+	Name    string `json:"name"`     // unique; letters, digits, _, - and . only
+	Step    int    `json:"step"`     // every so many steps, or EachEpoch; see Due
+	Passes  []Pass `json:"passes"`   // by rising K; empty unless the dataset type is rl
+	File    string `json:"file"`     // "" means the held-out rows, or else the training rows
+	MaxRows int    `json:"max_rows"` // 0 means all
+}
+
+// Pass is one pass@k and the temperature that it is sampled at.
+type Pass struct {
+	K           int     `json:"k"`
+	Temperature float64 `json:"temperature"`
 }
 
 // Trainer sets the length of the run and the optimizer. At least one of NumEpochs and MaxSteps is set.
@@ -78,7 +140,7 @@ type Trainer struct {
 	Eps             float64 `json:"eps"`
 	WeightDecay     float64 `json:"weight_decay"`
 	GradClip        float64 `json:"grad_clip"` // 0 means off
-	SaveStep        int     `json:"save_step"` // also save the adapter every so many steps; 0 means at the end only
+	SaveStep        int     `json:"save_step"` // also save every so many steps, or at EachEpoch; 0 means at the end only
 }
 
 // Engine says where to compute.
@@ -97,6 +159,8 @@ func defaultConfig() Config {
 		Model: Model{Rank: 32},
 		Algorithm: Algorithm{
 			LossFn:       "ppo",
+			Estimator:    "grpo",
+			Lambda:       0.95,
 			ScaleRewards: "group",
 			Aggregation:  "token",
 			KLPenalty:    0.01,
@@ -104,7 +168,16 @@ func defaultConfig() Config {
 			ClipHigh:     0.2,
 			CispoCap:     5,
 		},
-		Rollout: Rollout{MaxContextWindow: 32768, Temperature: 1, TopP: 1, RewardTimeout: time.Minute},
+		Rollout: Rollout{
+			MaxContextWindow: 32768,
+			Temperature:      1,
+			TopP:             1,
+			RewardTimeout:    time.Minute,
+			MaxTurns:         1,
+			Termination:      "last_tool",
+			ToolTimeout:      time.Minute,
+		},
+		Sandbox: Sandbox{Backend: "auto"},
 		Trainer: Trainer{
 			LearningRate:    1e-4,
 			Schedule:        "constant",

@@ -25,7 +25,7 @@ trainer:
 )
 
 // enter makes a minimal project, with files laid over it, the working directory.
-func enter(t *testing.T, files map[string]string) {
+func enter(t testing.TB, files map[string]string) {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "demo")
 	must(t, os.Mkdir(dir, 0o777))
@@ -38,14 +38,14 @@ func enter(t *testing.T, files map[string]string) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func load(t *testing.T, overrides ...string) *Project {
+func load(t testing.TB, overrides ...string) *Project {
 	t.Helper()
 	p, err := Load(".", Options{Overrides: overrides})
 	must(t, err)
@@ -66,7 +66,7 @@ func wantProblems(t *testing.T, err error, want ...string) {
 	}
 }
 
-func wantEqual[T any](t *testing.T, got, want T) {
+func wantEqual[T any](t testing.TB, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -80,12 +80,17 @@ func TestDefaults(t *testing.T) {
 	wantEqual(t, p.Config, Config{
 		Name:        "demo",
 		DatasetType: RL,
+		Models:      []string{"org/model"},
+		Sandbox:     Sandbox{Backend: "auto"},
 		Data:        Data{TrainFile: "train.jsonl", BatchSize: 1, GroupSize: 4, Shuffle: true},
 		Model:       Model{Path: "org/model", Rank: 32, Alpha: 64},
-		Algorithm:   Algorithm{"ppo", "group", "token", 0.01, 0.2, 0.2, 5, false},
-		Rollout:     Rollout{MaxContextWindow: 32768, Temperature: 1, TopP: 1, RewardTimeout: time.Minute},
-		Trainer:     Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0},
-		Engine:      Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
+		Algorithm:   Algorithm{"ppo", "grpo", 0.95, "group", "token", 0.01, 0.2, 0.2, 5, false},
+		Rollout: Rollout{
+			MaxContextWindow: 32768, Temperature: 1, TopP: 1, RewardTimeout: time.Minute,
+			MaxTurns: 1, Termination: "last_tool", ToolTimeout: time.Minute,
+		},
+		Trainer: Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0},
+		Engine:  Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
 	})
 }
 
@@ -97,13 +102,15 @@ data: {train_file: rows/a.jsonl, eval_file: train.jsonl, batch_size: *size, grou
 model:
   path: rows
   adapter: start
+  name: My model
   qlora_rank: 8.0
   qlora_alpha: 4
   lora_targets: [q_proj, v_proj]
   quantize: none
 algorithm:
   loss_fn: cispo
-  adv_estimator: grpo
+  adv_estimator: gae
+  gae_lambda: 0.5
   scale_rewards: none
   aggregation: sequence
   kl_penalty_coef: 0
@@ -112,16 +119,22 @@ algorithm:
   cispo_cap: 3
   mask_truncated: True
 rollout:
-  max_turns: 1
+  max_turns: 3
+  termination_policy: max_turns
+  tool_timeout: 2
+  rollout_timeout: 60
+  max_tool_response: 7
+  max_tool_response_chars: 9
   max_tokens: 010
   max_context_window: 16_000
   temperature: .7
   top_p: 0.9
   top_k: 20
-  reasoning_mode: disabled
+  reasoning_mode: high
   include_thinking: true
   reward_timeout: 0.5
-  mcp_url: null
+  mcp_url: localhost:1
+sandbox: {backend: none, memory: 1GiB, max_open: 5}
 trainer:
   <<: *adam
   beta2: 0.99
@@ -136,7 +149,8 @@ trainer:
   grad_clip: 0
   save_step: 8
 engine: {device: cpu, memory: 3.5GiB, threads: 3, reuse_forward: false, check_every: 4}
-evals: []
+evals:
+  - {name: sums, step: *size, pass4: true, pass4_temp: 1, file: train.jsonl, max_rows: 6}
 `
 
 func TestEveryKeyInEveryEncoding(t *testing.T) {
@@ -144,11 +158,17 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 		Name:        "my-run 🙂",
 		DatasetType: RL,
 		Data:        Data{"rows/a.jsonl", "train.jsonl", 0, 2, 6, false},
-		Model:       Model{"rows", "start", 8, 4, []string{"q_proj", "v_proj"}},
-		Algorithm:   Algorithm{"cispo", "none", "sequence", 0, 0.1, 0.28, 3, true},
-		Rollout:     Rollout{10, 16000, 0.7, 0.9, 20, new(false), true, time.Second / 2},
-		Trainer:     Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8},
-		Engine:      Engine{"cpu", 7 << 29, 3, false, 4},
+		Model:       Model{"rows", "start", 8, 4, []string{"q_proj", "v_proj"}, "My model"},
+		Algorithm:   Algorithm{"cispo", "gae", 0.5, "none", "sequence", 0, 0.1, 0.28, 3, true},
+		Rollout: Rollout{
+			10, 16000, 0.7, 0.9, 20, new(true), "high", true, time.Second / 2,
+			3, "max_turns", 2 * time.Second, time.Minute, 7, 9, URLs{"localhost:1"},
+		},
+		Models:  []string{"rows"},
+		Sandbox: Sandbox{"none", 1 << 30, 5},
+		Evals:   []Eval{{"sums", 2, []Pass{{1, 0.2}, {4, 1}}, "train.jsonl", 6}},
+		Trainer: Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8},
+		Engine:  Engine{"cpu", 7 << 29, 3, false, 4},
 	}
 	for name, saved := range savedForms(t, fullConfig) {
 		t.Run(name, func(t *testing.T) {
@@ -160,6 +180,7 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 	must(t, err)
 	var decoded Config
 	must(t, json.Unmarshal(encoded, &decoded))
+	want.Models = nil // a run has one model
 	wantEqual(t, decoded, want)
 }
 
@@ -211,39 +232,43 @@ func TestOverrides(t *testing.T) {
 func TestBadValuesAndUnbuiltFeaturesAreNamed(t *testing.T) {
 	enter(t, nil)
 	for override, want := range map[string]string{
-		"dataset_type=distill":           "not supported yet",
-		"dataset_type=midtrain":          "not supported yet",
-		"algorithm.adv_estimator=gae":    "not supported yet",
-		"model.quantize=nf4":             "not supported yet",
-		"rollout.max_turns=2":            "not supported yet",
-		"rollout.mcp_url=localhost:1":    "not supported yet",
-		"rollout.rollout_timeout=5":      "not supported yet",
-		"evals=x":                        "not supported yet",
-		"teacher.path=org/large":         "not supported yet",
-		"algorithm.loss_fn=dpo":          "one of ppo, importance_sampling, cispo",
-		"algorithm.loss_fn=none":         "one of ppo",
-		"data.batch_size=2":              "leaves 1 rows",
-		"data.group_size=65537":          "at most 65536",
-		"data.batch_size=1.5":            "whole number",
-		"data.batch_size=null":           "is required",
-		"data.val_split=1":               "not including 1",
-		"data.shuffle=maybe":             "true or false",
-		"trainer.learning_rate=nan":      "number above 0",
-		"trainer.learning_rate=0,001":    "number above 0",
-		"trainer.learning_rate=none":     "number above 0",
-		"rollout.temperature=1e-9":       "from 1e-6",
-		"rollout.top_p=1e-50":            "too small",
-		"trainer.eps=1e-40":              "too small",
-		"trainer.learning_rate=1e39":     "too large",
-		"trainer.beta2=0.99999999999":    "not including 1",
-		"model.qlora_alpha=1e40":         "too large",
-		"trainer.num_epochs=":            "or trainer.max_steps is required",
-		"trainer.max_steps=1e30":         "at most",
-		"trainer.save_step=0":            "or -1",
-		"trainer.seed=-1":                "whole number",
-		"engine.memory=8":                "with its unit",
-		"model.lora_targets=q_proj,head": `has "head"`,
-		"rollout=3":                      "is a section",
+		"model.quantize=nf4":                "not supported yet",
+		"algorithm.adv_estimator=reinforse": "did you mean reinforce?",
+		"algorithm.gae_lambda=1.5":          "from 0 to 1",
+		"rollout.max_turns=0":               "at least 1",
+		"rollout.tool_timeout=none":         "number of seconds",
+		"rollout.rollout_timeout=1e-12":     "number of seconds",
+		"rollout.mcp_url=ftp://localhost":   "addresses like",
+		"sandbox.backend=chroot":            "one of auto, docker",
+		"sandbox.memory=none":               "with its unit",
+		"model.path=[]":                     "is required",
+		"model.path=a/b,a/b":                "twice",
+		"evals=x":                           "is a list",
+		"evals.0=x":                         "must hold keys",
+		"data.val_split=0.5":                "needs two rows",
+		"algorithm.loss_fn=dpo":             "one of ppo, importance_sampling, cispo",
+		"algorithm.loss_fn=none":            "one of ppo",
+		"data.group_size=65537":             "at most 65536",
+		"data.batch_size=1.5":               "whole number",
+		"data.batch_size=null":              "is required",
+		"data.val_split=1":                  "not including 1",
+		"data.shuffle=maybe":                "true or false",
+		"trainer.learning_rate=nan":         "number above 0",
+		"trainer.learning_rate=0,001":       "number above 0",
+		"trainer.learning_rate=none":        "number above 0",
+		"rollout.temperature=1e-9":          "from 1e-6",
+		"rollout.top_p=1e-50":               "too small",
+		"trainer.eps=1e-40":                 "too small",
+		"trainer.learning_rate=1e39":        "too large",
+		"trainer.beta2=0.99999999999":       "not including 1",
+		"model.qlora_alpha=1e40":            "too large",
+		"trainer.num_epochs=":               "or trainer.max_steps is required",
+		"trainer.max_steps=1e30":            "at most",
+		"trainer.save_step=-2":              "at least -1",
+		"trainer.seed=-1":                   "whole number",
+		"engine.memory=8":                   "with its unit",
+		"model.lora_targets=q_proj,head":    `has "head"`,
+		"rollout=3":                         "is a section",
 	} {
 		key, _, _ := strings.Cut(override, "=")
 		_, err := Load(".", Options{Overrides: []string{override}})
@@ -256,7 +281,6 @@ func TestAllProblemsInOnePass(t *testing.T) {
 	enter(t, map[string]string{
 		"config.yml":  minimalConfig + "  num_epochs: 2\n  learning_rat: 1\n  group_size: 2\n  lr: 1\n  beta1: 2\nrolout:\n  top_k: 1\n",
 		"train.jsonl": "{oops}\n",
-		"tools.py":    "@tool\ndef add(): ...\n",
 	})
 	_, err := Load(".", Options{})
 	wantProblems(t, err,
@@ -266,8 +290,7 @@ func TestAllProblemsInOnePass(t *testing.T) {
 		`config.yml:10: unknown key "trainer.group_size": did you mean data.group_size?`,
 		"did you mean trainer.learning_rate?",
 		`config.yml:13: unknown key "rolout": did you mean rollout?`,
-		"train.jsonl:1: not valid JSON",
-		"tools.py: tools are not supported yet")
+		"train.jsonl:1: not valid JSON")
 }
 
 func TestUnreadableConfig(t *testing.T) {
@@ -294,9 +317,4 @@ func TestNestedAliasesDoNotMultiplyTheWork(t *testing.T) {
 	}
 	enter(t, map[string]string{"config.yml": config + "engine: *m100\n"})
 	wantEqual(t, load(t).Config.Engine.Threads, 2)
-}
-
-func TestCloudKeysGiveOneNotice(t *testing.T) {
-	enter(t, map[string]string{"config.yml": minimalConfig + "  max_billing: 5\nproject_id: abc\norganization_id: \"\"\n"})
-	wantEqual(t, load(t).Notices, []string{"settings of the hosted service have no effect here: project_id, trainer.max_billing"})
 }

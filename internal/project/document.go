@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,7 +18,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const maxConfigBytes = 1 << 20
+const (
+	maxConfigBytes = 1 << 20
+	maxEvals       = 100
+)
 
 // readSettings flattens the configuration file and the overrides into dotted keys.
 func readSettings(dir string, o Options, problems *Problems) (*settings, error) {
@@ -29,7 +33,7 @@ func readSettings(dir string, o Options, problems *Problems) (*settings, error) 
 	if err != nil {
 		return nil, err
 	}
-	s := &settings{file: path, entries: map[string]entry{}, problems: problems}
+	s := &settings{file: path, entries: map[string]entry{}, known: map[string]bool{}, problems: problems}
 	s.addMapping("", root, false, map[*yaml.Node]bool{})
 	for _, override := range o.Overrides {
 		if err := s.override(override); err != nil {
@@ -187,20 +191,39 @@ func (s *settings) addKey(key string, e entry, merged bool) {
 		return
 	}
 	s.set(key, e)
-	if slices.Contains(sections(), key) && e.node.Kind == yaml.MappingNode {
+	switch {
+	case slices.Contains(sections(), key) && e.node.Kind == yaml.MappingNode:
 		s.addMapping(key+".", e.node, false, map[*yaml.Node]bool{})
+	case key == "evals" && len(e.node.Content) > maxEvals:
+		s.fail(key, "has more than the limit of %d entries", maxEvals)
+	case key == "evals" && e.node.Kind == yaml.SequenceNode:
+		for i, item := range e.node.Content {
+			s.set(evalKey(i), entry{node: resolve(item), position: s.at(item)})
+			if resolve(item).Kind == yaml.MappingNode {
+				s.addMapping(evalKey(i)+".", resolve(item), false, map[*yaml.Node]bool{})
+			}
+		}
 	}
 }
 
+var evalEntry = regexp.MustCompile(`^evals\.\d+$`)
+
 func (s *settings) override(text string) error {
 	key, value, found := strings.Cut(text, "=")
-	key = strings.TrimSpace(key)
+	key = strings.NewReplacer("[", ".", "]", "").Replace(strings.TrimSpace(key)) // evals[0].step
 	if !found || key == "" {
 		return fmt.Errorf("%q: %w", text, ErrUsage)
 	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
-	if value == "" || strings.EqualFold(value, "null") {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: strings.TrimSpace(value)}
+	holdsKeys := key == "evals" || evalEntry.MatchString(key) || slices.Contains(sections(), key)
+	switch word := strings.ToLower(node.Value); {
+	case word == "" || word == "null", holdsKeys && (word == "none" || word == "[]"):
 		node.Tag = "!!null"
+	}
+	if holdsKeys && isNull(node) {
+		inside := func(other string) bool { return strings.HasPrefix(other, key+".") }
+		s.order = slices.DeleteFunc(s.order, inside)
+		maps.DeleteFunc(s.entries, func(other string, _ entry) bool { return inside(other) })
 	}
 	s.set(key, entry{node: node, position: "command line"})
 	return nil

@@ -1,23 +1,19 @@
 package project
 
 import (
-	"fmt"
+	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // maxGroupSize is the most samples that the engine draws for one prompt.
 const maxGroupSize = 1 << 16
 
 func sections() []string {
-	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher"}
+	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher", "sandbox"}
 }
 
 // config asks for every valid key.
@@ -26,24 +22,30 @@ func (s *settings) config(dir string) Config {
 	s.text("project_name", &c.Name)
 	c.Name = runName(c.Name, dir)
 	s.require("dataset_type", "rl or sft")
-	s.supported("dataset_type", &c.DatasetType, []string{RL, SFT}, "distill", "midtrain")
+	s.choice("dataset_type", &c.DatasetType, RL, SFT, Distill, Midtrain)
 	s.data(&c.Data, dir)
+	if c.Models = s.models(dir); len(c.Models) > 0 {
+		c.Model.Path = c.Models[0]
+	}
 	s.model(&c.Model, dir)
 	s.algorithm(&c.Algorithm)
 	s.rollout(&c.Rollout)
+	s.turns(&c.Rollout)
+	s.teacher(&c, dir)
+	s.choice("sandbox.backend", &c.Sandbox.Backend, "auto", "docker", "podman", "bubblewrap", "none")
+	s.size("sandbox.memory", &c.Sandbox.Memory)
+	s.integer("sandbox.max_open", &c.Sandbox.MaxOpen, 1)
 	s.trainer(&c.Trainer)
+	c.Evals = s.evals(c, dir)
 	s.choice("engine.device", &c.Engine.Device, "auto", "cpu", "cuda")
 	s.size("engine.memory", &c.Engine.Memory)
 	s.integer("engine.threads", &c.Engine.Threads, 0)
 	s.flag("engine.reuse_forward", &c.Engine.ReuseForward)
 	s.integer("engine.check_every", &c.Engine.CheckEvery, 1)
-	s.unbuilt()
-	s.inert()
-	s.reportUnknown()
-	if c.DatasetType == RL && (c.Data.GroupSize == 1 || c.Rollout.Temperature == 0) {
-		s.notices = append(s.notices, "GRPO learns from differences within a group, and there will be none: "+
-			"training needs data.group_size above 1 and rollout.temperature above 0")
+	for _, key := range append(hostedKeys(), "description", "model.description") {
+		s.text(key, new(string))
 	}
+	s.reportUnknown()
 	return c
 }
 
@@ -66,34 +68,64 @@ func (s *settings) data(d *Data, dir string) {
 }
 
 func (s *settings) model(m *Model, dir string) {
-	s.modelPath(&m.Path, dir)
+	s.text("model.name", &m.Name)
 	s.text("model.adapter", &m.Adapter)
 	m.Adapter = inProject(dir, m.Adapter)
 	s.integer("model.qlora_rank", &m.Rank, 1)
 	m.Alpha = 2 * float64(m.Rank)
 	s.number("model.qlora_alpha", &m.Alpha, above(0))
 	m.Targets = s.targets("model.lora_targets")
-	s.supported("model.quantize", new(string), []string{"none"}, "nf4")
+	if node := s.node("model.quantize"); node != nil && strings.EqualFold(node.Value, "nf4") {
+		s.fail("model.quantize", "is nf4, which is not supported yet: use none")
+	} else {
+		s.choice("model.quantize", new(string), "none")
+	}
 }
 
-var hostedID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+func (s *settings) models(dir string) []string {
+	const key = "model.path"
+	before := s.problems.count
+	paths := s.texts(key)
+	if len(paths) == 0 && s.problems.count == before {
+		s.fail(key, "is required, for example HuggingFaceTB/SmolLM2-135M-Instruct")
+	}
+	if len(paths) == 1 && !isFolder(inProject(dir, paths[0])) && strings.Contains(paths[0], ",") {
+		paths = strings.FieldsFunc(paths[0], func(r rune) bool { return r == ',' })
+	}
+	for i, path := range paths {
+		paths[i] = modelPath(dir, strings.TrimSpace(path))
+	}
+	if twice := repeated(paths); twice != "" {
+		s.fail(key, "lists %.200q twice: keep one", twice)
+	}
+	return paths
+}
 
 // modelPath takes a name for a folder if the project has such a folder, or if no hub name looks like it.
-func (s *settings) modelPath(path *string, dir string) {
-	const key = "model.path"
-	s.require(key, "HuggingFaceTB/SmolLM2-135M-Instruct")
-	if s.filled(key) && s.node(key).Kind == yaml.SequenceNode {
-		s.fail(key, "is a list of models, which is not supported yet: name one")
+// Any other name, such as a run's, stays as it is.
+func modelPath(dir, name string) string {
+	if folder := inProject(dir, name); isFolder(folder) || strings.IndexAny(name, "./~") == 0 {
+		return folder
+	}
+	return name
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func (s *settings) teacher(c *Config, dir string) {
+	t := Teacher{Agentic: c.Rollout.MaxTurns > 1} // several turns are of use only with tools
+	s.text("teacher.path", &t.Path)
+	s.text("teacher.adapter", &t.Adapter)
+	s.flag("teacher.agentic", &t.Agentic)
+	if c.DatasetType != Distill {
 		return
 	}
-	s.text(key, path)
-	folder := inProject(dir, *path)
-	switch info, err := os.Stat(folder); {
-	case err == nil && info.IsDir(), strings.IndexAny(*path, "./~") == 0:
-		*path = folder
-	case hostedID.MatchString(*path):
-		s.fail(key, "is the id of a hosted result: name its base model here and its downloaded adapter in model.adapter")
-	}
+	s.require("teacher.path", "a larger model of the student's family")
+	t.Path, t.Adapter = modelPath(dir, t.Path), inProject(dir, t.Adapter)
+	c.Teacher, c.Algorithm.KLPenalty = t, 0
 }
 
 func (s *settings) targets(key string) []string {
@@ -115,7 +147,8 @@ func (s *settings) targets(key string) []string {
 
 func (s *settings) algorithm(a *Algorithm) {
 	s.choice("algorithm.loss_fn", &a.LossFn, "ppo", "importance_sampling", "cispo")
-	s.supported("algorithm.adv_estimator", new(string), []string{"grpo"}, "gae", "reinforce")
+	s.choice("algorithm.adv_estimator", &a.Estimator, "grpo", "gae", "reinforce")
+	s.number("algorithm.gae_lambda", &a.Lambda, bounds{"from 0 to 1", func(x float64) bool { return x >= 0 && x <= 1 }})
 	s.choice("algorithm.scale_rewards", &a.ScaleRewards, "group", "batch", "none")
 	s.choice("algorithm.aggregation", &a.Aggregation, "token", "sequence", "constant")
 	s.number("algorithm.kl_penalty_coef", &a.KLPenalty, atLeast(0))
@@ -123,31 +156,46 @@ func (s *settings) algorithm(a *Algorithm) {
 	s.number("algorithm.clip_high", &a.ClipHigh, above(0))
 	s.number("algorithm.cispo_cap", &a.CispoCap, above(0))
 	s.flag("algorithm.mask_truncated", &a.MaskTruncated)
-	for _, owned := range [][2]string{{"clip_low", "ppo"}, {"clip_high", "ppo"}, {"cispo_cap", "cispo"}} {
-		if key := "algorithm." + owned[0]; s.filled(key) && a.LossFn != owned[1] {
-			s.notices = append(s.notices, fmt.Sprintf("%s applies only when algorithm.loss_fn is %s", key, owned[1]))
-		}
-	}
 }
 
 func (s *settings) rollout(r *Rollout) {
 	s.integer("rollout.max_tokens", &r.MaxTokens, 1)
 	s.integer("rollout.max_context_window", &r.MaxContextWindow, 1)
-	s.number("rollout.temperature", &r.Temperature, bounds{TemperatureRange, ValidTemperature})
+	s.number("rollout.temperature", &r.Temperature, temperatures())
 	s.number("rollout.top_p", &r.TopP, upTo(1))
 	if node := s.node("rollout.top_k"); node != nil && node.Value != "off" && node.Value != "-1" {
 		s.integer("rollout.top_k", &r.TopK, 0)
 	}
 	s.flag("rollout.include_thinking", &r.IncludeThinking)
-	seconds := r.RewardTimeout.Seconds()
-	s.number("rollout.reward_timeout", &seconds, upTo(1e6))
-	r.RewardTimeout = time.Duration(seconds * float64(time.Second))
 
 	var mode string
 	s.choice("rollout.thinking_mode", &mode, "disabled", "easy", "medium", "hard") // the older name
 	s.choice("rollout.reasoning_mode", &mode, "disabled", "none", "minimal", "low", "medium", "high", "xhigh")
-	if mode != "" {
-		r.Thinking = new(mode != "disabled" && mode != "none")
+	switch mode {
+	case "":
+	case "disabled", "none":
+		r.Thinking = new(false)
+	default:
+		r.Thinking = new(true)
+		r.Effort = cmp.Or(map[string]string{"easy": "low", "hard": "high"}[mode], mode)
+	}
+}
+
+func (s *settings) turns(r *Rollout) {
+	s.integer("rollout.max_turns", &r.MaxTurns, 1)
+	s.choice("rollout.termination_policy", &r.Termination, "last_tool", "max_turns")
+	s.seconds("rollout.reward_timeout", &r.RewardTimeout)
+	s.seconds("rollout.tool_timeout", &r.ToolTimeout)
+	s.seconds("rollout.rollout_timeout", &r.Timeout)
+	s.integer("rollout.max_tool_response", &r.MaxToolTokens, 1)
+	s.integer("rollout.max_tool_response_chars", &r.MaxToolChars, 1)
+	for i, address := range s.texts("rollout.mcp_url") {
+		switch {
+		case !validURL(address):
+			s.fail("rollout.mcp_url", "needs addresses like https://example.com/mcp or localhost:8931, and number %d is neither", i+1)
+		case !slices.Contains(r.MCP, address):
+			r.MCP = append(r.MCP, address)
+		}
 	}
 }
 
@@ -170,55 +218,8 @@ func (s *settings) trainer(t *Trainer) {
 
 	saveStep := -1
 	s.integer("trainer.save_step", &saveStep, -1)
-	if saveStep == 0 {
-		s.fail("trainer.save_step", "is 0, but must be a number of steps, or -1 to save at the end only")
-	}
-	t.SaveStep = max(saveStep, 0)
-}
-
-// supported reads a choice of which only some values are built.
-func (s *settings) supported(key string, dst *string, built []string, unbuilt ...string) {
-	if node := s.node(key); node != nil && slices.Contains(unbuilt, node.Value) {
-		s.fail(key, "is %s, which is not supported yet: use %s", node.Value, strings.Join(built, " or "))
-		return
-	}
-	s.choice(key, dst, built...)
-}
-
-// unbuilt refuses the keys that ask for a feature that does not exist.
-func (s *settings) unbuilt() {
-	turns := 1
-	s.integer("rollout.max_turns", &turns, 1)
-	if turns > 1 {
-		s.fail("rollout.max_turns", "is %d, but rollouts of several turns are not supported yet: use 1", turns)
-	}
-	refused := []string{
-		"rollout.mcp_url", "rollout.rollout_timeout", "teacher.path", "teacher.agentic", "evals", "trainer.eval_step",
-	}
-	for _, key := range refused {
-		if s.filled(key) {
-			s.fail(key, "is not supported yet: remove it")
-		}
-	}
-}
-
-// inert accepts the keys that cannot change a local run of one turn without tools.
-func (s *settings) inert() {
-	for _, label := range []string{"description", "model.name", "model.description"} {
-		s.text(label, new(string))
-	}
-	s.choice("rollout.termination_policy", new(string), "last_tool", "max_turns")
-	s.number("rollout.tool_timeout", new(float64), above(0))
-	s.integer("rollout.max_tool_response", new(int), 1)
-	s.integer("rollout.max_tool_response_chars", new(int), 1)
-
-	cloud := []string{
-		"project_id", "organization_id", "dataset_id", "dataset_name", "trainer.max_billing",
-		"model._resolvedCheckpointPath", "model._baseModelName", "model._resolvedSamplerCheckpointPath",
-	}
-	cloud = slices.DeleteFunc(cloud, func(key string) bool { return !s.filled(key) })
-	if len(cloud) > 0 {
-		s.notices = append(s.notices, "settings of the hosted service have no effect here: "+strings.Join(cloud, ", "))
+	if saveStep >= 0 {
+		t.SaveStep = cmp.Or(saveStep, EachEpoch)
 	}
 }
 

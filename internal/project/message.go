@@ -4,44 +4,139 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"lockstep/model/chat"
 )
 
-func parseMessages(raw json.RawMessage, names variables) ([]chat.Message, error) {
-	var items []json.RawMessage
-	if json.Unmarshal(raw, &items) != nil || len(items) == 0 {
-		return nil, errors.New(`the row needs messages, like "messages": [{"role": "user", "content": "..."}]`)
-	}
-	messages := make([]chat.Message, len(items))
-	for i, item := range items {
-		if err := checkMessage(item); err != nil {
-			return nil, fmt.Errorf("message %d %w", i+1, err)
-		}
-		if err := json.Unmarshal(item, &messages[i]); err != nil {
-			return nil, fmt.Errorf("message %d: %w", i+1, err)
-		}
-		if len(names) > 0 {
-			messages[i] = messages[i].MapText(names.expand)
-		}
-	}
-	return messages, nil
+// A conversation is what the messages so far allow the next one to be.
+type conversation struct {
+	lastRole string
+	callIDs  []string // of the assistant's latest message
 }
 
-// checkMessage adds the rules for training data to those of chat.Message.
-func checkMessage(raw json.RawMessage) error {
-	fields, err := parseObject(raw)
-	if err != nil {
-		return err
+func (p *rowParser) messages(fields object) []chat.Message {
+	items, _ := p.split.list(fields.get("messages"))
+	if len(items) == 0 {
+		hint := ""
+		if fields.get("text") != nil {
+			hint = `: for rows of "text", use dataset_type midtrain`
+		}
+		p.fail(`the row needs messages, like "messages": [{"role": "user", "content": "..."}]%s`, hint)
+		return nil
 	}
-	content := fields.get("content")
-	switch role := fields.text("role"); {
-	case role == "tool" || fields.filled("tool_calls"):
-		return errors.New("has tool_calls or the role tool, and tools are not supported yet")
-	case role != "system" && role != "user" && role != "assistant":
-		return fmt.Errorf("has the role %.60q, but needs system, user or assistant", role)
-	case content == nil || content[0] != '"' && content[0] != '[':
-		return errors.New("needs content: a string in quotes, or a list of text parts")
+	faults := len(p.faults)
+	messages := make([]chat.Message, len(items))
+	var before conversation
+	for i, item := range items {
+		var err error
+		if messages[i], err = p.message(item, &before); err != nil {
+			p.fail("message %d %w", i+1, err)
+		}
+	}
+	if len(p.faults) == faults {
+		p.checkTurns(messages)
+	}
+	return messages
+}
+
+// message adds the rules for training data to those of chat.Message.
+func (p *rowParser) message(raw json.RawMessage, before *conversation) (chat.Message, error) {
+	fields, ok := p.split.object(raw)
+	if !ok {
+		return chat.Message{}, errors.New("must be a JSON object")
+	}
+	// Tables exported as JSON give every message every key, and templates ask only whether a key is there.
+	fields = slices.DeleteFunc(fields, func(m member) bool {
+		return string(m.value) == "null" || m.name == "tool_calls" && isEmpty(m.value)
+	})
+	role := fields.text("role")
+	if err := p.follow(before, role, fields); err != nil {
+		return chat.Message{}, err
+	}
+	switch content := fields.get("content"); {
+	case len(fields) == 2 && fields[0].name == "role" && opensWith(content, '"'):
+		return chat.Message{Role: role, Content: unquote(content)}, nil
+	case content == nil && fields.get("tool_calls") != nil:
+		fields = append(fields, member{"content", json.RawMessage(`""`)})
+	case opensWith(content, '"'), opensWith(content, '['), opensWith(content, '{') && role == "tool":
+	default:
+		return chat.Message{}, errors.New("needs content: a string in quotes, or a list of text parts")
+	}
+	var m chat.Message
+	if err := m.UnmarshalJSON(fields.encode()); err != nil {
+		return m, fmt.Errorf("cannot be used: %w", err)
+	}
+	return m, nil
+}
+
+func isEmpty(value json.RawMessage) bool {
+	return string(value) == `""` || opensWith(value, '[') && strings.Trim(string(value), "[] \t") == ""
+}
+
+// follow checks a message's role and tool fields against what came before it. A result may follow an
+// assistant's message without tool_calls, which then holds its calls as text.
+func (p *rowParser) follow(before *conversation, role string, fields object) (err error) {
+	previous := before.lastRole
+	before.lastRole = role
+	switch calls, id := fields.get("tool_calls"), fields.text("tool_call_id"); {
+	case role != "system" && role != "user" && role != "assistant" && role != "tool":
+		before.lastRole, before.callIDs = "assistant", nil // which anything may follow
+		return fmt.Errorf("has the role %.60q, but needs system, user, assistant or tool", role)
+	case role == "assistant":
+		before.callIDs, err = p.toolCalls(calls)
+		return err
+	case calls != nil:
+		return errors.New("has tool_calls, which only the assistant's messages may")
+	case role != "tool":
+	case previous != "assistant" && previous != "tool":
+		return errors.New("is a tool's result, but does not follow the assistant's call")
+	case id != "" && len(before.callIDs) > 0 && !slices.Contains(before.callIDs, id):
+		return fmt.Errorf("has the tool_call_id %.60q, which the assistant's last message has no call for: did you mean %.60q?",
+			id, Nearest(id, before.callIDs))
 	}
 	return nil
+}
+
+// toolCalls returns the ids of the calls that have one.
+func (p *rowParser) toolCalls(value json.RawMessage) (ids []string, err error) {
+	const shape = `{"type": "function", "function": {"name": "add", "arguments": {"a": 1}}}`
+	calls, ok := p.split.list(value)
+	if value != nil && !ok {
+		return nil, errors.New("needs tool_calls to be a list, like [" + shape + "]")
+	}
+	for i, raw := range calls {
+		call, _ := p.split.object(raw)
+		function, _ := p.split.object(call.get("function"))
+		if function.text("name") == "" {
+			return nil, fmt.Errorf("has no function name in tool call %d: write it like %s", i+1, shape)
+		}
+		if !p.areArguments(function.get("arguments")) {
+			return nil, fmt.Errorf(`needs the arguments of tool call %d as a JSON object, or a string that holds one: "{}" for none`, i+1)
+		}
+		if id := call.text("id"); id != "" {
+			ids = append(ids, id)
+		}
+	}
+	return ids, nil
+}
+
+func (p *rowParser) areArguments(value json.RawMessage) bool {
+	if !opensWith(value, '"') {
+		return opensWith(value, '{')
+	}
+	_, err := p.split.line([]byte(strings.TrimSpace(unquote(value))))
+	return err == nil
+}
+
+func (p *rowParser) checkTurns(messages []chat.Message) {
+	byAssistant := func(m chat.Message) bool { return m.Role == "assistant" }
+	switch samples := p.datasetType == RL || p.datasetType == Distill; {
+	case samples && byAssistant(messages[len(messages)-1]):
+		p.fail("with dataset_type %s the messages are the prompt and must not end with the assistant's: "+
+			"move the answer to metadata, or use dataset_type sft", p.datasetType)
+	case p.datasetType == SFT && !slices.ContainsFunc(messages, byAssistant):
+		p.fail("an sft row needs an assistant message to learn from")
+	}
 }

@@ -3,16 +3,21 @@ package project
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
-// maxListed keeps the report on a file that is wrong throughout readable. The rest are counted.
-const maxListed = 100
+// These keep the report on a file that is wrong throughout readable. What exceeds them is counted.
+const (
+	maxListed = 100
+	maxAlike  = 10 // messages that differ only in numbers and quoted values
+)
 
 // Problems collects what is wrong with a project. The zero value is ready to use.
 type Problems struct {
 	listed   []*problem
 	byText   map[string]*problem
+	byShape  map[string][]*problem
 	count    int
 	unlisted int
 }
@@ -22,6 +27,7 @@ type problem struct {
 	text      string
 	positions []string // the first few
 	count     int
+	alike     int // further messages of this shape, which are not listed
 }
 
 // Add records err at a position like "train.jsonl:12", or "" if err names its own. Equal messages
@@ -31,21 +37,36 @@ func (p *Problems) Add(position string, err error) {
 	text := err.Error()
 	same := p.byText[text]
 	if same == nil {
-		if len(p.listed) == maxListed {
-			p.unlisted++
+		if same = p.list(text); same == nil {
 			return
 		}
-		if p.byText == nil {
-			p.byText = map[string]*problem{}
-		}
-		same = &problem{text: text}
-		p.byText[text] = same
-		p.listed = append(p.listed, same)
 	}
 	same.count++
 	if len(same.positions) < 6 {
 		same.positions = append(same.positions, position)
 	}
+}
+
+var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'[^']{1,10}'|\d+`)
+
+// list makes a line for a new message, or counts it and returns nil.
+func (p *Problems) list(text string) *problem {
+	shape := particulars.ReplaceAllString(text, "")
+	switch alike := p.byShape[shape]; {
+	case len(alike) == maxAlike:
+		alike[maxAlike-1].alike++
+		return nil
+	case len(p.listed) == maxListed:
+		p.unlisted++
+		return nil
+	case p.byText == nil:
+		p.byText, p.byShape = map[string]*problem{}, map[string][]*problem{}
+	}
+	added := &problem{text: text}
+	p.byText[text] = added
+	p.byShape[shape] = append(p.byShape[shape], added)
+	p.listed = append(p.listed, added)
+	return added
 }
 
 // Err returns nil, or an error with a line for each message.
@@ -56,6 +77,9 @@ func (p *Problems) Err() error {
 	var lines []string
 	for _, listed := range p.listed {
 		lines = append(lines, listed.String())
+		if listed.alike > 0 {
+			lines = append(lines, fmt.Sprintf("and %d more like that", listed.alike))
+		}
 	}
 	if p.unlisted > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more problems", p.unlisted))

@@ -5,15 +5,15 @@
 //     from labels and a row's own extra fields.
 //   - Every non-blank line of a data file becomes a row or a problem. No row is dropped or cut.
 //   - One call reports all problems, each with its file and line.
+//   - The address of an MCP server appears in no message, and only its host in a marshalled Config.
 //   - Nothing here writes a file or runs the project's code.
 package project
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-	"regexp"
+	"iter"
+	"maps"
+	"slices"
 )
 
 // ErrUsage marks an override that is not written as key=value.
@@ -34,6 +34,42 @@ type Project struct {
 	Train   []Row
 	Eval    []Row    // from data.eval_file or data.val_split; nil without either
 	Notices []string // what the user should know although the project can run
+
+	ToolsFile string // in Dir: "tools.py", "env.py", or "" without one
+
+	files    map[string][]Row // the rows of every data file, by path
+	position func(key string) string
+}
+
+// Position returns where a dotted key was set, like "config.yml:12" or "command line". For a key that
+// was not, it is the place of its section, or the file.
+func (p *Project) Position(key string) string {
+	if p.position == nil { // the project was not loaded from files
+		return "config.yml"
+	}
+	return p.position(key)
+}
+
+// Rows yields every row that a run can use, once: for training, held out, and in the files of evals.
+func (p *Project) Rows() iter.Seq[*Row] {
+	return func(yield func(*Row) bool) {
+		sets := [][]Row{p.Train}
+		if p.Config.Data.EvalFile != p.Config.Data.TrainFile {
+			sets = append(sets, p.Eval)
+		}
+		for _, path := range slices.Sorted(maps.Keys(p.files)) {
+			if path != p.Config.Data.EvalFile && path != p.Config.Data.TrainFile {
+				sets = append(sets, p.files[path])
+			}
+		}
+		for _, rows := range sets {
+			for i := range rows {
+				if !yield(&rows[i]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Load reads the project in dir. Its error lists every problem, one a line. Unless the configuration
@@ -48,50 +84,45 @@ func Load(dir string, o Options) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Project{Dir: dir, Config: s.config(dir), Notices: s.notices}
+	p := &Project{Dir: dir, Config: s.config(dir), files: map[string][]Row{}, position: s.position}
+	p.findTools()
 	p.readData(s, &problems)
-	p.checkCode(&problems)
+	p.explain(s)
 	return p, problems.Err()
 }
 
 func (p *Project) readData(s *settings, problems *Problems) {
-	data := p.Config.Data
+	data := &p.Config.Data
 	before := problems.count
-	p.Train = readRows(data.TrainFile, p.Config.DatasetType, problems)
+	p.Train = p.read(data.TrainFile, problems)
 	complete := problems.count == before
 	switch {
 	case data.EvalFile != "":
-		p.Eval = readRows(data.EvalFile, p.Config.DatasetType, problems)
-	case data.ValSplit > 0 && complete:
+		p.Eval = p.read(data.EvalFile, problems)
+	case data.ValSplit == 0 || !complete:
+	case len(p.Train) == 1:
+		s.fail("data.val_split", "needs two rows or more, but %s has one: add rows or remove the key", data.TrainFile)
+	default:
 		p.Train, p.Eval = holdOut(p.Train, data.ValSplit, p.Config.Trainer.Seed)
 	}
+	for _, e := range p.Config.Evals {
+		if e.File != "" {
+			p.read(e.File, problems)
+		}
+	}
 	if complete && data.BatchSize > len(p.Train) {
-		s.fail("data.batch_size", "is %d, but %s leaves %d rows to train on: lower it or add rows",
-			data.BatchSize, data.TrainFile, len(p.Train))
+		p.notice("data.batch_size is lowered from %d to %d, the number of rows to train on", data.BatchSize, len(p.Train))
+		data.BatchSize = len(p.Train)
 	}
 	if leaked := alsoIn(p.Train, p.Eval); len(leaked) > 0 {
-		p.Notices = append(p.Notices, fmt.Sprintf(
-			"%d of %d held-out rows repeat the messages of a training row (the first is %s)",
-			len(leaked), len(p.Eval), leaked[0].Position()))
+		p.notice("%d of %d held-out rows repeat a training row (the first is %s)", len(leaked), len(p.Eval), leaked[0].Position())
 	}
 }
 
-var toolDecorator = regexp.MustCompile(`(?m)^\s*@(\w+\.)*tool\b`)
-
-// checkCode looks for files that would change a rollout under rnow without any key naming them.
-func (p *Project) checkCode(problems *Problems) {
-	if p.Config.DatasetType != RL {
-		return
+// read parses a file once, however many keys name it.
+func (p *Project) read(path string, problems *Problems) []Row {
+	if _, done := p.files[path]; !done {
+		p.files[path] = readRows(path, p.Config.DatasetType, problems)
 	}
-	for _, name := range []string{"tools.py", "env.py"} {
-		path := filepath.Join(p.Dir, name)
-		if source, err := os.ReadFile(path); err == nil && toolDecorator.Match(source) {
-			problems.Add(path, errors.New("tools are not supported yet: move this file away to train without them"))
-		}
-	}
-	requirements := filepath.Join(p.Dir, "requirements.txt")
-	if info, err := os.Stat(requirements); err == nil && info.Size() > 0 {
-		p.Notices = append(p.Notices,
-			requirements+" is not installed for you: install it in the project's .venv if rewards.py needs it")
-	}
+	return p.files[path]
 }

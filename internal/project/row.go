@@ -3,11 +3,10 @@ package project
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
+	"strings"
+	"unicode"
 
 	"lockstep/model/chat"
 )
@@ -17,9 +16,13 @@ type Row struct {
 	File      string
 	Line      int
 	Messages  []chat.Message // with $name replaced
+	Text      string         // in place of Messages, for midtrain
 	Rewards   []string
+	Tools     []string        // the names of the tools to offer; nil means all, and empty means none
 	Metadata  json.RawMessage // an object as it was written, or nil
 	Variables json.RawMessage // likewise
+	Docker    string          // the image of the row's sandbox, or ""
+	DockerEnv map[string]string
 }
 
 // Position returns the row's place, like "train.jsonl:12".
@@ -27,112 +30,133 @@ func (r Row) Position() string {
 	return fmt.Sprintf("%s:%d", r.File, r.Line)
 }
 
-// readRows returns the good rows of a file and reports the others. With an unknown dataset type it
-// checks what all types share.
-func readRows(path, datasetType string, problems *Problems) []Row {
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%s does not exist: data files are looked for in the project's folder", path)
-	}
-	if err != nil {
-		problems.Add("", err)
-		return nil
-	}
-	defer func() { _ = file.Close() }()
-	var rows []Row
-	before := problems.count
-	for line, err := range Lines(file, path) {
-		if err != nil {
-			problems.Add("", err)
-			continue
-		}
-		row := Row{File: path, Line: line.Number}
-		if len(rows) == 0 && problems.count == before && !looksLikeLines(line.Text) {
-			problems.Add(row.Position(), errors.New(
-				"this is not JSON Lines: write each row as one JSON object on one line (`jq -c` does, or `jq -c '.[]'` for a list)"))
-			break
-		}
-		faults := row.parse(line.Text, datasetType)
-		for _, fault := range faults {
-			problems.Add(row.Position(), fault)
-		}
-		if len(faults) == 0 {
-			rows = append(rows, row)
-		}
-	}
-	if len(rows) == 0 && problems.count == before {
-		problems.Add(path, errors.New("the file has no rows"))
-	}
-	return rows
+// A rowParser reads one row after another.
+type rowParser struct {
+	datasetType string
+	split       splitter
+	faults      []error // of the current row
 }
 
-// looksLikeLines spots a JSON list or indented JSON by its first line, which spares a message for
-// every later one.
-func looksLikeLines(first []byte) bool {
-	return first[0] != '[' && !bytes.Equal(first, []byte("{"))
+func (p *rowParser) fail(format string, args ...any) {
+	p.faults = append(p.faults, fmt.Errorf(format, args...))
 }
 
 // parse fills the row and returns everything that is wrong with it.
-func (r *Row) parse(text []byte, datasetType string) []error {
-	if !json.Valid(text) {
-		return []error{explainInvalid(text)}
+func (p *rowParser) parse(r *Row, line []byte) []error {
+	p.faults = nil
+	fields, err := p.split.line(line)
+	switch {
+	case err != nil:
+		return []error{err}
+	case p.datasetType == Midtrain, p.datasetType == "" && fields.get("messages") == nil && fields.get("text") != nil:
+		r.Text = p.text(fields)
+	default:
+		r.Metadata, r.Variables = p.dictionary(fields, "metadata"), p.dictionary(fields, "variables")
+		r.Rewards = p.rewards(fields.get("rewards"))
+		r.Tools = p.tools(fields.get("tools"))
+		r.Docker = p.image(fields.get("docker"))
+		r.DockerEnv = p.environment(fields.get("docker_env"))
+		r.Messages = p.messages(fields)
+		p.fillIn(r)
 	}
-	fields, err := parseObject(text)
-	if err != nil {
-		return []error{fmt.Errorf("the row %w", err)}
-	}
-	var faults []error
-	for _, key := range []string{"tools", "docker", "docker_env"} {
-		if fields.filled(key) {
-			faults = append(faults, fmt.Errorf("the field %s is not supported yet: remove it", key))
-		}
-	}
-	r.Metadata, r.Variables = fields.get("metadata"), fields.get("variables")
-	names := variables{}
-	faults = append(faults, names.add("metadata", r.Metadata), names.add("variables", r.Variables))
-	faults = append(faults, r.parseRewards(fields.get("rewards"), datasetType))
-	r.Messages, err = parseMessages(fields.get("messages"), names)
-	if err == nil {
-		err = checkTurns(r.Messages, datasetType)
-	}
-	return slices.DeleteFunc(append(faults, err), func(fault error) bool { return fault == nil })
+	return p.faults
 }
 
-func explainInvalid(text []byte) error {
-	err := json.Unmarshal(text, new(json.RawMessage))
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && syntax.Offset > 0 {
-		// Python's json module writes these.
-		if rest := text[syntax.Offset-1:]; bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Infinity")) {
-			return errors.New("not valid JSON, which has no NaN or Infinity: write null or a number")
-		}
+func (p *rowParser) text(fields object) string {
+	text := fields.text("text")
+	switch {
+	case text != "":
+	case fields.get("messages") != nil:
+		p.fail(`a midtrain row needs "text": to learn from messages, use dataset_type sft`)
+	default:
+		p.fail(`a midtrain row needs text that is not empty, like {"text": "..."}`)
 	}
-	return fmt.Errorf("not valid JSON: %w", err)
+	return text
 }
 
-func (r *Row) parseRewards(raw json.RawMessage, datasetType string) error {
-	if raw != nil && json.Unmarshal(raw, &r.Rewards) != nil {
-		return errors.New(`rewards must be a list of names, like ["exact_match"]`)
+// dictionary returns a copy, so that the row does not keep its whole line in memory.
+func (p *rowParser) dictionary(fields object, key string) json.RawMessage {
+	value := fields.get(key)
+	if value != nil && !opensWith(value, '{') {
+		p.fail("%s must be a JSON object", key)
+		return nil
 	}
-	if len(r.Rewards) == 0 && datasetType == RL {
-		return errors.New(`an rl row needs rewards, like "rewards": ["exact_match"]`)
+	return bytes.Clone(value)
+}
+
+func (p *rowParser) rewards(value json.RawMessage) []string {
+	names, ok := p.split.names(value)
+	switch {
+	case value != nil && !ok:
+		p.fail(`rewards must be a list of names, like ["exact_match"]`)
+	case len(names) == 0 && p.datasetType == RL:
+		p.fail(`an rl row needs rewards, like "rewards": ["exact_match"]`)
+	case len(names) == 0:
+		return nil
+	case repeated(names) != "":
+		p.fail("rewards lists %.60q twice: keep one", repeated(names))
 	}
-	sorted := slices.Sorted(slices.Values(r.Rewards))
+	return names
+}
+
+func (p *rowParser) tools(value json.RawMessage) []string {
+	if value == nil {
+		return nil
+	}
+	names, ok := p.split.names(value)
+	switch {
+	case !ok:
+		p.fail(`tools must be a list of names, like ["search"]: the tools themselves are defined in tools.py or by an MCP server`)
+	case repeated(names) != "":
+		p.fail("tools lists %.60q twice: keep one", repeated(names))
+	}
+	return names
+}
+
+// repeated returns a name that is listed twice, or "".
+func repeated(names []string) string {
+	if len(names) < 2 {
+		return ""
+	}
+	sorted := slices.Sorted(slices.Values(names))
 	for i := 1; i < len(sorted); i++ {
 		if sorted[i] == sorted[i-1] {
-			return fmt.Errorf("rewards lists %.60q twice: keep one", sorted[i])
+			return sorted[i]
 		}
 	}
-	return nil
+	return ""
 }
 
-func checkTurns(messages []chat.Message, datasetType string) error {
-	byAssistant := func(m chat.Message) bool { return m.Role == "assistant" }
-	switch {
-	case datasetType == RL && byAssistant(messages[len(messages)-1]):
-		return errors.New("the messages of an rl row are its prompt and must not end with the assistant's: " +
-			"move the answer to metadata, or use dataset_type sft")
-	case datasetType == SFT && !slices.ContainsFunc(messages, byAssistant):
-		return errors.New("an sft row needs an assistant message to learn from")
+func (p *rowParser) image(value json.RawMessage) string {
+	image := strings.TrimSpace(unquote(value))
+	odd := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
+	if value != nil && !opensWith(value, '"') || strings.HasPrefix(image, "-") || strings.ContainsFunc(image, odd) {
+		p.fail(`docker must be the name of an image, like "python:3.11-slim"`)
 	}
-	return nil
+	return image
+}
+
+// environment never quotes a value in a fault: it may be a key.
+func (p *rowParser) environment(value json.RawMessage) map[string]string {
+	members, ok := p.split.object(value)
+	if value != nil && !ok {
+		p.fail(`docker_env must be an object of strings, like {"LEVEL": "2"}`)
+	}
+	if len(members) == 0 {
+		return nil
+	}
+	environment := make(map[string]string, len(members))
+	for _, m := range members {
+		switch text := unquote(m.value); {
+		case string(m.value) == "null": // tables exported as JSON fill the gaps so
+		case m.name == "" || strings.ContainsAny(m.name, "=\x00"):
+			name, _, _ := strings.Cut(m.name, "=")
+			p.fail("docker_env has a name that is empty or holds = or NUL (it starts %.60q)", name)
+		case !opensWith(m.value, '"') || strings.Contains(text, "\x00"):
+			p.fail("docker_env's %.60q must be a string in quotes, without NUL", m.name)
+		default:
+			environment[m.name] = text
+		}
+	}
+	return environment
 }

@@ -3,7 +3,6 @@ package project
 import (
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +15,7 @@ func TestRowKeepsItsPlaceAndFields(t *testing.T) {
 	row := load(t).Train[0]
 	wantEqual(t, row.Position(), "train.jsonl:2")
 	wantEqual(t, row.Rewards, []string{"a", "b"})
+	wantEqual(t, row.Tools, []string{})
 	wantEqual(t, string(row.Metadata), `{"n": 12345678901234567890, "who": "x"}`)
 	messages, err := json.Marshal(row.Messages)
 	must(t, err)
@@ -33,15 +33,23 @@ func TestBadRowsAreNamed(t *testing.T) {
 		`{"messages": [` + user + `]}`: "needs rewards",
 		`{"rewards": "r", "messages": [` + user + `]}`:        "list of names",
 		`{"rewards": ["r", "r"], "messages": [` + user + `]}`: `"r" twice`,
-		withField(`"rewards": ["s"]`):                         `key "rewards" twice`,
-		withField(`"tools": ["add"]`):                         "tools is not supported yet",
-		withField(`"docker": "python"`):                       "docker is not supported yet",
+		withField(`"rewards": ["s"]`):                         `key "rewards" appears twice`,
+		goodRow[:len(goodRow)-1] + "{}":                       "not valid JSON",
+		`{"rewards": ["r"], "text": "a"}`:                     "use dataset_type midtrain",
+		withField(`"tools": [{"name": "add"}]`):               "tools must be a list of names",
+		withField(`"tools": ["add", "add"]`):                  `"add" twice`,
+		withField(`"docker": "--help"`):                       "name of an image",
+		withField(`"docker": 3`):                              "name of an image",
+		withField(`"docker_env": ["A"]`):                      "object of strings",
+		withField(`"docker_env": {"A": 1}`):                   `"A" must be a string`,
+		withField(`"docker_env": {"A=b": ""}`):                `it starts "A")`,
+		withField(`"metadata": {"a": 1, "a": 2}`):             `key "a" appears twice`,
 		withField(`"metadata": {"a": NaN}`):                   "no NaN or Infinity",
 		withField(`"metadata": 3`):                            "metadata must be a JSON object",
 		withMessage(``):                                       "needs messages",
 		withMessage(`{"role": "human", "content": "a"}`):      `role "human"`,
 		withMessage(`{"role": "user", "content": null}`):      "message 1 needs content",
-		withMessage(`{"role": "tool", "content": "a"}`):       "tools are not supported yet",
+		withMessage(`{"role": "tool", "content": "a"}`):       "does not follow the assistant's call",
 		withMessage(`{"role": "assistant", "content": "a"}`):  "must not end with",
 
 		withMessage(`{"role": "user", "content": [{"type": "image"}]}`): `"image"`,
@@ -98,41 +106,79 @@ func TestValSplitIsASeededPartition(t *testing.T) {
 		t.Error("another seed held out the same rows")
 	}
 	wantEqual(t, len(load(t, "data.val_split=0.001").Eval), 1)
-	_, err := Load(".", Options{Overrides: []string{"data.val_split=0.25", "data.batch_size=31"}})
-	wantProblems(t, err, "leaves 30 rows")
-	_, err = Load(".", Options{Overrides: []string{"data.val_split=0.25", "data.eval_file=train.jsonl"}})
+	wantEqual(t, len(load(t, "data.val_split=0.999").Train), 1)
+	p = load(t, "data.val_split=0.25", "data.batch_size=31")
+	wantEqual(t, p.Config.Data.BatchSize, 30)
+	wantEqual(t, p.Notices, []string{"data.batch_size is lowered from 31 to 30, the number of rows to train on"})
+	_, err := Load(".", Options{Overrides: []string{"data.val_split=0.25", "data.eval_file=train.jsonl"}})
 	wantProblems(t, err, "keep one")
 }
 
 func TestHeldOutRowsThatAreTrainedOnGetANotice(t *testing.T) {
 	enter(t, map[string]string{"eval.jsonl": numberedRows(2) + goodRow})
 	wantEqual(t, load(t, "data.eval_file=eval.jsonl").Notices,
-		[]string{"1 of 3 held-out rows repeat the messages of a training row (the first is eval.jsonl:3)"})
+		[]string{"1 of 3 held-out rows repeat a training row (the first is eval.jsonl:3)"})
 }
 
-func TestTemplatingAgreesWithPython(t *testing.T) {
-	const (
-		values = `{"s": "a $n", "n": -0, "null": null, "f": [1.0, 1e2, 1e-5, 0.0001, 1e16, 123456789012345.6, -0.0, 1e999, 2.50],
-			"o": {"z": [true, false, {}], "a": [[]]}, "q": ["it's", "\"'", "é\\\n\t\u0007\u00a0\u200b🙂"]}`
-		text   = "$s|${n}th|$null|$f|$o|$q|$unknown ${} ${s $ $1 $$ $$s $$$n $sé $s_ $"
-		script = "import json, string, sys; print(json.dumps(string.Template(sys.argv[1]).safe_substitute(json.loads(sys.argv[2]))))"
-	)
-	output, err := exec.Command("python3", "-X", "utf8", "-c", script, text, values).Output()
-	must(t, err)
-	var want string
-	must(t, json.Unmarshal(output, &want))
-	names := variables{}
-	must(t, names.add("variables", []byte(values)))
-	wantEqual(t, names.expand(text), want)
-	wantEqual(t, names.expand("Solve $$x^2 = 4$$ for $5."), "Solve $$x^2 = 4$$ for $5.")
+func TestSandboxAndToolFields(t *testing.T) {
+	enter(t, map[string]string{"train.jsonl": goodRow + `{"tools": ["add"], "docker": "local/x", "docker_env": {"A": "b\n", "C": null}, ` + goodRow[1:]})
+	rows := load(t).Train
+	wantEqual(t, rows[0].Tools, nil)
+	wantEqual(t, []any{rows[1].Tools, rows[1].Docker, rows[1].DockerEnv}, []any{[]string{"add"}, "local/x", map[string]string{"A": "b\n"}})
 }
 
-func BenchmarkParseRow(b *testing.B) {
-	text := []byte(`{"messages": [{"role": "user", "content": "` + strings.Repeat("It costs $5 a day. ", 20) +
-		`"}], "rewards": ["final_number"], "metadata": {"answer": "72"}}`)
-	for b.Loop() {
-		if faults := new(Row).parse(text, RL); len(faults) > 0 {
-			b.Fatal(faults)
-		}
+func TestMidtrainRowsAreRawText(t *testing.T) {
+	enter(t, map[string]string{"train.jsonl": `{"text": " $a $$\n", "metadata": {"a": 1}}` + "\n" + `{"text": "b", "metadata": "web"}`})
+	p := load(t, "dataset_type=midtrain")
+	wantEqual(t, []string{p.Train[0].Text, p.Train[1].Text}, []string{" $a $$\n", "b"})
+	p = load(t, "dataset_type=midtrain", "data.val_split=0.5")
+	wantEqual(t, []any{len(p.Train), len(p.Eval), p.Notices}, []any{1, 1, []string(nil)})
+
+	enter(t, map[string]string{"train.jsonl": `{"text": ""}` + "\n" + goodRow})
+	_, err := Load(".", Options{Overrides: []string{"dataset_type=midtrain"}})
+	wantProblems(t, err, "train.jsonl:1: a midtrain row needs text that is not empty", "use dataset_type sft")
+}
+
+func TestLargeFileKeepsItsOrder(t *testing.T) {
+	count := 3 * chunkBytes / len(goodRow)
+	enter(t, map[string]string{"train.jsonl": numberedRows(count) + "{\n\xff\n1\n" + goodRow})
+	p, err := Load(".", Options{})
+	wantProblems(t, err,
+		fmt.Sprint(count+1, ": not valid JSON"), fmt.Sprint(count+2, ": the text is not UTF-8"), fmt.Sprint(count+3, ": the row must be"))
+	wantEqual(t, len(p.Train), count+1)
+	for i, row := range p.Train[:count] {
+		wantEqual(t, []any{row.Line, row.Messages[0].Content}, []any{i + 1, fmt.Sprint(i, " 🙂")})
+	}
+}
+
+func TestFaultThatVariesByRowDoesNotHideOthers(t *testing.T) {
+	var rows strings.Builder
+	for i := range 1000 {
+		rows.WriteString(strings.Replace(goodRow, "user", fmt.Sprint("speaker", i), 1))
+	}
+	enter(t, map[string]string{"train.jsonl": rows.String() + "1\n"})
+	_, err := Load(".", Options{})
+	wantProblems(t, err, append(slices.Repeat([]string{"has the role"}, maxAlike), "and 990 more like that", "train.jsonl:1001: ")...)
+}
+
+// BenchmarkLoad reads 100,000 rows of about 700 bytes.
+func BenchmarkLoad(b *testing.B) {
+	question := strings.Repeat(`It costs $5 a day.\nAnd \"then\"? `, 15)
+	for name, messages := range map[string]string{
+		"plain":     `{"role": "system", "content": "Answer with a number."}, {"role": "user", "content": "` + question + `"}`,
+		"templated": `{"role": "user", "content": "` + question + ` Is it $answer?"}`,
+		"tool_calls": `{"role": "user", "content": "` + question + `"}, {"role": "assistant", "content": null, "tool_calls": [` + addCall +
+			`]}, {"role": "tool", "tool_call_id": "call_1", "content": "3"}`,
+	} {
+		b.Run(name, func(b *testing.B) {
+			const rows = 100_000
+			row := `{"messages": [` + messages + `], "rewards": ["final_number"], "metadata": {"answer": "72"}}` + "\n"
+			enter(b, map[string]string{"train.jsonl": strings.Repeat(row, rows)})
+			b.SetBytes(int64(len(row) * rows))
+			b.ReportAllocs()
+			for b.Loop() {
+				wantEqual(b, len(load(b).Train), rows)
+			}
+		})
 	}
 }

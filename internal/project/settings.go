@@ -1,12 +1,14 @@
 package project
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -17,10 +19,9 @@ import (
 type settings struct {
 	file     string
 	entries  map[string]entry
-	order    []string // the keys as written
-	known    []string // the keys that were asked for
+	order    []string        // the keys as written
+	known    map[string]bool // the keys that were asked for
 	problems *Problems
-	notices  []string
 }
 
 type entry struct {
@@ -30,18 +31,18 @@ type entry struct {
 
 // fail reports a problem whose message starts with the key.
 func (s *settings) fail(key, format string, args ...any) {
-	position := s.file
-	if e, exists := s.entries[key]; exists {
-		position = e.position
-	}
-	s.problems.Add(position, fmt.Errorf("%s %s", key, fmt.Sprintf(format, args...)))
+	s.problems.Add(s.position(key), fmt.Errorf("%s %s", key, fmt.Sprintf(format, args...)))
+}
+
+// position places a missing key at its section, or else at the file.
+func (s *settings) position(key string) string {
+	section := key[:max(0, strings.LastIndex(key, "."))]
+	return cmp.Or(s.entries[key].position, s.entries[section].position, s.file)
 }
 
 // node returns nil for a key that is absent or null.
 func (s *settings) node(key string) *yaml.Node {
-	if !slices.Contains(s.known, key) {
-		s.known = append(s.known, key)
-	}
+	s.known[key] = true
 	e, exists := s.entries[key]
 	if !exists || isNull(e.node) || strings.EqualFold(e.node.Value, "none") && !defaultIsSomething(key) {
 		return nil
@@ -55,7 +56,9 @@ func defaultIsSomething(key string) bool {
 	switch key {
 	case "algorithm.loss_fn", "algorithm.scale_rewards", "algorithm.aggregation", "algorithm.kl_penalty_coef",
 		"algorithm.clip_low", "algorithm.clip_high", "algorithm.cispo_cap", "data.shuffle", "model.lora_targets",
-		"rollout.reasoning_mode", "rollout.reward_timeout", "trainer.learning_rate", "trainer.grad_clip":
+		"rollout.reasoning_mode", "rollout.reward_timeout", "trainer.learning_rate", "trainer.grad_clip",
+		"algorithm.adv_estimator", "algorithm.gae_lambda", "rollout.max_turns", "rollout.termination_policy",
+		"rollout.tool_timeout", "sandbox.backend", "sandbox.memory", "sandbox.max_open":
 		return true
 	}
 	return false
@@ -65,6 +68,19 @@ func defaultIsSomething(key string) bool {
 func (s *settings) filled(key string) bool {
 	node := s.node(key)
 	return node != nil && (node.Value != "" || len(node.Content) > 0)
+}
+
+// has reports whether a key, or any key inside it, was written.
+func (s *settings) has(key string) bool { return s.entries[key].node != nil || s.hasInside(key) }
+
+func (s *settings) hasInside(key string) bool {
+	return slices.ContainsFunc(s.order, func(other string) bool { return strings.HasPrefix(other, key+".") })
+}
+
+// isMisshapen reports whether a key that should hold other keys holds something else.
+func (s *settings) isMisshapen(key string) bool {
+	node := s.node(key)
+	return node != nil && node.Kind != yaml.MappingNode
 }
 
 func (s *settings) require(key, example string) {
@@ -98,7 +114,11 @@ func (s *settings) choice(key string, dst *string, choices ...string) {
 	case slices.Contains(choices, strings.ToLower(text)):
 		*dst = strings.ToLower(text)
 	default:
-		s.fail(key, "is %.60q, but must be one of %s", text, strings.Join(choices, ", "))
+		hint := ""
+		if nearest := Nearest(text, choices); distance(text, nearest) <= len(nearest)/3 {
+			hint = ": did you mean " + nearest + "?"
+		}
+		s.fail(key, "is %.60q, but must be one of %s%s", text, strings.Join(choices, ", "), hint)
 	}
 }
 
@@ -151,6 +171,8 @@ func upTo(high float64) bounds {
 	return bounds{fmt.Sprintf("above 0 and at most %g", high), func(x float64) bool { return x > 0 && x <= high }}
 }
 
+func temperatures() bounds { return bounds{TemperatureRange, ValidTemperature} }
+
 func parseNumber(text string) (float64, bool) {
 	x, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
 	return x, err == nil && !math.IsNaN(x) && !math.IsInf(x, 0)
@@ -187,6 +209,12 @@ func (s *settings) integer(key string, dst *int, low int) {
 	default:
 		*dst = int(x)
 	}
+}
+
+func (s *settings) seconds(key string, dst *time.Duration) {
+	seconds := dst.Seconds()
+	s.number(key, &seconds, bounds{"of seconds, from 0.001 to 1e9", func(x float64) bool { return x >= 0.001 && x <= 1e9 }})
+	*dst = time.Duration(seconds * float64(time.Second))
 }
 
 // seed is apart from integer because a float64 cannot hold every seed.
@@ -254,56 +282,28 @@ func (s *settings) words(key string) []string {
 	return words
 }
 
-// reportUnknown must come after every valid key has been asked for.
-func (s *settings) reportUnknown() {
-	for _, key := range s.order {
-		e := s.entries[key]
-		switch {
-		case slices.Contains(sections(), key):
-			if e.node.Kind != yaml.MappingNode && !isNull(e.node) {
-				s.fail(key, "is a section: put its keys on indented lines below it, or write %s.KEY=value", key)
+// texts reads one value or a list of them, which an override writes as [a, b]. No message quotes them.
+func (s *settings) texts(key string) []string {
+	if !s.filled(key) {
+		return nil
+	}
+	node := s.node(key)
+	texts := []string{node.Value}
+	switch {
+	case node.Kind != yaml.ScalarNode:
+		texts = nil
+		for _, item := range node.Content {
+			if item = resolve(item); node.Kind != yaml.SequenceNode || isNull(item) || strings.TrimSpace(item.Value) == "" {
+				s.fail(key, "must be one value, or a list of values none of which is empty")
+				return nil
 			}
-		case !slices.Contains(s.known, key):
-			s.problems.Add(e.position, fmt.Errorf("unknown key %.100q: did you mean %s?", key, s.suggest(key)))
+			texts = append(texts, item.Value)
 		}
+	case strings.HasPrefix(node.Value, "[") && strings.HasSuffix(node.Value, "]"):
+		texts = strings.Split(node.Value[1:len(node.Value)-1], ",")
 	}
-}
-
-// suggest prefers a key that was put in the wrong section, or that goes by another name elsewhere,
-// to one that is merely spelled alike.
-func (s *settings) suggest(key string) string {
-	leaf := key[strings.LastIndex(key, ".")+1:]
-	if usual := usualName(leaf); usual != "" {
-		return usual
+	for i, text := range texts {
+		texts[i] = strings.Trim(text, " \t\n\"'")
 	}
-	best, bestDistance := "", math.MaxInt
-	for _, name := range slices.Concat(sections(), s.known) {
-		d := min(distance(key, name), 1+2*distance(leaf, name[strings.LastIndex(name, ".")+1:]))
-		if d < bestDistance {
-			best, bestDistance = name, d
-		}
-	}
-	return best
-}
-
-func usualName(leaf string) string {
-	switch leaf {
-	case "lr":
-		return "trainer.learning_rate"
-	case "epochs", "num_train_epochs":
-		return "trainer.num_epochs"
-	case "r", "rank":
-		return "model.qlora_rank"
-	case "alpha":
-		return "model.qlora_alpha"
-	case "target_modules":
-		return "model.lora_targets"
-	case "kl", "kl_coef":
-		return "algorithm.kl_penalty_coef"
-	case "num_generations":
-		return "data.group_size"
-	case "max_grad_norm":
-		return "trainer.grad_clip"
-	}
-	return ""
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
 }

@@ -7,11 +7,12 @@ import (
 	"math/rand/v2"
 )
 
-// holdOut sets aside a share of the rows, at least one, chosen by the seed. Both parts keep the
+// holdOut sets aside a share of the rows, at least one and never all, chosen by the seed. Both parts keep the
 // file's order.
 func holdOut(rows []Row, share float64, seed uint64) (train, eval []Row) {
 	const stream = 0x73706c6974 // apart from the generators that shuffle and sample with the same seed
-	count := max(1, int(math.Round(share*float64(len(rows)))))
+	count := min(max(1, int(math.Round(share*float64(len(rows))))), len(rows)-1)
+	train, eval = make([]Row, 0, len(rows)-count), make([]Row, 0, count)
 	for i, rank := range rand.New(rand.NewPCG(seed, stream)).Perm(len(rows)) {
 		if rank < count {
 			eval = append(eval, rows[i])
@@ -22,7 +23,7 @@ func holdOut(rows []Row, share float64, seed uint64) (train, eval []Row) {
 	return train, eval
 }
 
-// alsoIn returns the held-out rows whose messages a training row repeats.
+// alsoIn returns the held-out rows whose messages or text a training row repeats.
 func alsoIn(train, eval []Row) []Row {
 	if len(eval) == 0 {
 		return nil
@@ -41,7 +42,7 @@ func alsoIn(train, eval []Row) []Row {
 }
 
 func fingerprint(row Row) string {
-	var text []byte
+	text := []byte(row.Text)
 	for _, m := range row.Messages {
 		text = fmt.Appendf(text, "%s %d %s", m.Role, len(m.Content), m.Content)
 	}

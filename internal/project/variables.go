@@ -1,135 +1,125 @@
 package project
 
 import (
-	"bytes"
 	"encoding/json"
-	"fmt"
-	"maps"
-	"math"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
-	"unicode"
+
+	"lockstep/model/chat"
 )
 
 // variables are what $name can stand for in a row's messages.
-type variables map[string]json.RawMessage
+type variables map[string]variable
 
-// add overlays the members of one field of the row.
-func (v variables) add(field string, raw json.RawMessage) error {
-	if raw == nil {
-		return nil
-	}
-	members, err := parseObject(raw)
-	if err != nil {
-		return fmt.Errorf("%s %w", field, err)
-	}
-	maps.Copy(v, members)
-	return nil
+type variable struct {
+	value json.RawMessage
+	// declared is true in the row's variables, which are meant for templating. A key of its metadata
+	// may share a name with a symbol in LaTeX by accident.
+	declared bool
 }
 
-var (
-	reference   = regexp.MustCompile(`\$(?:[A-Za-z_]\w*|\{[A-Za-z_]\w*\})`)
-	placeholder = regexp.MustCompile(`\$\$|` + reference.String())
-)
+// fillIn replaces the placeholders in the row's messages.
+func (p *rowParser) fillIn(r *Row) {
+	if r.Metadata == nil && r.Variables == nil {
+		return
+	}
+	var names variables
+	for i, m := range r.Messages {
+		plain := m == chat.Message{Role: m.Role, Content: m.Content}
+		if plain && !strings.Contains(m.Content, "$") {
+			continue
+		}
+		if names == nil {
+			names = p.variables(r)
+		}
+		if plain {
+			r.Messages[i].Content = names.expand(m.Content)
+		} else {
+			r.Messages[i] = m.MapText(names.expand)
+		}
+	}
+}
 
-// expand is Python's string.Template.safe_substitute, except that text which mentions none of the
-// names is left alone. That keeps the $$ of LaTeX from collapsing in an ordinary prompt.
+func (p *rowParser) variables(r *Row) variables {
+	names := variables{}
+	for i, field := range []json.RawMessage{r.Metadata, r.Variables} {
+		members, _ := p.split.object(field)
+		for _, m := range members {
+			names[m.name] = variable{value: m.value, declared: i == 1}
+		}
+	}
+	return names
+}
+
+// expand is Python's string.Template.safe_substitute, with two exceptions that keep LaTeX whole. Text
+// that uses none of the names keeps its $$. And in text that holds $x$, a bare $x is not taken for a
+// key of the metadata, which would often give the answer away.
 func (v variables) expand(text string) string {
-	lookUp := func(match string) json.RawMessage { return v[strings.Trim(match, "${}")] }
-	if !slices.ContainsFunc(reference.FindAllString(text, -1), func(m string) bool { return lookUp(m) != nil }) {
-		return text
-	}
-	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
-		if match == "$$" {
-			return "$"
+	var (
+		out     strings.Builder
+		symbols map[string]bool
+		used    bool
+	)
+	for rest := text; ; {
+		before, after, found := strings.Cut(rest, "$")
+		if !found && !used {
+			return text
 		}
-		if value := lookUp(match); value != nil {
-			return pythonStr(value)
+		out.WriteString(before)
+		if !found {
+			return out.String()
 		}
-		return match
-	})
-}
-
-// pythonStr spells valid JSON as str(json.loads(value)) does.
-func pythonStr(value json.RawMessage) string {
-	var text string
-	if value[0] == '"' && json.Unmarshal(value, &text) == nil {
-		return text
-	}
-	var out strings.Builder
-	decoder := json.NewDecoder(bytes.NewReader(value))
-	decoder.UseNumber()
-	writeRepr(&out, decoder)
-	return out.String()
-}
-
-// writeRepr writes the decoder's next value as Python's repr does.
-func writeRepr(out *strings.Builder, decoder *json.Decoder) {
-	token, _ := decoder.Token() // the row was validated
-	switch token := token.(type) {
-	case json.Delim:
-		out.WriteString(token.String())
-		for i := 0; decoder.More(); i++ {
-			if i > 0 {
-				out.WriteString(", ")
+		after, escaped := strings.CutPrefix(after, "$")
+		name, length := placeholder(after)
+		named, known := v[name]
+		known = known && name != ""
+		if known && !named.declared && length == len(name) {
+			if symbols == nil {
+				symbols = mathSymbols(text)
 			}
-			writeRepr(out, decoder)
-			if token == '{' {
-				out.WriteString(": ")
-				writeRepr(out, decoder)
-			}
+			known = !symbols[name]
 		}
-		closing, _ := decoder.Token()
-		fmt.Fprint(out, closing)
-	case string:
-		out.WriteString(stringRepr(token))
-	case json.Number:
-		out.WriteString(numberRepr(token.String()))
-	case bool:
-		out.WriteString(map[bool]string{true: "True", false: "False"}[token])
-	default:
-		out.WriteString("None")
+		if known && !escaped {
+			out.WriteString(pythonStr(named.value))
+			rest, used = after[length:], true
+			continue
+		}
+		out.WriteByte('$')
+		rest, used = after, used || known && named.declared
 	}
 }
 
-func stringRepr(text string) string {
-	quote := '\''
-	if strings.Contains(text, "'") && !strings.Contains(text, `"`) {
-		quote = '"'
+// placeholder reads the name or {name} that text starts with. The name is "" if there is none.
+func placeholder(text string) (name string, length int) {
+	inner, braced := strings.CutPrefix(text, "{")
+	name = identifier(inner)
+	switch {
+	case !braced:
+		return name, len(name)
+	case strings.HasPrefix(inner[len(name):], "}"):
+		return name, len(name) + len("{}")
 	}
-	out := []rune{quote}
-	for _, r := range text {
-		switch {
-		case r == quote || r == '\\':
-			out = append(out, '\\', r)
-		case unicode.IsPrint(r):
-			out = append(out, r)
-		case r <= 0xff && r != '\n' && r != '\r' && r != '\t':
-			out = append(out, []rune(fmt.Sprintf(`\x%02x`, r))...)
-		default:
-			out = append(out, []rune(strings.Trim(strconv.QuoteRune(r), "'"))...)
-		}
-	}
-	return string(append(out, quote))
+	return "", 0
 }
 
-func numberRepr(literal string) string {
-	if literal == "-0" {
-		return "0"
+func identifier(text string) string {
+	for i := range len(text) {
+		c := text[i]
+		if letter := c == '_' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'; !letter && (i == 0 || c < '0' || c > '9') {
+			return text[:i]
+		}
 	}
-	if !strings.ContainsAny(literal, ".eE") {
-		return literal
+	return text
+}
+
+// mathSymbols finds the names written as $x$, where the second $ starts neither a placeholder nor $$.
+func mathSymbols(text string) map[string]bool {
+	symbols := map[string]bool{}
+	parts := strings.Split(text, "$")
+	for i := 1; i+1 < len(parts); i++ {
+		next, _ := placeholder(parts[i+1])
+		if doubled := parts[i+1] == "" && i+2 < len(parts); next == "" && !doubled {
+			symbols[parts[i]] = true
+		}
 	}
-	x, _ := strconv.ParseFloat(literal, 64) // out of range gives an infinity, as in Python
-	switch size := math.Abs(x); {
-	case math.IsInf(x, 0):
-		return strings.TrimPrefix(strings.ToLower(fmt.Sprint(x)), "+")
-	case size != 0 && (size < 1e-4 || size >= 1e16):
-		return strconv.FormatFloat(x, 'e', -1, 64)
-	case x == math.Trunc(x):
-		return strconv.FormatFloat(x, 'f', 1, 64)
-	}
-	return strconv.FormatFloat(x, 'f', -1, 64)
+	return symbols
 }
