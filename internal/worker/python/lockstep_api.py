@@ -1,115 +1,103 @@
-"""The part of the rnow package that rewards use. It stands in for that package, installed or not."""
+"""Stands in for the rnow package, installed or not, and is all that the worker needs to know of it."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
+import importlib.machinery
 import inspect
 import sys
 import types
-import warnings
 from typing import Any, Callable
 
-REWARD_REGISTRY: dict[str, Callable[..., Any]] = {}
+import lockstep_arguments as checks
+import lockstep_config
+import lockstep_judge
+import lockstep_outline
+import lockstep_registry as registry
+from lockstep_models import RewardArgs, ToolArgs, get_response
+from lockstep_records import Fields
 
-UNSUPPORTED = (
-    "llm_judge",
-    "tool",
-    "ToolArgs",
-    "TOOL_REGISTRY",
-    "clear_tool_registry",
-    "is_sandbox_tool",
-    "validate_rewards_file",
-    "get_reward_names_from_file",
-)
+REWARD_REGISTRY = registry.REWARD_REGISTRY
+TOOL_REGISTRY = registry.TOOL_REGISTRY
 
 
-@dataclasses.dataclass
-class RewardArgs:
-    """What a reward knows about its row."""
-
-    metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
-    variables: dict[str, Any] = dataclasses.field(default_factory=dict)
-    secrets: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
-
-    def model_dump(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-
-def reward(
-    fn: Any = None, *, precondition: bool = False, sandbox: bool = False, timeout: float | None = None
-) -> Any:
-    """Register a function under its name. Works bare or called."""
-    if timeout is not None and not (isinstance(timeout, (int, float)) and 0 < timeout <= 1e6):
-        raise ValueError(f"timeout is {timeout!r}, but must be seconds above 0 and at most 1e6")
-    if fn is None:
-        return functools.partial(reward, precondition=precondition, sandbox=sandbox, timeout=timeout)
-    name = fn.__name__
-    try:
-        inspect.signature(fn).bind(None, None)
-    except TypeError:
-        raise TypeError(f"reward {name} must take (args: RewardArgs, messages: list)") from None
-    if name in REWARD_REGISTRY:
-        warnings.warn(f"reward {name} is defined twice: the later one is used", stacklevel=2)
-    fn._is_reward = True
-    fn._reward_name = name
-    fn._is_precondition = precondition
-    fn._is_sandbox = sandbox
-    fn._timeout = timeout
-    REWARD_REGISTRY[name] = fn
-    return fn
-
-
-def get_response(messages: list[dict[str, Any]]) -> str:
-    """Return the text of the last assistant message, or its thinking if it has no text part."""
-    replies = [message.get("content") for message in messages if message.get("role") == "assistant"]
-    content = replies[-1] if replies else None
-    if not isinstance(content, list):
-        return content or ""
-    parts = [part for part in content if part.get("type") == "text"] or content
-    return "".join(part.get("text") or part.get("thinking") or "" for part in parts)
-
-
-def is_precondition(name: str) -> bool:
-    return bool(getattr(REWARD_REGISTRY.get(name), "_is_precondition", False))
-
-
-def is_sandbox_reward(name: str) -> bool:
-    return bool(getattr(REWARD_REGISTRY.get(name), "_is_sandbox", False))
-
-
-def clear_reward_registry() -> None:
-    REWARD_REGISTRY.clear()
-
-
-def compute_total_reward(reward_results: dict[str, float]) -> float:
-    """Return 0 if a precondition is 0, and otherwise the sum of all values."""
-    if any(value == 0 and is_precondition(name) for name, value in reward_results.items()):
-        return 0.0
-    return sum(reward_results.values(), 0.0)
-
-
-def _missing(name: str) -> Any:
-    if name in UNSUPPORTED:
-        raise ImportError(f"rnow's {name} is not supported yet")
-    raise AttributeError(name)
+class ArgumentError(ValueError):
+    """The model called a tool wrongly. The text is for the model."""
 
 
 def install() -> None:
-    """Make every spelling of the imports resolve to this module's names."""
-    exported: dict[str, Any] = {
-        "REWARD_REGISTRY": REWARD_REGISTRY,
-        "RewardArgs": RewardArgs,
-        "clear_reward_registry": clear_reward_registry,
-        "compute_total_reward": compute_total_reward,
-        "get_response": get_response,
-        "is_precondition": is_precondition,
-        "is_sandbox_reward": is_sandbox_reward,
-        "reward": reward,
-    }
-    for suffix in ("", ".models", ".core", ".core.reward", ".core.tool", ".core.llm_judge"):
-        module = types.ModuleType("rnow" + suffix)
-        vars(module).update(exported, __all__=list(exported), __path__=[], __getattr__=_missing)
-        sys.modules[module.__name__] = module
-    # As an attribute, rnow.core.reward stays the decorator although it is a submodule too.
-    vars(sys.modules["rnow"]).update(core=sys.modules["rnow.core"], models=sys.modules["rnow.models"])
+    """Make every spelling of the imports resolve to our modules, ahead of anything on sys.path."""
+    models = named(RewardArgs, ToolArgs, get_response)
+    judge = named(lockstep_judge.llm_judge)
+    rewards = named(
+        registry.reward,
+        registry.clear_reward_registry,
+        registry.is_precondition,
+        registry.is_sandbox_reward,
+        registry.compute_total_reward,
+        REWARD_REGISTRY=REWARD_REGISTRY,
+    )
+    tools = named(
+        registry.tool, registry.clear_tool_registry, registry.is_sandbox_tool, TOOL_REGISTRY=TOOL_REGISTRY
+    )
+    reward_checks = named(lockstep_outline.validate_rewards_file, lockstep_outline.get_reward_names_from_file)
+    tool_checks = named(lockstep_outline.validate_tools_file, checks.validate_tool_args)
+    config = [v for v in vars(lockstep_config).values() if getattr(v, "__module__", "") == "lockstep_config"]
+
+    publish("rnow.core.reward", rewards | reward_checks | named(RewardArgs))
+    publish("rnow.core.tool", tools | tool_checks)
+    publish("rnow.core.llm_judge", named(DEFAULT_SCHEMA=lockstep_judge.DEFAULT_SCHEMA) | judge)
+    # As attributes of rnow.core, reward, tool and llm_judge are the functions and not those submodules.
+    core = publish("rnow.core", models | judge | rewards | tools)
+    package = publish("rnow", {"core": core, "models": publish("rnow.models", models | named(*config))})
+    vars(package)["__version__"] = "0.4.37"
+
+
+def named(*definitions: Any, **values: Any) -> Fields:
+    return {definition.__name__: definition for definition in definitions} | values
+
+
+def publish(name: str, contents: Fields) -> types.ModuleType:
+    module = sys.modules[name] = types.ModuleType(name)
+    # With an empty path, no submodule of an installed rnow can be found.
+    spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+    vars(module).update(contents, __all__=list(contents), __path__=[], __spec__=spec)
+    return module
+
+
+def describe(function: Any) -> Fields:
+    """Return what the trainer needs to know of a registered function."""
+    description = {"sandbox": bool(function._is_sandbox), "timeout": function._timeout}
+    if hasattr(function, "_is_reward"):
+        description["precondition"] = bool(function._is_precondition)
+    if hasattr(function, "_is_tool"):
+        description.update(
+            name=function._tool_name, description=function._description, parameters=function._schema
+        )
+    return description
+
+
+def bind_reward(
+    name: str, messages: list[Any], metadata: Fields | None, variables: Fields | None, secrets: Fields | None
+) -> Callable[[], Any]:
+    """Return the call, ready to be made. Its result may be awaitable."""
+    args = RewardArgs(metadata=metadata or {}, variables=variables or {}, secrets=dict(secrets or {}))
+    return functools.partial(REWARD_REGISTRY[name], args, messages)
+
+
+def bind_tool(name: str, arguments: Any, metadata: Fields | None) -> Callable[[], Any]:
+    """Return the call, ready to be made, or raise ArgumentError. Its result may be awaitable."""
+    function = TOOL_REGISTRY.get(name)
+    if function is None:
+        raise ArgumentError(f"there is no tool {name!r}")
+    if not isinstance(arguments, (dict, type(None))):
+        raise ArgumentError(f"the arguments of {name} must be a JSON object")
+    values = checks.without_unwanted_nulls(function._schema, arguments or {})
+    valid, message = checks.validate_tool_args(name, function._schema, values)
+    if not valid:
+        raise ArgumentError(message)
+    checks.restore_literals(function._schema, values)
+    values.update({parameter: ToolArgs(metadata=metadata or {}) for parameter in function._tool_args_names})
+    parameters = inspect.signature(function).parameters.values()
+    positional = [values.pop(p.name, p.default) for p in parameters if p.kind == p.POSITIONAL_ONLY]
+    return functools.partial(function, *positional, **values)
