@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"lockstep/internal/console"
-	"lockstep/internal/worker"
+	"lockstep/internal/pyenv"
 	"lockstep/kernels"
 	"lockstep/kernels/kerneltest"
 )
@@ -56,7 +56,7 @@ func describeDevice(open Opener, kind string) string {
 }
 
 func describePython(ctx context.Context) string {
-	path, err := worker.FindPython(".")
+	path, err := pyenv.FindPython(".")
 	if err != nil {
 		return fmt.Sprintf("not available, and needed only for rewards.py: %v", err)
 	}

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,9 +12,9 @@ import (
 )
 
 // header is one line, so that the code after it starts on line 2.
-const header = "import os, sys, time, subprocess, asyncio; from rnow.core import reward, RewardArgs, get_response\n"
+const header = "import os, sys, time, subprocess, asyncio; from rnow.core import reward, tool, RewardArgs, ToolArgs, get_response\n"
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -29,7 +29,7 @@ func writeProject(t *testing.T, source string) string {
 	return dir
 }
 
-func start(t *testing.T, o Options) *Pool {
+func start(t testing.TB, o Options) *Pool {
 	t.Helper()
 	pool, err := Start(t.Context(), o)
 	must(t, err)
@@ -52,7 +52,7 @@ func wantScore(t *testing.T, pool *Pool, name, reply string, want float64) {
 	}
 }
 
-func wantError(t *testing.T, err error, want string) {
+func wantError(t testing.TB, err error, want string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got error %v, want one containing %q", err, want)
@@ -61,7 +61,7 @@ func wantError(t *testing.T, err error, want string) {
 
 // evaluate lets each test case be a Python expression. The eval is on line 4.
 const evaluate = header + `@reward
-def evaluate(args, messages):
+def evaluate(args: RewardArgs, messages: list) -> float:
     return eval(get_response(messages))
 `
 
@@ -80,7 +80,7 @@ func TestAFailureCostsOneScore(t *testing.T) {
 		"'1'":                           "returned '1'",
 		"[1]":                           "returned [1]",
 		"10 ** 400":                     "OverflowError",
-		"os.write(4, b'noise\\n')":      "descriptor 4",
+		"os.write(4, b'noise\\n')":      "carries its replies",
 		"{}[args.secrets['KEY']]":       "KeyError: '[secret]'",
 		"sys.exit('a\\x1b[2J\\nb')":     "SystemExit: a [2J b",
 		"sys.exit('x' * 10 ** 7 + '!')": "xxx",
@@ -129,13 +129,12 @@ func TestWhatRewardsMayDo(t *testing.T) {
 
 func TestImportErrorsNameFileAndLine(t *testing.T) {
 	for source, want := range map[string]string{
-		"def broken(:\n":                    "rewards.py:2: SyntaxError",
-		"\nimport not_installed\n":          "rewards.py:3: ModuleNotFoundError: No module named 'not_installed' (install it for",
-		"import helper\n":                   "helper.py:2: NameError",
-		"from rnow.core import llm_judge\n": "rewards.py:2: ImportError: rnow's llm_judge is not supported yet",
-		"@reward\ndef f(one): ...\n":        "TypeError: reward f must take",
-		"reward(timeout=0)\n":               "rewards.py:2: ValueError: timeout is 0",
-		"os._exit(7)\n":                     "exit status 7",
+		"def broken(:\n":             "rewards.py:2: SyntaxError",
+		"\nimport not_installed\n":   "rewards.py:3: ModuleNotFoundError: No module named 'not_installed' (list it in requirements.txt",
+		"import helper\n":            "helper.py:2: NameError",
+		"@reward\ndef f(one): ...\n": "rewards.py:2: TypeError",
+		"@reward(timeout=0)\ndef f(a: RewardArgs, m: list) -> float: ...": "timeout is 0",
+		"os._exit(7)\n": "exit status 7",
 	} {
 		dir := writeProject(t, header+source)
 		must(t, os.WriteFile(filepath.Join(dir, "helper.py"), []byte("\nundefined"), 0o666))
@@ -161,26 +160,19 @@ func TestAReplacementRunsTheTextFromTheStart(t *testing.T) {
 	wantScore(t, pool, "evaluate", "1", 1)
 }
 
-func TestFindPython(t *testing.T) {
-	dir := t.TempDir()
-	t.Setenv("PATH", dir)
-	t.Setenv("LOCKSTEP_PYTHON", "")
-	_, err := FindPython(dir)
-	wantError(t, err, "put python3 on PATH, make a .venv in the project, or set LOCKSTEP_PYTHON")
-	for _, name := range []string{"python3", ".venv/bin/python", "chosen"} {
-		path := filepath.Join(dir, name)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o777))
-		must(t, os.WriteFile(path, fmt.Appendln(nil, "#!/bin/sh"), 0o777))
-		if name == "chosen" {
-			t.Setenv("LOCKSTEP_PYTHON", name)
-		}
-		if got, err := FindPython(dir); err != nil || got != path {
-			t.Errorf("got %q, %v; want %q", got, err, path)
-		}
-	}
-	_, err = Start(t.Context(), Options{Dir: writeProject(t, evaluate)})
+func TestAnInterpreterThatDoesNotStart(t *testing.T) {
+	python := filepath.Join(t.TempDir(), "python")
+	must(t, os.WriteFile(python, []byte("#!/bin/sh\necho no such version >&2; exit 1"), 0o777))
+	_, err := Start(t.Context(), Options{Dir: writeProject(t, evaluate), Python: python})
+	wantError(t, err, "did not start (exit status 1): no such version")
 	wantError(t, err, "LOCKSTEP_PYTHON chooses another")
-	t.Setenv("LOCKSTEP_PYTHON", "missing")
-	_, err = FindPython(dir)
-	wantError(t, err, "LOCKSTEP_PYTHON must name")
+	if !errors.Is(err, ErrUnavailable) {
+		t.Errorf("%v is not ErrUnavailable", err)
+	}
+}
+
+func TestAWrapperMayPrintBeforePythonStarts(t *testing.T) {
+	python := filepath.Join(t.TempDir(), "python")
+	must(t, os.WriteFile(python, []byte("#!/bin/sh\necho welcome; printf unfinished; exec python3 \"$@\""), 0o777))
+	wantScore(t, start(t, Options{Dir: writeProject(t, evaluate), Python: python}), "evaluate", "1", 1)
 }

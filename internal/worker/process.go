@@ -2,7 +2,6 @@ package worker
 
 import (
 	"bufio"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,155 +9,179 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"sync"
 	"syscall"
 	"time"
 )
 
-// exitGrace is how long a worker has to flush its files and exit by itself.
-const exitGrace = 2 * time.Second
+const (
+	// exitGrace is how long a worker has to flush its files and exit by itself.
+	exitGrace = 2 * time.Second
+	// writeTimeout is reached only if the supervisor, which reads all the time, has been stopped.
+	writeTimeout = time.Minute
+)
 
-// A process is one Python worker under its supervisor. One goroutine uses it at a time.
+var errNoise = errors.New("something other than the worker wrote to the descriptor that carries its replies")
+
+// A process is one Python worker under its supervisor. It is safe for concurrent use.
 type process struct {
-	cmd     *exec.Cmd
-	exited  chan struct{} // closed once the supervisor, and so everything below it, is gone
-	scanner *bufio.Scanner
-	lastID  int
+	cmd      *exec.Cmd
+	file     string
+	threaded bool // calls run side by side
+	requests *os.File
+	writing  sync.Mutex
+	gone     chan struct{} // closed once the supervisor, and so everything below it, has ended
 
-	requests, replies, lifeline, lastStack *os.File
+	mu       sync.Mutex
+	lastID   int
+	flights  map[int]*flight // nil once the process is gone
+	retired  bool            // it has a stuck call, and ends when the others have
+	cause    error           // why it ends; fixed once it is gone
+	position string          // the line of file that was running then, if one was
 }
 
-func startProcess(python string, o Options) (*process, error) {
-	var reads, writes [4]*os.File
-	for i := range reads {
-		var err error
-		if reads[i], writes[i], err = os.Pipe(); err != nil {
-			closeAll(append(reads[:], writes[:]...)...)
-			return nil, err
-		}
-	}
-	p := &process{
-		cmd:       exec.Command(python, "-c", bootstrapSource),
-		exited:    make(chan struct{}),
-		scanner:   bufio.NewScanner(reads[1]),
-		requests:  writes[0],
-		replies:   reads[1],
-		lifeline:  writes[2],
-		lastStack: reads[3],
-	}
-	p.scanner.Buffer(nil, maxReplyBytes)
-	p.cmd.ExtraFiles = []*os.File{reads[0], writes[1], reads[2], writes[3]}
-	defer closeAll(p.cmd.ExtraFiles...)
-	p.cmd.Dir = o.Dir
-	p.cmd.Env = environment(o.Secrets)
-	p.cmd.Stdout, p.cmd.Stderr = o.Output, o.Output
-	p.cmd.WaitDelay = exitGrace
-	// In its own session a worker does not get the terminal's Ctrl-C: the trainer decides when it ends.
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := p.cmd.Start(); err != nil {
-		closeAll(p.requests, p.replies, p.lifeline, p.lastStack)
+func startProcess(cmd *exec.Cmd, output io.Writer, l load) (*process, error) {
+	input, requests, err := os.Pipe()
+	if err != nil {
 		return nil, err
 	}
-	go func() {
-		_ = p.cmd.Wait() // ProcessState has the result
-		close(p.exited)
-	}()
+	replies, answers, err := os.Pipe()
+	if err != nil {
+		closeAll(input, requests)
+		return nil, err
+	}
+	defer closeAll(input, answers)
+	printed := &tail{}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, answers, io.MultiWriter(output, printed)
+	cmd.WaitDelay = exitGrace
+	if err := cmd.Start(); err != nil {
+		closeAll(requests, replies)
+		return nil, err
+	}
+	p := &process{
+		cmd: cmd, file: l.File, threaded: l.Tools, requests: requests,
+		gone: make(chan struct{}), flights: map[int]*flight{},
+	}
+	go p.watch(replies, output, printed)
 	return p, nil
 }
 
-// exchange sends a request and waits for its reply. After an error the process has been stopped, and
-// the reply holds at most the position that its code had reached.
-func (p *process) exchange(ctx context.Context, r request) (reply, error) {
-	interrupt := context.AfterFunc(ctx, func() { closeAll(p.requests, p.replies) })
-	answer, err := p.roundTrip(r)
-	interrupted := !interrupt()
-	if err == nil && !interrupted {
-		return answer, nil
-	}
-	position := p.stop()
+// watch delivers replies until the process is gone.
+func (p *process) watch(replies *os.File, output io.Writer, printed *tail) {
+	exited := make(chan struct{})
+	go func() {
+		_ = p.cmd.Wait() // ProcessState has the result
+		// A launcher's leftovers may keep the pipe open.
+		_ = replies.SetReadDeadline(time.Now().Add(exitGrace))
+		close(exited)
+	}()
+	last, greeted := p.read(replies, output)
+	p.kill(nil)
+	<-exited
+	closeAll(replies)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	switch {
-	case interrupted:
-		err = context.Cause(ctx)
-	case errors.Is(err, io.EOF), errors.Is(err, syscall.EPIPE):
-		err = p.exitError()
+	case p.cause != nil:
+	case last.Kind == kindEnded && last.Status < 0:
+		p.cause = fmt.Errorf("the Python process ended (signal: %v)", syscall.Signal(-last.Status))
+	case last.Kind == kindEnded:
+		p.cause = fmt.Errorf("the Python process ended (exit status %d)", last.Status)
+	case greeted || printed.String() == "":
+		p.cause = fmt.Errorf("the Python process ended (%v)", p.cmd.ProcessState)
+	default:
+		p.cause = fmt.Errorf("the Python process did not start (%v): %s", p.cmd.ProcessState, printed)
 	}
-	return reply{Position: position}, err
+	frame := regexp.MustCompile(`/` + regexp.QuoteMeta(p.file) + `", line (\d+)`)
+	if found := frame.FindStringSubmatch(last.Stack); found != nil {
+		p.position = p.file + ":" + found[1]
+	}
+	p.ground()
+	close(p.gone)
 }
 
-func (p *process) roundTrip(r request) (reply, error) {
-	encoder := json.NewEncoder(p.requests)
-	if p.lastID == 0 {
-		if err := encoder.Encode(modules()); err != nil {
-			return reply{}, err
+// read returns the supervisor's last words, if it had any, and whether any reply came.
+func (p *process) read(replies io.Reader, output io.Writer) (last reply, greeted bool) {
+	lines := bufio.NewScanner(replies)
+	lines.Buffer(nil, maxReplyBytes)
+	for lines.Scan() {
+		var answer reply
+		switch {
+		case len(lines.Bytes()) == 0:
+		case json.Unmarshal(lines.Bytes(), &answer) != nil || answer.Version != protocolVersion:
+			if greeted {
+				p.kill(errNoise)
+			} else { // a wrapper script or sitecustomize spoke before the worker could take the stream
+				_, _ = fmt.Fprintf(output, "%s\n", lines.Bytes())
+			}
+		case answer.Kind == kindEnded:
+			return answer, true
+		default:
+			greeted = true
+			p.deliver(answer)
 		}
 	}
-	p.lastID++
-	r.ID = p.lastID
-	if err := encoder.Encode(r); err != nil {
-		return reply{}, err
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		p.kill(errNoise)
 	}
-	if !p.scanner.Scan() {
-		return reply{}, errors.Join(p.scanner.Err(), io.EOF)
-	}
-	var answer reply
-	if json.Unmarshal(p.scanner.Bytes(), &answer) != nil || answer.Version != protocolVersion || answer.ID != r.ID {
-		return reply{}, errors.New("something other than the worker wrote to descriptor 4, which carries its replies")
-	}
-	return answer, nil
+	return reply{}, greeted
 }
 
-func (p *process) exitError() error {
-	const signalBase = 128 // the supervisor reports a signal as shells do
-	if code := p.cmd.ProcessState.ExitCode(); code > signalBase && code <= signalBase+64 {
-		return fmt.Errorf("the Python process ended (signal: %v)", syscall.Signal(code-signalBase))
-	}
-	return fmt.Errorf("the Python process ended (%v)", p.cmd.ProcessState)
-}
-
-func (p *process) alive() bool {
-	select {
-	case <-p.exited:
-		return false
-	default:
-		return true
+// write sends a line. If it cannot, the process ends, and its flights learn why.
+func (p *process) write(message any) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	_ = p.requests.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if json.NewEncoder(p.requests).Encode(message) != nil {
+		p.kill(nil)
 	}
 }
 
-// close lets the worker finish by itself first.
-func (p *process) close() {
-	closeAll(p.requests)
-	p.exitsWithin(exitGrace)
-	p.stop()
+func (p *process) usable() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.flights != nil && !p.retired && p.cause == nil
 }
 
-var rewardsFrame = regexp.MustCompile(`/(rewards\.py)", line (\d+)`)
-
-// stop ends the worker and all that it started. It returns the line of rewards.py that was running,
-// if there was one.
-func (p *process) stop() (position string) {
-	defer closeAll(p.requests, p.replies, p.lastStack)
-	closeAll(p.lifeline)
-	if !p.exitsWithin(5 * exitGrace) { // an interpreter that never got as far as supervising
-		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
-		<-p.exited
+// dismiss lets a worker without calls finish by itself first. It returns when the process is gone.
+func (p *process) dismiss() {
+	p.mu.Lock()
+	busy := len(p.flights) > 0
+	p.mu.Unlock()
+	if busy {
+		p.kill(errClosed)
+	} else {
+		defer time.AfterFunc(exitGrace, func() { p.kill(errClosed) }).Stop()
+		p.write(request{Exit: true})
 	}
-	_ = p.lastStack.SetReadDeadline(time.Now().Add(exitGrace))
-	stack, _ := io.ReadAll(p.lastStack) // whatever arrived will do
-	if frame := rewardsFrame.FindSubmatch(stack); frame != nil {
-		return fmt.Sprintf("%s:%s", frame[1], frame[2])
-	}
-	return ""
+	<-p.gone
 }
 
-func (p *process) exitsWithin(limit time.Duration) bool {
-	select {
-	case <-p.exited:
-		return true
-	case <-time.After(limit):
-		return false
-	}
+// kill begins to end the worker and all that it started. Without a cause, its exit status will be that.
+func (p *process) kill(cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.killLocked(cause)
 }
 
-// closeAll closes pipes, some of which may be nil or closed already.
+func (p *process) killLocked(cause error) {
+	if p.requests.Close() != nil {
+		return // not for the first time
+	}
+	p.cause = cause
+	go func() {
+		select {
+		case <-p.gone:
+		case <-time.After(5 * exitGrace): // an interpreter that never got as far as supervising
+			if p.cmd.Cancel != nil { // a launcher's way to reach inside its sandbox
+				_ = p.cmd.Cancel()
+			}
+			_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
+		}
+	}()
+}
+
 func closeAll(files ...*os.File) {
 	for _, file := range files {
 		_ = file.Close()

@@ -21,13 +21,13 @@ const spawning = header + `def spawn():
     print("spawned")
 spawn()
 @reward(timeout=1)
-def grade(args, messages):
+def grade(args: RewardArgs, messages: list) -> float:
     return float(eval(get_response(messages).replace("^", "**")) == 4)
 @reward(timeout=1)
-async def silent(args, messages):
+async def silent(args: RewardArgs, messages: list) -> float:
     await asyncio.Event().wait()
 @reward
-def spin(args, messages):
+def spin(args: RewardArgs, messages: list) -> float:
     __import__("signal").signal(15, lambda *_: None)
     print("spinning")
     return 9 ** 9 ** 9 ** 9
@@ -60,7 +60,7 @@ func TestAHangingGraderTimesOutAndLeavesNothing(t *testing.T) {
 	})
 	calls.Go(func() {
 		_, err := callWith(t.Context(), pool, "silent", "")
-		wantError(t, err, "rewards.py:11: timed out after 1s")
+		wantError(t, err, "rewards.py:13: timed out after 1s")
 	})
 	for range 8 {
 		calls.Go(func() { wantScore(t, pool, "grade", "2^2", 1) })
@@ -79,12 +79,16 @@ func TestAHangingGraderTimesOutAndLeavesNothing(t *testing.T) {
 
 func TestDefaultTimeoutCancellationAndClose(t *testing.T) {
 	dir := writeProject(t, spawning)
-	_, err := callWith(t.Context(), start(t, Options{Dir: dir, Timeout: time.Second / 10}), "spin", "")
+	hasty := start(t, Options{Dir: dir, Timeout: time.Second / 10})
+	_, err := callWith(t.Context(), hasty, "spin", "")
 	wantError(t, err, "timed out after 100ms")
+	hasty.Close()
 
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err = callWith(ctx, start(t, Options{Dir: dir, Output: onSpinning(cancel)}), "spin", "")
+	left := start(t, Options{Dir: dir, Output: onSpinning(cancel)})
+	_, err = callWith(ctx, left, "spin", "")
 	wantError(t, err, "context canceled")
+	left.Close()
 
 	spinning, notify := context.WithCancel(t.Context())
 	defer notify()
@@ -94,6 +98,7 @@ func TestDefaultTimeoutCancellationAndClose(t *testing.T) {
 		_, err = callWith(t.Context(), pool, "spin", "")
 		wantError(t, err, "have been stopped")
 	}
+	pool.Close()
 	if alive := survivors(t, dir); alive != nil {
 		t.Errorf("processes %v are left", alive)
 	}

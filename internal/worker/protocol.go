@@ -2,72 +2,100 @@ package worker
 
 import (
 	_ "embed"
-	"encoding/json"
+
+	"lockstep/internal/worker/python"
 )
 
-// A worker has four descriptors beside the standard three, which belong to the project's code:
-//
-//	3  requests, a JSON line each; the first line holds the worker's own modules
-//	4  replies, a JSON line for each request
-//	5  the lifeline, whose closing makes the supervisor kill everything
-//	6  the Python stack at the moment of a crash or a kill
+// Requests go to a worker's standard input and replies come from its standard output, a JSON line each.
+// The first line holds the worker's own modules. Before any of the project's code runs, the worker
+// moves both streams to other descriptors, and that code prints to standard error. Closing the input
+// makes the supervisor kill everything.
 const (
-	protocolVersion = 1
-	maxReplyBytes   = 1 << 20
+	protocolVersion = 2
+	maxReplyBytes   = 4 * MaxResultBytes // a result triples at most when it is escaped
 )
 
 var (
 	//go:embed python/bootstrap.py
 	bootstrapSource string
-	//go:embed python/lockstep_api.py
-	apiSource string
 	//go:embed python/lockstep_supervisor.py
 	supervisorSource string
+	//go:embed python/lockstep_source.py
+	sourceSource string
+	//go:embed python/lockstep_results.py
+	resultsSource string
+	//go:embed python/lockstep_calls.py
+	callsSource string
 	//go:embed python/lockstep_serve.py
 	serveSource string
 )
 
-// modules lists names and sources, each after those that it imports.
+// modules lists names and sources.
 func modules() [][2]string {
-	return [][2]string{
-		{"lockstep_api", apiSource},
+	return append(python.API(), [][2]string{
 		{"lockstep_supervisor", supervisorSource},
+		{"lockstep_source", sourceSource},
+		{"lockstep_results", resultsSource},
+		{"lockstep_calls", callsSource},
 		{"lockstep_serve", serveSource},
-	}
+	}...)
 }
 
 type request struct {
-	ID   int   `json:"id"`
-	Load *load `json:"load,omitempty"`
-	Call *Call `json:"call,omitempty"`
+	ID    int         `json:"id"`
+	Load  *load       `json:"load,omitempty"`
+	Call  *invocation `json:"call,omitempty"`
+	Check bool        `json:"check,omitempty"` // asks whether call ID has used up its time, and ends it if so
+	Exit  bool        `json:"exit,omitempty"`
 }
 
 type load struct {
-	Source  []byte            `json:"source"`
-	Secrets map[string]string `json:"secrets"`
+	File        string            `json:"file"`
+	Source      []byte            `json:"source"`
+	Tools       bool              `json:"tools"`
+	Sandboxed   bool              `json:"sandboxed"`
+	Secrets     map[string]string `json:"secrets"`
+	ResultLimit int               `json:"result_limit"`
 }
 
-// Call is one reward function applied to one conversation.
-type Call struct {
-	Name      string          `json:"name"`
-	Messages  json.RawMessage `json:"messages"`  // a list
-	Metadata  json.RawMessage `json:"metadata"`  // an object, or nil
-	Variables json.RawMessage `json:"variables"` // likewise
+type invocation struct {
+	Name  string  `json:"name"`
+	Limit float64 `json:"limit"` // seconds
+	Input string  `json:"input"` // JSON inside a string, so that what Python cannot parse costs this call only
 }
+
+// The kinds of reply. A request gets at most one of the last three.
+const (
+	kindStarted  = "started"  // the function is about to run
+	kindWaiting  = "waiting"  // it awaits something, so the main thread is free
+	kindExtended = "extended" // answers a check: the call has time left
+	kindEnded    = "ended"    // from the supervisor: the worker is gone
+	kindExpired  = "expired"  // answers a check: the call has been given up
+	kindFailed   = "failed"
+	kindDone     = "done"
+)
 
 type reply struct {
-	Version   int                 `json:"version"`
-	ID        int                 `json:"id"`
-	Functions map[string]Function `json:"functions"`
-	Value     float64             `json:"value"`
-	Error     string              `json:"error"`
-	Position  string              `json:"position"`
+	Version int    `json:"version"`
+	ID      int    `json:"id"`
+	Kind    string `json:"kind"`
+
+	Rewards map[string]Function `json:"rewards"`
+	Tools   []Tool              `json:"tools"`
+	Skipped []string            `json:"skipped"` // top-level statements that failed in a sandbox
+
+	Score    float64 `json:"score"`
+	Result   string  `json:"result"` // JSON
+	Error    string  `json:"error"`
+	Position string  `json:"position"`
+
+	Remaining float64 `json:"remaining"` // seconds
+	Stuck     bool    `json:"stuck"`     // the expired call could not be cancelled cleanly
+
+	Status int    `json:"status"` // the exit status, or minus the signal
+	Stack  string `json:"stack"`  // at the moment of a crash or a kill
 }
 
-// Function describes a function marked with @reward.
-type Function struct {
-	Precondition bool    `json:"precondition"`
-	Sandbox      bool    `json:"sandbox"`
-	Timeout      float64 `json:"timeout"`  // seconds; 0 if the decorator sets none
-	Position     string  `json:"position"` // like "rewards.py:12"
+func (r reply) final() bool {
+	return r.Kind == kindDone || r.Kind == kindFailed || r.Kind == kindExpired
 }

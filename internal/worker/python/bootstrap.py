@@ -1,22 +1,28 @@
-"""Lockstep's reward worker. Its modules arrive on descriptor 3, so nothing is written to disk."""
+"""Lockstep's Python worker. Its modules arrive on standard input, so nothing is written to disk."""
 
 import sys
 
-# The working directory is the project's, whose files must not shadow the modules imported here.
+# The files of the working directory must not shadow the modules imported here.
 sys.path[:] = [entry for entry in sys.path if entry]
 
 
 def start() -> None:
     import json
+    import os
     import types
 
     if sys.hexversion < 0x03090000:
-        sys.exit("rewards.py needs Python 3.9 or later")
-    with open(3, "rb") as requests:
-        for name, source in json.loads(requests.readline()):
-            module = sys.modules[name] = types.ModuleType(name)
-            exec(compile(source, "<" + name + ">", "exec"), vars(module))
-        sys.modules["lockstep_serve"].main(requests)
+        sys.exit("this is Python " + sys.version.split()[0])
+    # The standard streams become the project's: it reads nothing, and prints to standard error.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.dup(1)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    os.write(replies, b"\n")  # ends whatever a wrapper script printed
+    for name, source in json.loads(requests.readline()):
+        module = sys.modules[name] = types.ModuleType(name)
+        exec(compile(source, "<" + name + ">", "exec"), vars(module))
+    sys.modules["lockstep_serve"].main(requests, replies)
 
 
 start()

@@ -1,56 +1,93 @@
 """Keeps a worker and everything that it starts from outliving the trainer.
 
-The supervisor runs none of the project's code, so it still acts when that code spins inside C.
+The supervisor runs none of the project's code, so it still acts when that code spins inside C. It
+passes the requests on, and so sees at once when the trainer lets go of them or dies.
 """
 
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import glob
+import json
 import os
+import queue
 import signal
 import sys
 import threading
 import time
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
+VERSION = 2
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 SECONDS_TO_PRINT_STACK = 0.5
 
 
-def fork_worker(lifeline: int, worker_descriptors: tuple[int, ...]) -> None:
-    """Return in a new process, which this one watches until it exits or the lifeline closes."""
+def fork_worker(requests: BinaryIO, replies: int) -> BinaryIO:
+    """Return the requests in a new process, which this one watches until either ends."""
     prctl(PR_SET_CHILD_SUBREAPER, 1)  # orphans come here, even those that left the session
+    relayed, relay = os.pipe()
+    stack, stack_writer = os.pipe()
     worker = os.fork()
     if worker == 0:
         os.setpgid(0, 0)
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        os.close(lifeline)
-        return
-    for descriptor in worker_descriptors:
-        os.close(descriptor)
-    supervise(worker, lifeline)
+        requests.close()
+        os.close(relay)
+        os.close(stack)
+        faulthandler.enable(stack_writer, all_threads=False)
+        faulthandler.register(signal.SIGTERM, stack_writer, all_threads=False, chain=True)
+        return open(relayed, "rb")
+    os.close(relayed)
+    os.close(stack_writer)
+    backlog: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=read_until_cut, args=(requests, backlog, worker), daemon=True).start()
+    threading.Thread(target=pass_on, args=(backlog, relay), daemon=True).start()
+    report(supervise(worker), stack, replies)
 
 
-def supervise(worker: int, lifeline: int) -> NoReturn:
+def read_until_cut(requests: BinaryIO, backlog: queue.SimpleQueue[bytes], worker: int) -> None:
+    with contextlib.suppress(OSError):
+        for line in requests:
+            backlog.put(line)
+    kill(worker, signal.SIGTERM)
+    time.sleep(SECONDS_TO_PRINT_STACK)
+    kill(worker, signal.SIGKILL)
+
+
+def pass_on(backlog: queue.SimpleQueue[bytes], relay: int) -> None:
+    with contextlib.suppress(OSError):
+        while True:
+            write_all(relay, backlog.get())
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def supervise(worker: int) -> int:
+    """Return the worker's exit status once it and all its descendants are gone."""
     for ending in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(ending, lambda *_: kill(worker, signal.SIGKILL))
-    threading.Thread(target=stop_when_cut, args=(worker, lifeline), daemon=True).start()
     exited, status = os.wait()
     while exited != worker:
         exited, status = os.wait()
     kill(-worker, signal.SIGKILL)
     kill_orphans()
-    code = os.waitstatus_to_exitcode(status)
-    os._exit(code if code >= 0 else 128 - code)
+    return os.waitstatus_to_exitcode(status)
 
 
-def stop_when_cut(worker: int, lifeline: int) -> None:
-    os.read(lifeline, 1)  # nothing is ever written: this returns when the trainer lets go or dies
-    kill(worker, signal.SIGTERM)
-    time.sleep(SECONDS_TO_PRINT_STACK)
-    kill(worker, signal.SIGKILL)
+def report(status: int, stack: int, replies: int) -> NoReturn:
+    ended = {"version": VERSION, "kind": "ended", "status": status}
+    os.set_blocking(stack, False)
+    with contextlib.suppress(OSError):
+        ended["stack"] = os.read(stack, 1 << 16).decode(errors="replace")
+    with contextlib.suppress(OSError):  # the first newline ends a reply that was cut short
+        write_all(replies, f"\n{json.dumps(ended)}\n".encode())
+    os._exit(0)
 
 
 def kill_orphans() -> None:

@@ -1,0 +1,59 @@
+// Package pyenv chooses a project's Python, and installs its requirements.txt into a cached environment.
+//
+// Invariants:
+//   - An interpreter that the user chose, by LOCKSTEP_PYTHON or a .venv, is used as it is.
+//   - An environment is used only once it is complete, and is never changed after that. Using it needs
+//     neither the network nor an installer.
+//   - One process at a time builds an environment. What an interrupted build left is removed by the next.
+//   - The rnow package is never installed: the workers provide its modules.
+package pyenv
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// FindPython returns the absolute path of the interpreter for a project, without regard to its
+// requirements: the one that LOCKSTEP_PYTHON names, else that of the project's .venv, else python3 from PATH.
+func FindPython(projectDir string) (string, error) {
+	path, _, err := find(projectDir)
+	return path, err
+}
+
+// find also says how the user chose the interpreter, or "" if they did not.
+func find(projectDir string) (path, chosenBy string, err error) {
+	if chosen := os.Getenv("LOCKSTEP_PYTHON"); chosen != "" {
+		if path, err = executable(chosen); err != nil {
+			return "", "", fmt.Errorf("LOCKSTEP_PYTHON must name a Python 3.9 or later, or be unset: %w", err)
+		}
+		return path, "LOCKSTEP_PYTHON", nil
+	}
+	// A broken environment is an error: another Python would lack the project's packages.
+	inVenv := interpreterOf(filepath.Join(projectDir, ".venv"))
+	if _, err := os.Lstat(inVenv); err == nil {
+		if path, err = executable(inVenv); err != nil {
+			return "", "", fmt.Errorf("the project's .venv is broken: make it again with `python3 -m venv --clear .venv`: %w", err)
+		}
+		return path, "the project's .venv", nil
+	}
+	if path, err = executable("python3"); err != nil {
+		return "", "", errors.New("rewards and tools need Python 3.9 or later, and there is none: " +
+			"put python3 on PATH, make a .venv in the project, or set LOCKSTEP_PYTHON to an interpreter")
+	}
+	return path, "", nil
+}
+
+func interpreterOf(venv string) string {
+	return filepath.Join(venv, "bin", "python")
+}
+
+func executable(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Abs(path)
+}
