@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/big"
 	"regexp"
@@ -12,24 +13,28 @@ import (
 	"unicode/utf8"
 )
 
-// A grader scores the text of a reply.
-type grader func(reply string) float64
+// A Grader scores the text of a reply.
+type Grader func(reply string) float64
 
 // A builtin makes the grader for one row, or says what the row lacks.
-type builtin func(arguments) (grader, error)
+type builtin func(arguments) (Grader, error)
 
 func builtins() map[string]builtin {
 	return map[string]builtin{
 		"exact_match":  exactMatch,
 		"contains":     contains,
 		"regex":        regex,
-		"final_number": func(a arguments) (grader, error) { return numberMatch(a, finalNumber) },
-		"boxed_number": func(a arguments) (grader, error) { return numberMatch(a, boxedNumber) },
+		"final_number": func(a arguments) (Grader, error) { return numberMatch(a, finalNumber) },
+		"boxed_number": func(a arguments) (Grader, error) { return numberMatch(a, boxedNumber) },
 		"length":       length,
 	}
 }
 
-func newGrader(name string, metadata json.RawMessage) (grader, error) {
+// Names lists the built-in rewards.
+func Names() []string { return slices.Sorted(maps.Keys(builtins())) }
+
+// NewGrader returns a built-in reward for the row with this metadata, or says what the row lacks.
+func NewGrader(name string, metadata json.RawMessage) (Grader, error) {
 	build := builtins()[name]
 	if build == nil {
 		return nil, errors.New("there is no such reward")
@@ -48,7 +53,7 @@ func score(right bool) float64 {
 	return 0
 }
 
-func exactMatch(a arguments) (grader, error) {
+func exactMatch(a arguments) (Grader, error) {
 	answers, err := a.textAnswers()
 	if err != nil {
 		return nil, err
@@ -58,7 +63,7 @@ func exactMatch(a arguments) (grader, error) {
 	}, nil
 }
 
-func contains(a arguments) (grader, error) {
+func contains(a arguments) (Grader, error) {
 	answers, err := a.textAnswers()
 	if err != nil {
 		return nil, err
@@ -69,7 +74,7 @@ func contains(a arguments) (grader, error) {
 }
 
 // regex searches the reply. A group named answer must also hold the row's answer, in the last match.
-func regex(a arguments) (grader, error) {
+func regex(a arguments) (Grader, error) {
 	source, _ := a["pattern"].(string)
 	if source == "" {
 		return nil, errors.New(`the row needs a pattern, like "metadata": {"pattern": "^[0-9]+$"}`)
@@ -93,7 +98,7 @@ func regex(a arguments) (grader, error) {
 }
 
 // numberMatch compares the number that extract finds, or nil, with the row's answers.
-func numberMatch(a arguments, extract func(reply string) *big.Rat) (grader, error) {
+func numberMatch(a arguments, extract func(reply string) *big.Rat) (Grader, error) {
 	answers, err := a.numberAnswers()
 	if err != nil {
 		return nil, err
@@ -116,7 +121,7 @@ func numberMatch(a arguments, extract func(reply string) *big.Rat) (grader, erro
 
 // length falls off gradually outside its range, so that a group of replies that are all too long
 // still has a best one.
-func length(a arguments) (grader, error) {
+func length(a arguments) (Grader, error) {
 	least, leastErr := a.amount("min_length")
 	most, mostErr := a.amount("max_length")
 	if leastErr != nil {

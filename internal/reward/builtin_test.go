@@ -9,6 +9,20 @@ import (
 	"pgregory.net/rapid"
 )
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got error %v, want one containing %q", err, want)
+	}
+}
+
 func TestBuiltIn(t *testing.T) {
 	for _, c := range []struct {
 		reward, metadata string
@@ -30,7 +44,7 @@ func TestBuiltIn(t *testing.T) {
 		{"length", `{"min_length": 2, "max_length": "4"}`, map[string]float64{"": 0, "é": 0.5, "éééé ": 1, "12345678": 0.5}},
 		{"length", `{"min_length": 2}`, map[string]float64{"a long reply": 1}},
 	} {
-		grade, err := newGrader(c.reward, []byte(c.metadata))
+		grade, err := NewGrader(c.reward, []byte(c.metadata))
 		must(t, err)
 		for reply, want := range c.scores {
 			if got := grade(reply); got != want {
@@ -57,7 +71,7 @@ func TestMissingArguments(t *testing.T) {
 		{"length", `{}`, "min_length or max_length"},
 		{"length", `{"min_length": 3, "max_length": 2}`, "at least min_length"},
 	} {
-		_, err := newGrader(c[0], []byte(c[1]))
+		_, err := NewGrader(c[0], []byte(c[1]))
 		wantError(t, err, c[2])
 	}
 }

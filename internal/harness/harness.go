@@ -1,0 +1,132 @@
+// Package harness gives a project's episodes their tools and their rewards, wherever those run: in Go,
+// in Python workers, in a sandbox, or on an MCP server.
+//
+// Invariants:
+//   - Open reports every problem that it can know of, at once. With Options.Static none of the project's
+//     code runs, and nothing is installed, pulled or built.
+//   - What the model did wrong is an error for it to read. What a server or a sandbox did wrong leaves
+//     the episode unscored.
+//   - A function marked sandbox=True is never called outside its episode's box.
+//   - No error holds a secret.
+//   - Without rewards.py and a tools file, no Python is needed or started.
+package harness
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"lockstep/internal/project"
+	"lockstep/internal/sandbox"
+)
+
+const defaultMaxOpen = 32
+
+// Options configures a Harness.
+type Options struct {
+	Output io.Writer // receives progress and what the project's code prints; nil discards it
+	Static bool      // only check the project: episodes then fail wherever they would need its code
+}
+
+// Harness is safe for concurrent use.
+type Harness struct {
+	project *project.Project
+	output  io.Writer
+	secrets secrets
+	notices []string
+
+	code    code
+	servers []*server
+	sites   map[string]*site // by image; "" is for the rows without one
+	slots   chan struct{}    // holds a token for each open box
+}
+
+// An opening is the state of Open.
+type opening struct {
+	*Harness
+	static      bool
+	problems    project.Problems
+	engineAsked bool
+}
+
+// Open prepares all that the project's rows need. Its error lists every problem, one a line. The Harness
+// comes back beside that error, fit for Tools and Notices, and must be closed either way.
+func Open(ctx context.Context, p *project.Project, options Options) (*Harness, error) {
+	h := &Harness{
+		project: p,
+		output:  &lockedWriter{w: cmp.Or(options.Output, io.Discard)},
+		slots:   make(chan struct{}, cmp.Or(p.Config.Sandbox.MaxOpen, defaultMaxOpen)),
+	}
+	o := &opening{Harness: h, static: options.Static}
+	o.readSecrets()
+	o.outlineCode(ctx)
+	o.findSites()
+	o.listServers(ctx)
+	o.importCode(ctx)
+	o.prepareSites(ctx)
+	o.checkRows()
+	return h, h.secrets.redact(cmp.Or(context.Cause(ctx), o.problems.Err()))
+}
+
+// live reports whether slow work is wanted: a project that will be refused anyway is only checked.
+func (o *opening) live() bool { return !o.static && o.problems.Err() == nil }
+
+func (o *opening) notice(format string, values ...any) {
+	o.notices = append(o.notices, fmt.Sprintf(format, values...))
+}
+
+// Notices returns what the user should know although the project can run.
+func (h *Harness) Notices() []string { return h.notices }
+
+// Exact reports whether Tools is certain to return what a run would offer.
+func (h *Harness) Exact() bool {
+	for _, s := range h.sites {
+		if !s.complete {
+			return false
+		}
+	}
+	return h.code.tools.exact()
+}
+
+// Close stops the workers and ends the MCP sessions. Episodes are closed by those who started them.
+func (h *Harness) Close() error {
+	if h.code.pool != nil {
+		h.code.pool.Close()
+	}
+	for _, s := range h.servers {
+		if s.client != nil {
+			s.client.Close()
+		}
+	}
+	return nil
+}
+
+func (h *Harness) usesRewards() bool { return h.project.Config.DatasetType == project.RL }
+
+func (h *Harness) offersTools() bool {
+	c := h.project.Config
+	return c.DatasetType == project.RL || c.DatasetType == project.SFT || c.DatasetType == project.Distill && c.Teacher.Agentic
+}
+
+// imageOf returns "" for a row that does not get a container.
+func (h *Harness) imageOf(row *project.Row) string {
+	c := h.project.Config
+	if !c.Samples() || c.Sandbox.Backend == sandbox.Bubblewrap || c.Sandbox.Backend == sandbox.None {
+		return ""
+	}
+	return row.Docker
+}
+
+// lockedWriter lets the pools of many episodes share a writer.
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(text []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(text)
+}

@@ -1,0 +1,97 @@
+package harness
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"lockstep/internal/project"
+)
+
+// shortestSecret keeps values like "false" from being blanked in messages.
+const shortestSecret = 8
+
+var (
+	secretName = regexp.MustCompile(`API_KEY|SECRET|TOKEN|PROJECT_ID|KERNEL|OPENAI|GEMINI|HF_`)
+	// A value is in double quotes, in single quotes or bare, and may have a comment after a space.
+	assignment = regexp.MustCompile(`^(?:export\s+)?([\w.-]+)\s*=\s*(?:"(.*?)"|'(.*?)'|(.*?))(?:\s+#.*)?$`)
+)
+
+// secrets are the project's .env, overlaid by the environment variables that it also sets or whose names
+// look like a secret's.
+type secrets struct {
+	values  map[string]string
+	lines   map[string]int // of the names in .env
+	blanker *strings.Replacer
+}
+
+func (o *opening) readSecrets() {
+	s := &o.secrets
+	s.values, s.lines = map[string]string{}, map[string]int{}
+	if o.offersTools() {
+		s.readFile(filepath.Join(o.project.Dir, ".env"), &o.problems)
+	}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if s.lines[name] > 0 || secretName.MatchString(name) {
+			s.values[name] = value
+		}
+	}
+	var pairs []string
+	longestFirst := func(a, b string) int { return len(b) - len(a) }
+	for _, value := range slices.SortedFunc(maps.Values(s.values), longestFirst) {
+		if len(value) >= shortestSecret && !isFolder(value) {
+			pairs = append(pairs, value, "[secret]")
+		}
+	}
+	s.blanker = strings.NewReplacer(pairs...)
+}
+
+// isFolder spots settings like HF_HOME, whose blanking would garble the paths in messages.
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func (s *secrets) readFile(path string, problems *project.Problems) {
+	if isFolder(path) { // some people give that name to a virtual environment
+		return
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			problems.Add("", err)
+		}
+		return
+	}
+	defer func() { _ = file.Close() }()
+	for line, err := range project.Lines(file, path) {
+		if err != nil {
+			problems.Add("", err)
+			continue
+		}
+		switch match := assignment.FindStringSubmatch(string(line.Text)); {
+		case match != nil:
+			s.values[match[1]], s.lines[match[1]] = match[2]+match[3]+match[4], line.Number
+		case line.Text[0] != '#': // the line is not quoted, since it may be a secret
+			problems.Add(fmt.Sprintf("%s:%d", path, line.Number), errors.New("expected KEY=value on one line, or a comment"))
+		}
+	}
+}
+
+// lookup returns "" for a name that is neither a secret nor in the environment.
+func (s *secrets) lookup(name string) string { return cmp.Or(s.values[name], os.Getenv(name)) }
+
+func (s *secrets) redact(err error) error {
+	if err == nil {
+		return nil
+	}
+	return reworded{s.blanker.Replace(err.Error()), err}
+}
