@@ -24,7 +24,7 @@ func (s *sampler) advance(drawn []draw) {
 		parent.cached++
 		for _, b := range s.split(parent, own) {
 			if b.settle() {
-				s.pool.release(b.pages)
+				s.retire(b)
 			} else {
 				s.running = append(s.running, b)
 			}

@@ -34,6 +34,7 @@ type MemoryPlan struct {
 	Device kernels.Info
 
 	// Bytes.
+	Budget    int // that the plan may use
 	Weights   int
 	Adapters  int // weights, gradient, optimizer state and snapshots
 	Overhead  int // index arrays and kernel scratch; on the CPU, the rest of the process too
@@ -103,13 +104,14 @@ func PlanMemory(device kernels.Backend, config model.Config, l Limits) (MemoryPl
 			return p, nil
 		}
 		if l.Context > 0 || context/2 < minBatchRows {
-			return MemoryPlan{}, p.refusal(budget)
+			return MemoryPlan{}, p.refusal()
 		}
 	}
 }
 
 // fit sizes p for the budget. If it cannot, it leaves p at its smallest and returns false.
 func (p *MemoryPlan) fit(device kernels.Backend, config model.Config, budget int) bool {
+	p.Budget = budget
 	p.Weights = model.Bytes(device, config, p.Context)
 	for {
 		p.Overhead = p.reserve + device.PlanBytes(p.planLimits(config))
@@ -218,11 +220,11 @@ func (p *MemoryPlan) planLimits(config model.Config) kernels.Limits {
 // Total returns the most memory that the engine will use, in bytes.
 func (p MemoryPlan) Total() int { return p.Weights + p.Adapters + p.Overhead + p.Workspace }
 
-func (p MemoryPlan) refusal(budget int) error {
+func (p MemoryPlan) refusal() error {
 	return fmt.Errorf("this job needs at least %s of memory on %s, but may use %s "+
 		"(weights %s, adapters %s, workspace for %d tokens %s, overhead %s): "+
 		"allow more memory, or use a shorter context, a lower rank or a smaller model",
-		formatBytes(p.Total()), p.Device.Name, formatBytes(budget),
+		formatBytes(p.Total()), p.Device.Name, formatBytes(p.Budget),
 		formatBytes(p.Weights), formatBytes(p.Adapters), p.Context, formatBytes(p.Workspace), formatBytes(p.Overhead))
 }
 

@@ -9,6 +9,9 @@ import (
 	"lockstep/lora"
 )
 
+// ErrContextFull is the cause of the error for a prompt that leaves no room for a token.
+var ErrContextFull = errors.New("leaves no room")
+
 // Request asks for completions of one prompt, which is computed once for all of them.
 type Request struct {
 	Prompt      []int32
@@ -22,6 +25,9 @@ type Request struct {
 	// Train says that the snapshot's trainer will take the gradient of these samples before its next step.
 	// With Limits.StepTokens, the engine then records their forward pass for that, as far as memory allows.
 	Train bool
+	// Keep says that later requests will extend these completions, as the turns of a conversation do. Until
+	// the call's context ends, the engine keeps their keys and values, as far as memory allows.
+	Keep bool
 }
 
 // Completion is one sampled continuation, without the prompt.
@@ -70,7 +76,7 @@ func (e *Engine) checkRequest(r Request) error {
 	case len(r.Prompt) == 0:
 		return errors.New("the prompt is empty: it needs at least one token")
 	case len(r.Prompt) >= e.memory.Context:
-		return fmt.Errorf("a prompt of %d tokens leaves no room in a context of %d", len(r.Prompt), e.memory.Context)
+		return fmt.Errorf("a prompt of %d tokens %w in a context of %d", len(r.Prompt), ErrContextFull, e.memory.Context)
 	case r.Samples < 0 || r.MaxTokens < 0 || r.TopK < 0:
 		return errors.New("the number of samples, the token limit and top-k cannot be negative")
 	case r.Samples > maxSamples:

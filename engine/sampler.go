@@ -43,9 +43,11 @@ type sampler struct {
 	pool    *pagePool
 	waiting []*branch
 	running []*branch // oldest first
+	kept    []*keptBranch
 
 	prefill     kernels.Forest // rows that wait for a full batch
 	prefillRows []int32        // their places on the tape
+	prefilled   int            // rows so far
 	decoder     *decoder
 }
 
@@ -78,6 +80,7 @@ func (s *sampler) busy() bool { return len(s.waiting)+len(s.running) > 0 }
 // step draws one token for every running sample.
 func (s *sampler) step() {
 	s.drop(s.interruption)
+	s.forget((*keptBranch).unwanted)
 	s.admit()
 	s.drop(s.interruption) // which may have cut a prefill short
 	s.reservePages()
@@ -116,9 +119,9 @@ func (s *sampler) drop(failure func(*group) error) {
 	s.waiting = slices.DeleteFunc(s.waiting, ended)
 }
 
-// admit starts waiting branches, in order, and computes what no running branch has of their tokens.
+// admit starts waiting branches, in order, and computes what no other branch has of their tokens.
 func (s *sampler) admit() {
-	if len(s.running) == 0 {
+	if len(s.running)+len(s.kept) == 0 {
 		s.resetPool()
 	}
 	samples := 0
@@ -137,16 +140,29 @@ func (s *sampler) admit() {
 		pages, shared := s.longestCachedPrefix(b)
 		// What is shared must be on the tape too.
 		b.trail, shared = s.tapeFor(b.group).follow(b.tokens[:shared])
+		pages = s.pool.share(pages, shared)
 		// A spare page per sample keeps a branch from being admitted only to be evicted.
-		if len(s.running) > 0 && newPagesFor(shared, len(b.tokens))+samples > len(s.pool.free) {
+		if !s.makeRoom(newPagesFor(shared, len(b.tokens))+samples) && len(s.running) > 0 {
+			s.pool.release(pages)
 			break
 		}
-		b.pages, b.cached = s.pool.share(pages, shared), shared
+		b.pages, b.cached = pages, shared
+		s.noteContinued(b)
 		s.queuePrefill(b)
 		s.waiting = s.waiting[1:]
 		s.running = append(s.running, b)
 	}
 	s.flushPrefill()
+}
+
+// makeRoom gives up kept branches until so many pages are free, and reports whether they are.
+func (s *sampler) makeRoom(pages int) bool {
+	for pages > len(s.pool.free) {
+		if !s.forgetNewest() {
+			return false
+		}
+	}
+	return true
 }
 
 // tapeFor returns the tape that a group records on, or nil. A new snapshot gets a new one, once no
@@ -166,16 +182,22 @@ func (s *sampler) tapeFor(g *group) *tape {
 	return e.tape
 }
 
-// longestCachedPrefix finds the running branch whose pages hold the most of b's tokens. The last
+// longestCachedPrefix finds the running or kept branch whose pages hold the most of b's tokens. The last
 // token never counts: its row is needed for the next draw.
 func (s *sampler) longestCachedPrefix(b *branch) (pages []int32, shared int) {
+	consider := func(snapshot *lora.Snapshot, tokens, table []int32) {
+		if snapshot != b.group.snapshot || len(tokens) <= shared {
+			return
+		}
+		if n := commonPrefix(b.tokens[:len(b.tokens)-1], tokens); n > shared {
+			pages, shared = table, n
+		}
+	}
+	for _, k := range s.kept {
+		consider(k.snapshot, k.tokens, k.pages)
+	}
 	for _, other := range s.running {
-		if other.group.snapshot != b.group.snapshot {
-			continue
-		}
-		if n := commonPrefix(b.tokens[:len(b.tokens)-1], other.tokens[:other.cached]); n > shared {
-			pages, shared = other.pages, n
-		}
+		consider(other.group.snapshot, other.tokens[:other.cached], other.pages)
 	}
 	return pages, shared
 }
@@ -189,6 +211,7 @@ func (s *sampler) queuePrefill(b *branch) {
 			s.prefillRows = append(s.prefillRows, b.record(token))
 		}
 		b.cached += count
+		s.prefilled += count
 		if len(s.prefillRows) == s.engine.memory.prefillRows || !s.pool.hasRoomForCopies() {
 			s.flushPrefill()
 		}
@@ -220,6 +243,9 @@ func (s *sampler) reservePages() {
 		if b := s.running[i]; s.pool.canAppend(b.pages, b.cached) {
 			b.pages = s.pool.extend(b.pages, b.cached, 1)
 			i++
+			continue
+		}
+		if s.forgetNewest() {
 			continue
 		}
 		youngest := s.running[len(s.running)-1]
