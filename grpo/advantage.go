@@ -11,29 +11,58 @@ import (
 // deviationFloor is added to a standard deviation before dividing by it.
 const deviationFloor = 1e-4
 
-// setAdvantages centres each reward on its group's mean, and scales it as asked.
-func setAdvantages(groups []Group, scale string) {
+// setAdvantages centres each reward on its group's mean, or for reinforce on the batch's, and scales it as asked.
+func setAdvantages(groups []Group, o Objective) {
 	_, batchDeviation := meanAndDeviation(totals(groups...))
-	for _, group := range groups {
-		rewards := totals(group)
+	peers := 1 // groups with a common baseline
+	if o.Estimator == "reinforce" {
+		peers = max(len(groups), 1)
+	}
+	for compared := range slices.Chunk(groups, peers) {
+		rewards := totals(compared...)
 		// The mean of equal rewards can be a rounding error away from them, and that is no signal.
 		if len(rewards) < 2 || slices.Min(rewards) == slices.Max(rewards) {
 			continue
 		}
 		mean, deviation := meanAndDeviation(rewards)
 		divisor := 1.0
-		switch scale {
+		switch o.ScaleRewards {
 		case "group":
 			divisor = deviation + deviationFloor
 		case "batch":
 			divisor = batchDeviation + deviationFloor
 		}
-		for i, episode := range group.Episodes {
-			if !math.IsNaN(episode.Total) {
-				group.Episodes[i].Advantage = (episode.Total - mean) / divisor
+		for _, group := range compared {
+			for i, episode := range group.Episodes {
+				if !math.IsNaN(episode.Total) {
+					group.Episodes[i].Advantage = (episode.Total - mean) / divisor
+				}
 			}
 		}
 	}
+}
+
+// tokenAdvantages returns an advantage for each sampled token of s, a sequence of an episode that has the
+// given one.
+//
+// There is no critic, so gae takes the group's mean for the value of every state. With the whole reward at
+// the end, only the last turn has a temporal difference, and each earlier turn gets Lambda times the next's.
+func (o Objective) tokenAdvantages(s Sequence, advantage float64) []float64 {
+	var advantages []float64
+	for position, sampled := range slices.Backward(s.Mask) {
+		if !sampled {
+			continue
+		}
+		advantages = append(advantages, advantage)
+		if o.Estimator == "gae" && position > 0 && !s.Mask[position-1] {
+			advantage *= o.Lambda
+		}
+	}
+	slices.Reverse(advantages)
+	for i, divergence := range s.divergences() {
+		advantages[i] -= divergence
+	}
+	return advantages
 }
 
 // meanAndDeviation returns the mean and the sample standard deviation, or NaN for too few values.

@@ -11,7 +11,7 @@ type batch struct {
 	data       []engine.Datum
 	sampled    [][]float32 // the sampler's logprobs
 	reference  [][]float32 // nil without a KL penalty
-	advantages []float64
+	advantages [][]float64
 	weights    []float64 // what each of the datum's tokens counts for in the loss
 }
 
@@ -29,7 +29,7 @@ func newBatch(groups []Group, c Config) *batch {
 	b := &batch{}
 	for _, group := range groups {
 		for _, episode := range group.Episodes {
-			if c.masks(episode) || (episode.Advantage == 0 && c.KLPenalty == 0) {
+			if c.masks(episode) || (episode.Advantage == 0 && c.KLPenalty == 0 && c.Teacher == nil) {
 				continue
 			}
 			divisor := tokens
@@ -37,9 +37,9 @@ func newBatch(groups []Group, c Config) *batch {
 			case "sequence":
 				divisor = episodes * episode.sampledTokens()
 			case "constant":
-				divisor = episodes * c.MaxTokens
+				divisor = episodes * c.MaxTokens * max(c.MaxTurns, 1)
 			}
-			b.add(episode, 1/float64(max(divisor, 1)), c.Temperature)
+			b.add(episode, 1/float64(max(divisor, 1)), c)
 		}
 	}
 	return b
@@ -47,11 +47,11 @@ func newBatch(groups []Group, c Config) *batch {
 
 func (o Objective) masks(e Episode) bool { return o.MaskTruncated && e.Truncated }
 
-func (b *batch) add(e Episode, weight, temperature float64) {
+func (b *batch) add(e Episode, weight float64, c Config) {
 	for _, s := range e.Sequences {
-		b.data = append(b.data, engine.Datum{Tokens: s.Tokens, Mask: s.Mask, Temperature: float32(temperature)})
+		b.data = append(b.data, s.datum(c.Temperature))
 		b.sampled = append(b.sampled, s.sampledLogprobs())
-		b.advantages = append(b.advantages, e.Advantage)
+		b.advantages = append(b.advantages, c.tokenAdvantages(s, e.Advantage))
 		b.weights = append(b.weights, weight)
 	}
 }
@@ -60,7 +60,7 @@ func (b *batch) add(e Episode, weight, temperature float64) {
 func (b *batch) loss(o Objective) engine.Loss {
 	return engine.SumTokens(func(datum, target int, logp float64) (float64, float64) {
 		weight := b.weights[datum]
-		loss, dlogp := o.policyLoss(logp, float64(b.sampled[datum][target]), weight*b.advantages[datum])
+		loss, dlogp := o.policyLoss(logp, float64(b.sampled[datum][target]), weight*b.advantages[datum][target])
 		if b.reference == nil {
 			return loss, dlogp
 		}

@@ -38,13 +38,15 @@ type Schedule struct {
 
 // Objective says how rewards become a loss.
 type Objective struct {
+	Estimator         string  // of advantages: "grpo", "reinforce" or "gae"
+	Lambda            float64 // what gae multiplies the advantage by, for each turn before the last
 	Loss              string  // "ppo", "importance_sampling" or "cispo"
 	ClipLow, ClipHigh float64 // ppo clips the ratio to [1 - ClipLow, 1 + ClipHigh]
 	CispoCap          float64 // cispo's largest ratio
 	ScaleRewards      string  // by the deviation of the "group" or the "batch", or "none"
 	Aggregation       string  // "token", "sequence" or "constant"
 	KLPenalty         float64 // 0 also saves the reference's forward pass
-	MaskTruncated     bool    // episodes that reach the length limit carry no loss
+	MaskTruncated     bool    // episodes that reach a limit on length or time carry no loss
 }
 
 // DefaultConfig returns the defaults of a project's config.yml, with 8 problems a step.
@@ -58,6 +60,8 @@ func DefaultConfig() Config {
 		},
 		Rollout: Rollout{GroupSize: 4, Temperature: 1, TopP: 1},
 		Objective: Objective{
+			Estimator:    "grpo",
+			Lambda:       0.95,
 			Loss:         "ppo",
 			ClipLow:      0.2,
 			ClipHigh:     0.2,
@@ -82,12 +86,15 @@ func (c Config) check() error {
 		return fmt.Errorf("CheckEvery is %d: it cannot be negative", c.CheckEvery)
 	case !(min(c.ClipLow, c.ClipHigh, c.KLPenalty) >= 0):
 		return errors.New("ClipLow, ClipHigh and KLPenalty cannot be negative")
+	case c.Estimator == "gae" && !(c.Lambda >= 0 && c.Lambda <= 1):
+		return fmt.Errorf("the estimator's Lambda is %v: it must be from 0 to 1", c.Lambda)
 	case c.Loss == "cispo" && !(c.CispoCap > 0):
 		return fmt.Errorf("CispoCap is %v: it must be positive, and 5 is usual", c.CispoCap)
 	case c.Aggregation == "constant" && c.MaxTokens < 1:
 		return errors.New("the constant aggregation divides by MaxTokens: set it")
 	}
 	return errors.Join(
+		oneOf("Estimator", c.Estimator, "grpo", "reinforce", "gae"),
 		oneOf("Loss", c.Loss, "ppo", "importance_sampling", "cispo"),
 		oneOf("ScaleRewards", c.ScaleRewards, "group", "batch", "none"),
 		oneOf("Aggregation", c.Aggregation, "token", "sequence", "constant"),

@@ -2,10 +2,13 @@
 //
 // A step samples a group of episodes for each problem of a batch, grades them, and moves the policy
 // toward the episodes that beat their group. [Train] runs the steps and [Evaluate] only samples and
-// grades.
+// grades. An episode may have several turns and call the tools of an [Environment]. With a teacher,
+// the same loop distills it.
 //
 // Invariants:
-//   - The token ids that were sampled are the ones that are trained. Text is for rewards and logs.
+//   - The token ids that were sampled are the ones that are trained. Text is for rewards, tools and logs.
+//   - An episode's context only grows, so every token is trained in the context that it was sampled in.
+//   - A tool call that is malformed or fails is answered with an error, and the episode goes on.
 //   - With deterministic rewards, a run depends only on its problems and settings, never on timing.
 //   - A reward that fails, panics, hangs or is not finite costs that one score, and is reported.
 //   - The loss is normalised here, over the whole batch, so it does not depend on micro-batches.

@@ -17,7 +17,7 @@ type Evaluation struct {
 
 // Evaluate samples and grades a group for each problem, and returns them in the problems' order.
 func Evaluate(ctx context.Context, p Policy, format Chat, problems []Problem, e Evaluation) ([]Group, error) {
-	if err := checkProblems(problems); err != nil {
+	if err := checkProblems(problems, false); err != nil {
 		return nil, err
 	}
 	r := roller{Rollout: e.Rollout, policy: p, chat: format, problems: problems, seed: e.Seed}
@@ -44,6 +44,11 @@ type Summary struct {
 	Unscored      int // episodes
 	FailedRewards int
 	TokensSampled int
+	TimedOut      int // episodes
+	Turns         int
+	ToolCalls     int
+	ToolErrors    int
+	TeacherKL     float64 // the mean over all sampled tokens
 	RewardMean    float64
 	RewardMeans   map[string]float64 // by name, over the episodes that have that reward
 }
@@ -54,12 +59,7 @@ func Summarize(groups []Group) Summary {
 	scores := map[string][]float64{}
 	for _, group := range groups {
 		for _, episode := range group.Episodes {
-			s.Episodes++
-			s.FailedRewards += len(episode.Errors)
-			s.TokensSampled += episode.sampledTokens()
-			if episode.Truncated {
-				s.Truncated++
-			}
+			s.count(episode)
 			for name, score := range episode.Rewards {
 				s.RewardMeans[name] = math.NaN()
 				if finite(score) {
@@ -71,10 +71,28 @@ func Summarize(groups []Group) Summary {
 	for name, values := range scores {
 		s.RewardMeans[name], _ = meanAndDeviation(values)
 	}
+	s.TeacherKL /= float64(max(s.TokensSampled, 1))
 	scored := totals(groups...)
 	s.Unscored = s.Episodes - len(scored)
 	s.RewardMean, _ = meanAndDeviation(scored)
 	return s
+}
+
+func (s *Summary) count(e Episode) {
+	tokens := e.sampledTokens()
+	s.Episodes++
+	s.FailedRewards += len(e.Errors)
+	s.TokensSampled += tokens
+	s.Turns += e.Turns
+	s.ToolCalls += e.ToolCalls
+	s.ToolErrors += len(e.ToolErrors)
+	s.TeacherKL += float64(e.TeacherKL * float64(tokens))
+	if e.Truncated {
+		s.Truncated++
+	}
+	if e.TimedOut {
+		s.TimedOut++
+	}
 }
 
 // PassAtK estimates, without bias, the chance that at least one of k episodes of a problem passes,

@@ -132,3 +132,13 @@ func TestKLCheckValue(t *testing.T) {
 		t.Errorf("at d = -0.5, got %v and %v, want 0.106531 and 0.393469", loss, dlogp)
 	}
 }
+
+func TestReinforceComparesAcrossTheBatch(t *testing.T) {
+	config := oneStep()
+	config.Estimator, config.ScaleRewards = "reinforce", "none"
+	var advantages []float64
+	for _, group := range new(scripted).step(t, config, "4", "1", "x", "1").Groups {
+		advantages = append(advantages, group.Episodes[0].Advantage)
+	}
+	assertNear(t, "advantages", advantages, 2, -1, 0, -1)
+}

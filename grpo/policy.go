@@ -31,6 +31,11 @@ type Chat interface {
 	Encode(messages []chat.Message, o chat.Options) ([]int32, error)
 	Reply(sampled []int32) chat.Message
 	StopTokens() []int32
+
+	// The others are needed only for tools and for several turns.
+	Calls(reply chat.Message, turn int, o chat.Options) (chat.Message, []chat.Call)
+	Continue(history []chat.Message, sampled []int32, next []chat.Message, o chat.Options) ([]int32, error)
+	Cut(text string, tokens int) string
 }
 
 // NewPolicy returns the engine's model with snapshot s applied, or the base if s is nil. Releasing the

@@ -12,11 +12,13 @@ import (
 	"lockstep/model/chat"
 )
 
-// Problem is a prompt, and the way to grade answers to it.
+// Problem is a prompt, and the way to grade answers to it. With a teacher, and in an evaluation, it needs
+// neither a Grader nor an Environment.
 type Problem struct {
-	Name     string // for error messages; optional
-	Messages []chat.Message
-	Grader   Grader
+	Name        string // for error messages; optional
+	Messages    []chat.Message
+	Grader      Grader
+	Environment Environment // in place of Grader, for episodes with tools
 }
 
 // Grader scores a conversation: the problem's messages and then the model's. It is called
@@ -122,18 +124,21 @@ func (r Reward) call(ctx context.Context, messages []chat.Message) (float64, err
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
-func checkProblems(problems []Problem) error {
+func checkProblems(problems []Problem, needGrades bool) error {
 	for i, problem := range problems {
-		if err := problem.check(); err != nil {
+		if err := problem.check(needGrades); err != nil {
 			return problem.blame(i, err)
 		}
 	}
 	return nil
 }
 
-func (p Problem) check() error {
-	if len(p.Messages) == 0 || p.Grader == nil {
-		return errors.New("it needs both Messages and a Grader")
+func (p Problem) check(needGrades bool) error {
+	switch {
+	case len(p.Messages) == 0 || needGrades && p.Grader == nil && p.Environment == nil:
+		return errors.New("it needs both Messages and a Grader or an Environment")
+	case p.Grader != nil && p.Environment != nil:
+		return errors.New("it has a Grader and an Environment, whose sessions grade: keep one")
 	}
 	if rewards, ok := p.Grader.(Rewards); ok {
 		return rewards.check()

@@ -2,10 +2,8 @@ package grpo
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"slices"
-	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,12 +15,21 @@ import (
 // Rollout says how episodes are sampled.
 type Rollout struct {
 	GroupSize       int     // episodes a problem
-	MaxTokens       int     // 0 means what the context leaves
+	MaxTokens       int     // a turn; 0 means what the context leaves
 	Temperature     float64 // 0 is greedy
 	TopP            float64 // 0 and 1 keep all tokens
 	TopK            int     // 0 keeps all tokens
 	Template        chat.Options
 	IncludeThinking bool // whether graders see the model's think blocks
+
+	MaxTurns      int           // of the model; 0 means 1
+	UseAllTurns   bool          // otherwise a turn without a tool call is the last
+	MaxToolTokens int           // a tool's result is cut to so many; 0 leaves it whole
+	Timeout       time.Duration // for an episode's turns and tool calls; 0 means none
+
+	// Teacher, if it is not nil, scores every sampled token, and training moves the policy toward it. It must
+	// have the policy's tokenizer.
+	Teacher Policy
 }
 
 // Group is the episodes of one problem.
@@ -33,11 +40,19 @@ type Group struct {
 
 // Episode is one graded attempt at a problem.
 type Episode struct {
-	Messages  []chat.Message // the problem's and then the model's, thinking included
-	Sequences []Sequence     // what the model read and wrote; one, for a single turn
-	Truncated bool           // it ended at the length limit
+	Messages     []chat.Message // the problem's, and then the model's and the tools', thinking included
+	Sequences    []Sequence     // what the model read and wrote; none if it timed out in its first turn
+	PromptTokens int
+	Turns        int
+	ToolCalls    int
+	ToolErrors   []error // of the calls that were malformed or failed; the model read each
+	Truncated    bool    // it ended at a limit on length or time
+	TimedOut     bool
 	Grade
-	Advantage float64 // set by Train
+	// TeacherKL estimates the policy's divergence from the teacher: the mean, over the sampled tokens, of
+	// the sampler's logprob less the teacher's.
+	TeacherKL float64
+	Advantage float64 // of its total reward; set by Train
 }
 
 // Sequence is a run of tokens exactly as the sampler saw it. Its slices have equal lengths.
@@ -45,6 +60,24 @@ type Sequence struct {
 	Tokens   []int32
 	Mask     []bool    // true for sampled tokens
 	Logprobs []float32 // the sampler's, and 0 for other tokens
+
+	teacher []float32 // a logprob for each sampled token, if there is a teacher
+}
+
+func (s *Sequence) addRead(tokens []int32) {
+	s.Tokens = append(s.Tokens, tokens...)
+	s.Mask = append(s.Mask, make([]bool, len(tokens))...)
+	s.Logprobs = append(s.Logprobs, make([]float32, len(tokens))...)
+}
+
+func (s *Sequence) addSampled(c engine.Completion) {
+	s.Tokens = append(s.Tokens, c.Tokens...)
+	s.Mask = append(s.Mask, slices.Repeat([]bool{true}, len(c.Tokens))...)
+	s.Logprobs = append(s.Logprobs, c.Logprobs...)
+}
+
+func (s Sequence) datum(temperature float64) engine.Datum {
+	return engine.Datum{Tokens: s.Tokens, Mask: s.Mask, Temperature: float32(temperature)}
 }
 
 // sampledLogprobs returns a logprob for each sampled token.
@@ -81,8 +114,8 @@ type roller struct {
 	finished func(Group) // optional; called concurrently
 }
 
-// groups rolls out the chosen problems at once, so that they share the device's batches and graders
-// run while others still sample.
+// groups rolls out the chosen problems at once, so that they share the device's batches and tools and
+// graders run while others still sample.
 func (r roller) groups(ctx context.Context, chosen []int) ([]Group, error) {
 	groups := make([]Group, len(chosen))
 	tasks, taskCtx := errgroup.WithContext(ctx)
@@ -90,6 +123,9 @@ func (r roller) groups(ctx context.Context, chosen []int) ([]Group, error) {
 	for i, problem := range chosen {
 		tasks.Go(func() error {
 			episodes, err := r.episodes(taskCtx, r.problems[problem], schedule.SamplingSeed(r.seed, r.step, i))
+			if err == nil && r.Teacher != nil && r.finished != nil {
+				err = r.consultTeacher(taskCtx, Group{Episodes: episodes})
+			}
 			if err != nil {
 				return r.problems[problem].blame(problem, err)
 			}
@@ -105,73 +141,12 @@ func (r roller) groups(ctx context.Context, chosen []int) ([]Group, error) {
 		// No problem is to blame, and rewards that were cut short must not pass for failures.
 		return nil, ctx.Err()
 	}
+	if err == nil && r.Teacher != nil && r.finished == nil {
+		// With nobody waiting for single groups, one call fills the teacher's batches better.
+		err = r.consultTeacher(ctx, groups...)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return groups, nil
-}
-
-func (r roller) episodes(ctx context.Context, problem Problem, seed uint64) ([]Episode, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	prompt, err := r.chat.Encode(problem.Messages, r.Template)
-	if err != nil {
-		return nil, err
-	}
-	completions, err := r.policy.Sample(ctx, engine.Request{
-		Prompt:      prompt,
-		Samples:     r.GroupSize,
-		MaxTokens:   r.MaxTokens,
-		Temperature: float32(r.Temperature),
-		TopP:        float32(r.TopP),
-		TopK:        r.TopK,
-		Seed:        seed,
-		Stop:        r.chat.StopTokens(),
-		Train:       r.record,
-	})
-	if err != nil {
-		return nil, err
-	}
-	episodes := make([]Episode, len(completions))
-	var grading sync.WaitGroup
-	for i, completion := range completions {
-		grading.Go(func() { episodes[i] = r.episode(ctx, problem, prompt, completion) })
-	}
-	grading.Wait()
-	return episodes, nil
-}
-
-func (r roller) episode(ctx context.Context, problem Problem, prompt []int32, completion engine.Completion) Episode {
-	reply := r.chat.Reply(completion.Tokens)
-	graded := reply
-	if !r.IncludeThinking {
-		graded = chat.WithoutThinking(reply)
-	}
-	sequence := Sequence{
-		Tokens:   slices.Concat(prompt, completion.Tokens),
-		Mask:     slices.Concat(make([]bool, len(prompt)), slices.Repeat([]bool{true}, len(completion.Tokens))),
-		Logprobs: slices.Concat(make([]float32, len(prompt)), completion.Logprobs),
-	}
-	return Episode{
-		Messages:  slices.Concat(problem.Messages, []chat.Message{reply}),
-		Sequences: []Sequence{sequence},
-		Truncated: completion.Truncated,
-		Grade:     grade(ctx, problem.Grader, slices.Concat(problem.Messages, []chat.Message{graded})),
-	}
-}
-
-// grade keeps a faulty grader from ending the run or spoiling its batch.
-func grade(ctx context.Context, grader Grader, messages []chat.Message) (g Grade) {
-	defer func() {
-		if value := recover(); value != nil {
-			g = Grade{Total: math.NaN(), Errors: []error{fmt.Errorf("the grader panicked: %v", value)}}
-		}
-	}()
-	g = grader.Grade(ctx, messages)
-	if math.IsInf(g.Total, 0) {
-		g.Errors = append(g.Errors, fmt.Errorf("the total reward is %v", g.Total))
-		g.Total = math.NaN()
-	}
-	return g
 }

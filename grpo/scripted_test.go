@@ -15,8 +15,8 @@ import (
 	"lockstep/model/chat"
 )
 
-// byteChat makes a token of each byte of the last message.
-type byteChat struct{}
+// byteChat makes a token of each byte of the last message. It serves single turns only.
+type byteChat struct{ grpo.Chat }
 
 func (byteChat) Encode(messages []chat.Message, _ chat.Options) ([]int32, error) {
 	return []int32(messages[len(messages)-1].Content), nil
@@ -81,7 +81,11 @@ func (s *scripted) Sample(_ context.Context, r engine.Request) ([]engine.Complet
 func constantLogprobs(data []engine.Datum, value float32) [][]float32 {
 	logprobs := make([][]float32, len(data))
 	for i, datum := range data {
-		logprobs[i] = slices.Repeat([]float32{value}, len(datum.Mask)-slices.Index(datum.Mask, true))
+		for _, target := range datum.Mask {
+			if target {
+				logprobs[i] = append(logprobs[i], value)
+			}
+		}
 	}
 	return logprobs
 }

@@ -37,7 +37,7 @@ type Step struct {
 // was reported.
 func Train(ctx context.Context, l Learner, format Chat, problems []Problem, c Config, report func(Step) error) error {
 	plan, err := schedule.New(schedule.Config(c.Schedule), len(problems))
-	if err := errors.Join(err, c.check(), checkProblems(problems)); err != nil {
+	if err := errors.Join(err, c.check(), checkProblems(problems, c.Teacher == nil)); err != nil {
 		return err
 	}
 	if c.Reference == nil {
@@ -75,7 +75,7 @@ func (t *training) step(ctx context.Context, number int) (Step, error) {
 	if err != nil {
 		return Step{}, err
 	}
-	setAdvantages(groups, t.ScaleRewards)
+	setAdvantages(groups, t.Objective)
 	step := Step{
 		Number:       number,
 		Steps:        t.plan.Steps(),
@@ -146,8 +146,13 @@ func (t *training) learn(ctx context.Context, step *Step) (err error) {
 // probeGap compares sampler and trainer on one group, with a forward pass of the trainer's own.
 func (t *training) probeGap(ctx context.Context, step *Step) error {
 	var probe batch
-	for _, episode := range step.Groups[0].Episodes {
-		probe.add(episode, 0, t.Temperature)
+	for i := 0; i < len(step.Groups) && len(probe.data) == 0; i++ {
+		for _, episode := range step.Groups[i].Episodes {
+			probe.add(episode, 0, t.Config)
+		}
+	}
+	if len(probe.data) == 0 {
+		return nil
 	}
 	result, err := t.learner.ForwardBackward(ctx, probe.data, nil)
 	if err == nil {

@@ -1,4 +1,4 @@
-// Package metrics writes a run's append-only logs, metrics.jsonl and rollouts.jsonl.
+// Package metrics writes a run's append-only logs, metrics.jsonl, rollouts.jsonl and evals.jsonl.
 //
 // Invariants:
 //   - A step's episodes are written before its line of metrics, so a step that has that line is whole.
@@ -22,6 +22,7 @@ import (
 const (
 	StepsFile    = "metrics.jsonl"
 	EpisodesFile = "rollouts.jsonl"
+	EvalsFile    = "evals.jsonl"
 )
 
 // Step is a line of metrics.jsonl.
@@ -32,7 +33,7 @@ type Step struct {
 	GradNorm      Number `json:"grad_norm"`
 	LearningRate  Number `json:"learning_rate"`
 	StepSeconds   Number `json:"step_seconds"`
-	TokensTrained int    `json:"tokens_trained,omitempty"` // SFT only
+	TokensTrained int    `json:"tokens_trained,omitempty"` // sft and midtrain only
 	*RL
 }
 
@@ -49,20 +50,29 @@ type RL struct {
 	Unscored      int               `json:"unscored"`
 	FailedRewards int               `json:"failed_rewards"`
 	SampleSeconds Number            `json:"sample_seconds"`
+	Turns         int               `json:"turns"`
+	ToolCalls     int               `json:"tool_calls"`
+	ToolErrors    int               `json:"tool_errors"`
+	TimedOut      int               `json:"timed_out"`
+	TeacherKL     *Number           `json:"teacher_kl,omitempty"` // distill only
 }
 
 // Episode is a line of rollouts.jsonl.
 type Episode struct {
-	Step      int               `json:"step"`
-	Group     int               `json:"group"`
-	Row       string            `json:"row"`
-	Messages  []chat.Message    `json:"messages"`
-	Rewards   map[string]Number `json:"rewards"`
-	Reward    Number            `json:"reward"`
-	Errors    []string          `json:"errors,omitempty"`
-	Advantage Number            `json:"advantage"`
-	Truncated bool              `json:"truncated"`
-	Sequences []Sequence        `json:"sequences"`
+	Step       int               `json:"step"`
+	Group      int               `json:"group"`
+	Row        string            `json:"row"`
+	Messages   []chat.Message    `json:"messages"`
+	Rewards    map[string]Number `json:"rewards"`
+	Reward     Number            `json:"reward"`
+	Errors     []string          `json:"errors,omitempty"`
+	Advantage  Number            `json:"advantage"`
+	Truncated  bool              `json:"truncated"`
+	TimedOut   bool              `json:"timed_out,omitempty"`
+	Turns      int               `json:"turns"`
+	ToolErrors []string          `json:"tool_errors,omitempty"`
+	TeacherKL  *Number           `json:"teacher_kl,omitempty"` // distill only
+	Sequences  []Sequence        `json:"sequences"`
 }
 
 // Sequence holds tokens as they were sampled. Its slices have equal lengths.
@@ -101,14 +111,15 @@ func Numbers(values map[string]float64) map[string]Number {
 // Append adds a step, and its episodes if it has any, to the logs in dir.
 func Append(dir string, step Step, episodes []Episode) error {
 	if len(episodes) > 0 {
-		if err := appendLines(filepath.Join(dir, EpisodesFile), episodes); err != nil {
+		if err := AppendLines(filepath.Join(dir, EpisodesFile), episodes); err != nil {
 			return err
 		}
 	}
-	return appendLines(filepath.Join(dir, StepsFile), []Step{step})
+	return AppendLines(filepath.Join(dir, StepsFile), []Step{step})
 }
 
-func appendLines[T any](path string, lines []T) (err error) {
+// AppendLines adds a line of JSON for each value to a log.
+func AppendLines[T any](path string, lines []T) (err error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return err

@@ -66,6 +66,9 @@ func New(c Config, rows int) (*Plan, error) {
 // Steps returns the length of the run.
 func (p *Plan) Steps() int { return p.steps }
 
+// StepsPerEpoch returns the steps that take every row once.
+func (p *Plan) StepsPerEpoch() int { return p.stepsPerEpoch }
+
 // Epoch returns the epoch, from 1, that a step belongs to.
 func (p *Plan) Epoch(step int) int { return (step-1)/p.stepsPerEpoch + 1 }
 

@@ -14,7 +14,7 @@ import (
 	"lockstep/internal/schedule"
 )
 
-// Example is one conversation. It has several sequences if its template rewrites earlier turns.
+// Example is one conversation or text. A conversation has several sequences if its template rewrites earlier turns.
 // Every sequence has a Mask.
 type Example []engine.Datum
 
@@ -29,6 +29,19 @@ func (e Example) Targets() int {
 		}
 	}
 	return count
+}
+
+// Document returns the example that trains every token but the first, which nothing predicts. Tokens that
+// exceed the context become several sequences, each opened by the last token of the one before.
+func Document(tokens []int32, context int) Example {
+	var example Example
+	for first := 0; first < len(tokens)-1; first += max(context-1, 1) {
+		piece := tokens[first:min(first+max(context, 2), len(tokens))]
+		mask := slices.Repeat([]bool{true}, len(piece))
+		mask[0] = false
+		example = append(example, engine.Datum{Tokens: piece, Mask: mask})
+	}
+	return example
 }
 
 // Trainer is an adapter in training.
@@ -95,25 +108,24 @@ type Scorer interface {
 	Score(ctx context.Context, data []engine.Datum) ([][]float32, error)
 }
 
-// examplesPerCall sets how often Loss reports progress.
+// examplesPerCall sets how often Losses reports.
 const examplesPerCall = 64
 
-// Loss returns the mean cross entropy over all marked tokens. It calls progress with the number of
-// examples done.
-func Loss(ctx context.Context, s Scorer, examples []Example, progress func(done int)) (float64, error) {
-	var sum float64
-	targets, done := 0, 0
+// Losses calls report for each example, in order, with the sum of its cross entropies and their number.
+func Losses(ctx context.Context, s Scorer, examples []Example, report func(sum float64, targets int)) error {
 	for chunk := range slices.Chunk(examples, examplesPerCall) {
 		logprobs, err := s.Score(ctx, slices.Concat(chunk...))
 		if err != nil {
-			return 0, err
+			return err
 		}
-		for _, logp := range slices.Concat(logprobs...) {
-			sum -= float64(logp)
-			targets++
+		for _, example := range chunk {
+			var sum float64
+			for _, logp := range slices.Concat(logprobs[:len(example)]...) {
+				sum -= float64(logp)
+			}
+			report(sum, example.Targets())
+			logprobs = logprobs[len(example):]
 		}
-		done += len(chunk)
-		progress(done)
 	}
-	return sum / float64(targets), nil
+	return nil
 }

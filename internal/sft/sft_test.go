@@ -44,8 +44,12 @@ func TestTheLossIsTheMeanOverTheBatchsTokens(t *testing.T) {
 	check(t, err)
 	snapshot, err := model.Engine.NewSnapshot(t.Context(), weights)
 	check(t, err)
-	heldOut, err := sft.Loss(t.Context(), grpo.NewPolicy(model.Engine, snapshot), examples, func(int) {})
-	check(t, err)
+	var sum, targets float64
+	check(t, sft.Losses(t.Context(), grpo.NewPolicy(model.Engine, snapshot), examples, func(loss float64, count int) {
+		sum += loss
+		targets += float64(count)
+	}))
+	heldOut := sum / targets
 
 	trainer, err := model.Engine.NewTrainer(t.Context(), weights)
 	check(t, err)
@@ -64,5 +68,21 @@ func TestTheLossIsTheMeanOverTheBatchsTokens(t *testing.T) {
 	}
 	if !(steps[1].Loss < steps[0].Loss) {
 		t.Errorf("a step took the loss from %v to %v", steps[0].Loss, steps[1].Loss)
+	}
+}
+
+func TestADocumentTrainsEachTokenOnceInAnyContext(t *testing.T) {
+	text := []int32{1, 2, 3, 4, 5, 6, 7}
+	for context := 2; context <= 10; context++ {
+		var trained []int32
+		for _, datum := range sft.Document(text, context) {
+			if len(datum.Tokens) > context || datum.Mask[0] || slices.Contains(datum.Mask[1:], false) {
+				t.Errorf("in a context of %d: %v", context, datum)
+			}
+			trained = append(trained, datum.Tokens[1:]...)
+		}
+		if !slices.Equal(trained, text[1:]) {
+			t.Errorf("a context of %d trains %v", context, trained)
+		}
 	}
 }
