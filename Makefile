@@ -8,7 +8,7 @@ TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart test lint check-toolkit check-reference check-hftokenizers check-arm64 images gpu-bundle bench-peers
+.PHONY: build quickstart test lint check-toolkit check-reference check-rnow check-hftokenizers check-arm64 images gpu-bundle bench-peers
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -42,6 +42,11 @@ check-toolkit: tool-cuda tool-cutlass
 check-reference: tool-reference
 	LOCKSTEP_REFERENCE_PYTHON=$(TOOLS)/reference/bin/python \
 	go test -timeout 30m -count 1 -p 1 -tags reference $(call tagged,reference)
+
+# Lockstep agrees with the real rnow package, and runs its templates.
+check-rnow: tool-rnow
+	LOCKSTEP_RNOW_PYTHON=$(TOOLS)/rnow/bin/python LOCKSTEP_RNOW_OLD=$(TOOLS)/rnow/old \
+	go test -timeout 30m -count 1 -tags rnow -run Rnow $(call tagged,rnow)
 
 # The optional Rust tokenizer builds, and agrees with ours. Needs cargo.
 check-hftokenizers:
