@@ -207,6 +207,7 @@ func TestEffort(t *testing.T) {
 func TestTemplateCannotChangeTheTools(t *testing.T) {
 	for _, change := range []string{
 		`{% set _ = tools.append(1) %}`,
+		`{% set ns = namespace() %}{% for ns in tools %}{% set ns.type = ns.type + "!" %}{% endfor %}`,
 		`{% set tool = tools[0].function %}{% set tool.name = tool.name + "!" %}`,
 	} {
 		f := withTemplate(t, change+"{{ tools }}")

@@ -3,6 +3,7 @@ package chat
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ardanlabs/jinja"
@@ -12,15 +13,18 @@ import (
 type renderer struct {
 	origin      string // the file that the template came from
 	template    *template
-	err         error             // why there is no template
-	namedTokens map[string]string // bos_token and the like, which are variables of the template
+	err         error    // why there is no template
+	namedTokens []member // bos_token and the like, which are variables of the template
 	toolsets    toolsetCache
 	habits
 }
 
 // newRenderer never fails, because a model is of use without its template. Rendering reports the error.
 func newRenderer(origin, source string, namedTokens map[string]string) *renderer {
-	r := &renderer{origin: origin, namedTokens: namedTokens}
+	r := &renderer{origin: origin}
+	for name, text := range namedTokens {
+		r.namedTokens = append(r.namedTokens, textMember(name, text))
+	}
 	if r.template, r.err = compileTemplate(source); r.err != nil {
 		r.err = fmt.Errorf("%s: chat template: %w", origin, r.err)
 		return r
@@ -30,17 +34,13 @@ func newRenderer(origin, source string, namedTokens map[string]string) *renderer
 	return r
 }
 
-func (r *renderer) variables(messages, tools jinja.Value, prompt bool) map[string]jinja.Value {
-	variables := map[string]jinja.Value{
-		"messages":              messages,
-		"tools":                 tools,
-		"documents":             jinja.None(),
-		"add_generation_prompt": jinja.NewBool(prompt),
-	}
-	for name, text := range r.namedTokens {
-		variables[name] = jinja.NewString(text)
-	}
-	return variables
+func (r *renderer) variables(messages, tools jinja.Value, prompt bool) []member {
+	return slices.Concat(r.namedTokens, []member{
+		{"messages", messages},
+		{"tools", tools},
+		{"documents", jinja.None()},
+		{"add_generation_prompt", jinja.NewBool(prompt)},
+	})
 }
 
 // render returns a conversation's text, with the generation prompt if prompt is set.
@@ -63,12 +63,12 @@ func (r *renderer) render(messages []Message, o Options, prompt bool, now time.T
 	if r.ignoresTools {
 		objects, schemas = r.asHermes(objects, tools), jinja.None()
 	}
-	variables := r.variables(jinja.NewList(objects), deepCopy(schemas), prompt)
+	variables := r.variables(jinja.NewList(objects), schemas, prompt)
 	if o.Effort != "" {
-		variables["reasoning_effort"] = jinja.NewString(o.Effort)
+		variables = append(variables, textMember("reasoning_effort", o.Effort))
 	}
 	if o.Thinking != nil {
-		variables["enable_thinking"] = jinja.NewBool(*o.Thinking)
+		variables = append(variables, member{"enable_thinking", jinja.NewBool(*o.Thinking)})
 	}
 	text, err := r.template.render(variables, now)
 	if err != nil {
@@ -80,6 +80,9 @@ func (r *renderer) render(messages []Message, o Options, prompt bool, now time.T
 // adapt returns a message in the form that the template understands.
 func (r *renderer) adapt(m Message) jinja.Value {
 	object := m.object()
+	if m.source == "" {
+		return object
+	}
 	for _, key := range object.AsDict().OrderedKeys() {
 		if field(object, key).IsNone() {
 			deleteField(object, key) // as Transformers does

@@ -17,13 +17,9 @@ const (
 	leaveMacro = "hf_leave_macro"
 )
 
-// rewrite returns a template that means to the engine what source means to Transformers. Lines keep their
+// rewrite returns a template that means to the engine what pieces mean to Transformers. Lines keep their
 // numbers. The result has no literal text, so the engine's own white space rules have nothing to act on.
-func rewrite(source string) (string, error) {
-	pieces, err := scan(source)
-	if err != nil {
-		return "", err
-	}
+func rewrite(pieces []piece) (string, error) {
 	var out strings.Builder
 	line := 1
 	for i, p := range pieces {

@@ -81,7 +81,11 @@ func checkContexts(t *testing.T, f *Format, c referenceCase) {
 			}
 		}
 	}
-	if err == nil && !slices.EqualFunc(contexts, prompts, slices.Equal) {
+	same := func(a, b []int32) bool {
+		keptThinking := hasResults(c) && strings.Contains(f.Tokenizer().Decode(a), thinkClose)
+		return slices.Equal(a, b) || (keptThinking && comparableText(f, c, a) == comparableText(f, c, b))
+	}
+	if err == nil && !slices.EqualFunc(contexts, prompts, same) {
 		t.Errorf("trained after\n%v\nbut sampled after\n%v", contexts, prompts)
 	}
 }
@@ -102,23 +106,26 @@ func checkLastTurn(t *testing.T, f *Format, c referenceCase) {
 		want = want[:len(want)-1]
 	}
 	// Texts are compared, because in Transformers' tokens the reply may merge with the end of the prompt.
-	if last := sequences[len(sequences)-1]; f.Tokenizer().Decode(last.Tokens) != f.Tokenizer().Decode(want) {
+	if last := sequences[len(sequences)-1]; comparableText(f, c, last.Tokens) != comparableText(f, c, want) {
 		t.Errorf("\n got %q\nwant %q", show(f, last), f.Tokenizer().Decode(want))
 	}
 }
 
-// thinks reports whether the template gives a turn a think block of its own accord.
-func thinks(f *Format, o Options) bool {
-	sequences, err := f.Supervised(dialogue("a", "b"), o)
-	return err == nil && strings.Contains(show(f, sequences[0]), thinkClose)
+// comparableText returns the text of tokens. After results the context is a rollout's, which keeps the empty think
+// blocks that a template drops from the history, so those are left out.
+func comparableText(f *Format, c referenceCase, tokens []int32) string {
+	text := f.Tokenizer().Decode(tokens)
+	if hasResults(c) {
+		return strings.ReplaceAll(text, thinkBlock(""), "")
+	}
+	return text
+}
+
+func hasResults(c referenceCase) bool {
+	return slices.ContainsFunc(c.Messages, func(m Message) bool { return m.Role == "tool" })
 }
 
 func checkSupervised(t *testing.T, f *Format, c referenceCase) {
-	// After results the context is a rollout's, which keeps the think blocks that a template would drop.
-	hasResults := slices.ContainsFunc(c.Messages, func(m Message) bool { return m.Role == "tool" })
-	if hasResults && thinks(f, c.options()) {
-		return // see checkRollouts
-	}
 	checkContexts(t, f, c)
 	checkLastTurn(t, f, c)
 }

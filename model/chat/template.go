@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/ardanlabs/jinja"
@@ -20,46 +22,107 @@ var replacementName = regexp.MustCompile(`\bhf_(filter|method|test)_\w+`)
 
 // template is a compiled Jinja template with the environment that Transformers gives it.
 type template struct {
-	compiled  *jinja.Template
-	functions map[string]jinja.Value
+	compiled      *jinja.Template
+	functions     map[string]jinja.Value
+	words         map[string]bool // all that its tags mention
+	changesInputs bool            // it may change a list or object that it is given
 }
 
 func compileTemplate(source string) (*template, error) {
-	rewritten, err := rewrite(source)
+	pieces, err := scan(source)
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := jinja.Compile(rewritten)
+	rewritten, err := rewrite(pieces)
 	if err != nil {
 		return nil, err
 	}
-	t := &template{compiled, map[string]jinja.Value{"range": jinja.NewCallable("range", boundedRange)}}
+	t := &template{functions: map[string]jinja.Value{}, words: map[string]bool{}}
+	if t.compiled, err = jinja.Compile(rewritten); err != nil {
+		return nil, err
+	}
+	for _, p := range pieces {
+		for _, word := range p.words {
+			t.words[word] = true
+		}
+	}
 	for _, name := range replacementName.FindAllString(rewritten, -1) {
 		if replacement := replacementFor(name); replacement != nil {
 			t.functions[name] = jinja.NewCallable(name, replacement)
 		}
 	}
+	if t.words["range"] {
+		t.functions["range"] = jinja.NewCallable("range", boundedRange)
+	}
+	t.changesInputs = mayChangeInputs(pieces)
 	return t, nil
 }
 
-// render runs the template, which may change the variables' values.
-func (t *template) render(variables map[string]jinja.Value, now time.Time) (text string, err error) {
+// mayChangeInputs looks for the engine's methods that change a value, and for assignments to an attribute of
+// anything that is not surely a namespace.
+func mayChangeInputs(pieces []piece) bool {
+	changes := func(word string) bool {
+		return slices.Contains([]string{"append", "insert", "pop", "update"}, strings.Trim(word, `"'`))
+	}
+	return slices.ContainsFunc(pieces, func(p piece) bool {
+		setsAttribute := hasWords(p.words, "set") && len(p.words) > 2 && p.words[2] == "."
+		return slices.ContainsFunc(p.words, changes) || (setsAttribute && !isNamespace(pieces, p.words[1]))
+	})
+}
+
+// isNamespace reports whether name is bound to a namespace, and is used only for its attributes.
+func isNamespace(pieces []piece, name string) bool {
+	bound := false
+	for _, p := range pieces {
+		binds := hasWords(p.words, "set", name, "=", "namespace", "(")
+		bound = bound || binds
+		for i, word := range p.words {
+			if word == name && !binds && !hasWords(p.words[i+1:], ".") {
+				return false
+			}
+		}
+	}
+	return bound
+}
+
+// newScope returns what the template needs besides its variables, to which the caller adds those.
+func (t *template) newScope(now time.Time) map[string]jinja.Value {
+	scope := make(map[string]jinja.Value, len(t.functions)+4)
+	maps.Copy(scope, t.functions)
+	if t.words["macro"] {
+		depth := 0
+		scope[enterMacro] = depthCounter(&depth, 1)
+		scope[leaveMacro] = depthCounter(&depth, -1)
+	}
+	if t.words["strftime_now"] {
+		scope["strftime_now"] = jinja.NewCallable("strftime_now",
+			func(args []jinja.Value, keywords map[string]jinja.Value) (jinja.Value, error) {
+				date, err := strftime(now, pythonString(argument(args, keywords, 0, "format")))
+				return jinja.NewString(date), err
+			})
+	}
+	return scope
+}
+
+// render runs the template, which leaves the variables' values as they are.
+func (t *template) render(variables []member, now time.Time) (text string, err error) {
 	defer func() {
 		// The engine panics on some wrong arguments, where Python raises.
 		if failure := recover(); failure != nil {
 			err = fmt.Errorf("the template failed: %v", failure)
 		}
 	}()
-	scope := maps.Clone(t.functions)
-	maps.Copy(scope, variables)
-	depth := 0
-	scope[enterMacro] = depthCounter(&depth, 1)
-	scope[leaveMacro] = depthCounter(&depth, -1)
-	scope["strftime_now"] = jinja.NewCallable("strftime_now",
-		func(args []jinja.Value, keywords map[string]jinja.Value) (jinja.Value, error) {
-			date, err := strftime(now, pythonString(argument(args, keywords, 0, "format")))
-			return jinja.NewString(date), err
-		})
+	// Large scopes and copies would take as long as the rendering, so the template gets only those that it needs.
+	scope := t.newScope(now)
+	for _, variable := range variables {
+		switch {
+		case !t.words[variable.key]:
+		case t.changesInputs:
+			scope[variable.key] = deepCopy(variable.value)
+		default:
+			scope[variable.key] = variable.value
+		}
+	}
 	return t.compiled.RenderValues(scope)
 }
 

@@ -48,9 +48,9 @@ func (s jsonStyle) write(out *strings.Builder, value jinja.Value, depth int) {
 			s.write(out, items[i], depth+1)
 		})
 	case value.IsDict():
-		keys := value.AsDict().OrderedKeys()
+		keys := value.AsDict().Keys
 		if s.sortKeys {
-			slices.Sort(keys)
+			keys = slices.Sorted(slices.Values(keys))
 		}
 		s.writeContainer(out, "{}", len(keys), depth, func(i int) {
 			s.writeString(out, keys[i])
@@ -79,7 +79,10 @@ func (s jsonStyle) writeContainer(out *strings.Builder, brackets string, n, dept
 
 func (s jsonStyle) breakLine(out *strings.Builder, depth int) {
 	if s.multiline {
-		out.WriteString("\n" + strings.Repeat(s.indent, depth))
+		out.WriteByte('\n')
+		for range depth {
+			out.WriteString(s.indent)
+		}
 	}
 }
 

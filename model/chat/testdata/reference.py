@@ -157,7 +157,7 @@ def with_argument_objects(messages: list[dict[str, Any]]) -> list[dict[str, Any]
 
 
 def as_hermes(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The conversation for a template that ignores tools. None of ours has both tools and a system message."""
+    """The conversation for a template that ignores tools. It must not have a system message too."""
     plain: list[dict[str, Any]] = []
     if tools:
         schemas = [json.dumps(tool["function"], separators=(",", ":"), ensure_ascii=False) for tool in tools]
