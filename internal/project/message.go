@@ -55,9 +55,10 @@ func (p *rowParser) message(raw json.RawMessage, before *conversation) (chat.Mes
 	if err := p.follow(before, role, fields); err != nil {
 		return chat.Message{}, err
 	}
-	switch content := fields.get("content"); {
+	content := fields.get("content")
+	switch {
 	case len(fields) == 2 && fields[0].name == "role" && opensWith(content, '"'):
-		return chat.Message{Role: role, Content: unquote(content)}, nil
+		return chat.Message{Role: role, Content: p.expand(unquote(content))}, nil
 	case content == nil && fields.get("tool_calls") != nil:
 		fields = append(fields, member{"content", json.RawMessage(`""`)})
 	case opensWith(content, '"'), opensWith(content, '['), opensWith(content, '{') && role == "tool":
@@ -67,6 +68,10 @@ func (p *rowParser) message(raw json.RawMessage, before *conversation) (chat.Mes
 	var m chat.Message
 	if err := m.UnmarshalJSON(fields.encode()); err != nil {
 		return m, fmt.Errorf("cannot be used: %w", err)
+	}
+	// List content has text that Content leaves out. An object is a tool's data, and stays as it is.
+	if opensWith(content, '[') || opensWith(content, '"') && p.expand(m.Content) != m.Content {
+		m = m.MapText(p.expand)
 	}
 	return m, nil
 }

@@ -34,7 +34,10 @@ func (r Row) Position() string {
 type rowParser struct {
 	datasetType string
 	split       splitter
-	faults      []error // of the current row
+
+	row    *Row      // the current one
+	names  variables // the row's, once they are needed
+	faults []error
 }
 
 func (p *rowParser) fail(format string, args ...any) {
@@ -43,7 +46,7 @@ func (p *rowParser) fail(format string, args ...any) {
 
 // parse fills the row and returns everything that is wrong with it.
 func (p *rowParser) parse(r *Row, line []byte) []error {
-	p.faults = nil
+	p.row, p.names, p.faults = r, nil, nil
 	fields, err := p.split.line(line)
 	switch {
 	case err != nil:
@@ -57,7 +60,6 @@ func (p *rowParser) parse(r *Row, line []byte) []error {
 		r.Docker = p.image(fields.get("docker"))
 		r.DockerEnv = p.environment(fields.get("docker_env"))
 		r.Messages = p.messages(fields)
-		p.fillIn(r)
 	}
 	return p.faults
 }

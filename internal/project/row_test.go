@@ -11,7 +11,7 @@ import (
 func TestRowKeepsItsPlaceAndFields(t *testing.T) {
 	enter(t, map[string]string{"train.jsonl": "\n" + `{"id": 1, "tools": [], "docker": null, "rewards": ["a", "b"], ` +
 		`"metadata": {"n": 12345678901234567890, "who": "x"}, "variables": {"who": "Ann"}, "messages": [` +
-		`{"role": "system", "content": "$n"}, {"name": "u", "role": "user", "content": [{"type": "text", "text": "${who}s"}]}]}`})
+		`{"role": "system", "content": "$n"}, {"content": "$who", "role": "user"}, {"name": "u", "role": "user", "content": [{"type": "text", "text": "${who}s"}]}]}`})
 	row := load(t).Train[0]
 	wantEqual(t, row.Position(), "train.jsonl:2")
 	wantEqual(t, row.Rewards, []string{"a", "b"})
@@ -19,7 +19,7 @@ func TestRowKeepsItsPlaceAndFields(t *testing.T) {
 	wantEqual(t, string(row.Metadata), `{"n": 12345678901234567890, "who": "x"}`)
 	messages, err := json.Marshal(row.Messages)
 	must(t, err)
-	wantEqual(t, string(messages), `[{"role":"system","content":"12345678901234567890"},`+
+	wantEqual(t, string(messages), `[{"role":"system","content":"12345678901234567890"},{"content":"Ann","role":"user"},`+
 		`{"name":"u","role":"user","content":[{"type":"text","text":"Anns"}]}]`)
 }
 

@@ -3,8 +3,6 @@ package project
 import (
 	"encoding/json"
 	"strings"
-
-	"lockstep/model/chat"
 )
 
 // variables are what $name can stand for in a row's messages.
@@ -17,48 +15,46 @@ type variable struct {
 	declared bool
 }
 
-// fillIn replaces the placeholders in the row's messages.
-func (p *rowParser) fillIn(r *Row) {
-	if r.Metadata == nil && r.Variables == nil {
-		return
+// expand replaces the placeholders in some text of the current row.
+func (p *rowParser) expand(text string) string {
+	if !strings.Contains(text, "$") || p.row.Metadata == nil && p.row.Variables == nil {
+		return text
 	}
-	var names variables
-	for i, m := range r.Messages {
-		plain := m == chat.Message{Role: m.Role, Content: m.Content}
-		if plain && !strings.Contains(m.Content, "$") {
-			continue
-		}
-		if names == nil {
-			names = p.variables(r)
-		}
-		if plain {
-			r.Messages[i].Content = names.expand(m.Content)
-		} else {
-			r.Messages[i] = m.MapText(names.expand)
+	if p.names == nil {
+		p.names = variables{}
+		for i, field := range []json.RawMessage{p.row.Metadata, p.row.Variables} {
+			members, _ := p.split.object(field)
+			for _, m := range members {
+				p.names[m.name] = variable{value: m.value, declared: i == 1}
+			}
 		}
 	}
+	return p.names.expand(text)
 }
 
-func (p *rowParser) variables(r *Row) variables {
-	names := variables{}
-	for i, field := range []json.RawMessage{r.Metadata, r.Variables} {
-		members, _ := p.split.object(field)
-		for _, m := range members {
-			names[m.name] = variable{value: m.value, declared: i == 1}
+// mentions spares most text with a $ in it the work of being copied.
+func (v variables) mentions(text string) bool {
+	for part := range strings.SplitSeq(text[strings.IndexByte(text, '$')+1:], "$") {
+		if name, _ := placeholder(part); v[name].value != nil {
+			return true
 		}
 	}
-	return names
+	return false
 }
 
 // expand is Python's string.Template.safe_substitute, with two exceptions that keep LaTeX whole. Text
 // that uses none of the names keeps its $$. And in text that holds $x$, a bare $x is not taken for a
 // key of the metadata, which would often give the answer away.
 func (v variables) expand(text string) string {
+	if !v.mentions(text) {
+		return text
+	}
 	var (
 		out     strings.Builder
 		symbols map[string]bool
 		used    bool
 	)
+	out.Grow(len(text))
 	for rest := text; ; {
 		before, after, found := strings.Cut(rest, "$")
 		if !found && !used {
