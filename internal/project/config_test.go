@@ -297,6 +297,7 @@ func TestUnreadableConfig(t *testing.T) {
 	for config, want := range map[string]string{
 		"":                             "config.yml is empty",
 		"a:\u00a01\nb: 2\n":            "config.yml:1: a non-breaking space",
+		"```yaml\na: 1\n```\n":         "config.yml:1: the file starts with Markdown",
 		"- a\n":                        "config.yml:1: expected",
 		"data:\n\tbatch_size: 1\n":     "config.yml:2: the line is indented with a tab",
 		"a: 1\nb: c: d\n":              "config.yml:2: ",

@@ -17,10 +17,11 @@ const chunkBytes = 256 << 10
 
 // A chunk is a run of lines, and then what they came to.
 type chunk struct {
-	lines  []Line
-	size   int
-	rows   []Row
-	faults []fault
+	lines    []Line
+	size     int
+	rows     []Row
+	faults   []fault
+	misspelt []misspelling
 }
 
 type fault struct {
@@ -30,14 +31,14 @@ type fault struct {
 
 // readRows returns the good rows of a file and reports the others, in the file's order. With an
 // unknown dataset type it checks what all types share.
-func readRows(path, datasetType string, problems *Problems) []Row {
+func readRows(path, datasetType string, problems *Problems) ([]Row, []misspelling) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s does not exist: data files are looked for in the project's folder", path)
 	}
 	if err != nil {
 		problems.Add("", err)
-		return nil
+		return nil, nil
 	}
 	defer func() { _ = file.Close() }()
 	chunks := parseChunks(file, path, datasetType)
@@ -52,10 +53,12 @@ func readRows(path, datasetType string, problems *Problems) []Row {
 		problems.Add(path, errors.New("the file has no rows"))
 	}
 	rows := make([]Row, 0, count)
+	var misspelt misspellings
 	for _, c := range chunks {
 		rows = append(rows, c.rows...)
+		misspelt.merge(c.misspelt)
 	}
-	return rows
+	return rows, misspelt.found
 }
 
 // parseChunks reads on one core and parses on all.
@@ -73,9 +76,10 @@ func parseChunks(r io.Reader, path, datasetType string) []*chunk {
 	}
 	for line, err := range Lines(r, path) {
 		if err == nil && len(chunks) == 0 && len(current.lines) == 0 && !looksLikeLines(line.Text) {
-			return []*chunk{{faults: []fault{{Row{File: path, Line: line.Number}.Position(), errors.New(
-				"this is not JSON Lines: write each row as one JSON object on one line (`jq -c` does, or `jq -c '.[]'` for a list)")}}}}
+			current.faults = append(current.faults, fault{fmt.Sprint(path, ":", line.Number), errNotLines})
+			break
 		}
+		// A chunk's faults of reading come before those of its lines, which keeps the file's order.
 		if err != nil && len(current.lines) > 0 || current.size >= chunkBytes {
 			flush()
 		}
@@ -90,6 +94,9 @@ func parseChunks(r io.Reader, path, datasetType string) []*chunk {
 	_ = parsing.Wait() // faults are in the chunks
 	return chunks
 }
+
+var errNotLines = errors.New("this is not JSON Lines: write each row as one JSON object on one line " +
+	"(`jq -c` does, or `jq -c '.[]'` for a list)")
 
 // looksLikeLines spots a JSON list or indented JSON by its first line, which spares a message for
 // every later one.
@@ -110,5 +117,5 @@ func (c *chunk) parse(path, datasetType string) {
 			c.rows = append(c.rows, row)
 		}
 	}
-	c.lines = nil
+	c.lines, c.misspelt = nil, parser.misspelt.found
 }

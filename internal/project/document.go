@@ -148,6 +148,9 @@ func syntaxError(path string, text []byte, err error) error {
 		line := 1 + bytes.Count(before, []byte("\n"))
 		return fmt.Errorf("%s:%d: a non-breaking space follows the colon: type an ordinary one", path, line)
 	}
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
+		return fmt.Errorf("%s:1: the file starts with Markdown's ```: remove that line and the one that closes it", path)
+	}
 	if match := yamlErrorLine.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Errorf("%s:%s: %s", path, match[1], strings.TrimPrefix(err.Error(), match[0]))
 	}

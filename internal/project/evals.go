@@ -79,6 +79,8 @@ func (s *settings) passes(key string) []Pass {
 		s.number(name+"_temp", &pass.Temperature, temperatures())
 		if on {
 			passes = append(passes, pass)
+		} else if s.filled(name + "_temp") {
+			s.unused = append(s.unused, name+"_temp")
 		}
 	}
 	return passes

@@ -110,7 +110,8 @@ func TestNotices(t *testing.T) {
 	const both = `{"text": "a", "rewards": ["r"], "messages": [{"role": "assistant", "content": "a"}, {"role": "user", "content": "a"}]}`
 	enter(t, map[string]string{"train.jsonl": both})
 	for overrides, want := range map[string]string{
-		"project_id=a organization_id= trainer.max_billing=5": "no effect here: project_id, trainer.max_billing",
+		"project_id=a organization_id= trainer.max_billing=5":          "no effect here: project_id, trainer.max_billing",
+		"evals.0.step=1 evals.0.file=train.jsonl evals.0.pass4_temp=1": "is off: evals.0.pass4_temp",
 		"teacher.path=a/b":                                                         "do not affect rl training: teacher.path",
 		"algorithm.gae_lambda=0.5":                                                 "applies only when algorithm.adv_estimator is gae",
 		"data.group_size=1":                                                        "GRPO learns from differences",

@@ -24,6 +24,9 @@ func (p *Project) explain(s *settings) {
 	if c.Samples() {
 		p.explainAlgorithm(s)
 	}
+	if c.DatasetType == RL && len(s.unused) > 0 {
+		p.notice("these temperatures have no effect, as their pass@k is off: %s", strings.Join(s.unused, ", "))
+	}
 	if c.DatasetType == Distill && !c.Teacher.Agentic && (p.ToolsFile != "" || len(c.Rollout.MCP) > 0) {
 		p.notice("the project's tools are not offered: distill needs teacher.agentic: true for that")
 	}

@@ -121,8 +121,13 @@ func (p *Project) readData(s *settings, problems *Problems) {
 
 // read parses a file once, however many keys name it.
 func (p *Project) read(path string, problems *Problems) []Row {
-	if _, done := p.files[path]; !done {
-		p.files[path] = readRows(path, p.Config.DatasetType, problems)
+	if rows, done := p.files[path]; done {
+		return rows
 	}
-	return p.files[path]
+	rows, misspelt := readRows(path, p.Config.DatasetType, problems)
+	for _, m := range misspelt {
+		p.notice("%s", m)
+	}
+	p.files[path] = rows
+	return rows
 }

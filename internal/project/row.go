@@ -34,6 +34,7 @@ func (r Row) Position() string {
 type rowParser struct {
 	datasetType string
 	split       splitter
+	misspelt    misspellings
 
 	row    *Row      // the current one
 	names  variables // the row's, once they are needed
@@ -60,6 +61,7 @@ func (p *rowParser) parse(r *Row, line []byte) []error {
 		r.Docker = p.image(fields.get("docker"))
 		r.DockerEnv = p.environment(fields.get("docker_env"))
 		r.Messages = p.messages(fields)
+		p.misspelt.note(r, fields)
 	}
 	return p.faults
 }

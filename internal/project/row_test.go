@@ -127,6 +127,13 @@ func TestSandboxAndToolFields(t *testing.T) {
 	wantEqual(t, []any{rows[1].Tools, rows[1].Docker, rows[1].DockerEnv}, []any{[]string{"add"}, "local/x", map[string]string{"A": "b\n"}})
 }
 
+func TestMisspeltFieldGetsOneNotice(t *testing.T) {
+	rows := `{"tool": "add", "tools": [], "topic": 1, ` + goodRow[1:] +
+		strings.Repeat(`{"tool": ["add"], `+goodRow[1:], 2*chunkBytes/len(goodRow))
+	enter(t, map[string]string{"train.jsonl": rows})
+	wantEqual(t, load(t).Notices, []string{`train.jsonl:2: the field "tool" is not used: did you mean tools?`})
+}
+
 func TestMidtrainRowsAreRawText(t *testing.T) {
 	enter(t, map[string]string{"train.jsonl": `{"text": " $a $$\n", "metadata": {"a": 1}}` + "\n" + `{"text": "b", "metadata": "web"}`})
 	p := load(t, "dataset_type=midtrain")

@@ -22,6 +22,7 @@ type settings struct {
 	order    []string        // the keys as written
 	known    map[string]bool // the keys that were asked for
 	problems *Problems
+	unused   []string // temperatures of a pass@k that is off
 }
 
 type entry struct {
