@@ -117,6 +117,8 @@ func (c *Client) callOnce(ctx context.Context, call *sdk.CallToolParams) (text s
 		return "", false, errors.New(c.address.hide(textOf(result)))
 	case err == nil:
 		return textOf(result), false, nil
+	case ctx.Err() != nil && !last.sent && last.err != nil:
+		return "", false, c.unavailable(fmt.Errorf("no connection: %w", context.Cause(ctx)))
 	case ctx.Err() != nil:
 		return "", false, context.Cause(ctx)
 	case rejection != nil:
@@ -125,7 +127,7 @@ func (c *Client) callOnce(ctx context.Context, call *sdk.CallToolParams) (text s
 		return "", true, c.unavailable(errors.New(statusText(last.status)))
 	}
 	c.drop(s)
-	return "", last.unsent() || last.sessionLost(), c.unavailable(err)
+	return "", !last.sent || last.sessionLost(), c.unavailable(err)
 }
 
 // rejectionOf returns the server's answer to a call that it read and would not run, such as one with

@@ -253,6 +253,28 @@ func TestACallThatMayHaveRunIsNotRepeated(t *testing.T) {
 	})
 }
 
+func TestTimeSpentDiallingIsTheServersFault(t *testing.T) {
+	listening := serve(t, handlerAt("/", "streamable", newServer(repeat)))
+	listening.Config.SetKeepAlivesEnabled(false)
+	address, err := ParseAddress(listening.URL, lookup)
+	must(t, err)
+	ctx, timeOut := context.WithCancel(t.Context())
+	var silent atomic.Bool
+	c := New(address, func(context.Context) (net.Conn, error) {
+		if silent.Swap(false) {
+			timeOut()
+			<-t.Context().Done()
+		}
+		return net.Dial("tcp", listening.Listener.Addr().String())
+	})
+	defer c.Close()
+	must(t, c.Await(ctx))
+	silent.Store(true)
+	if _, err := c.Call(ctx, "echo", nil); !errors.Is(err, ErrUnavailable) {
+		t.Errorf("got error %v", err)
+	}
+}
+
 func TestErrorsShowNoKey(t *testing.T) {
 	down := serve(t, http.NotFoundHandler())
 	down.Close()

@@ -17,8 +17,8 @@ import (
 func startPythonServer(t *testing.T, transport, port string) (kill func()) {
 	t.Helper()
 	python := os.Getenv("LOCKSTEP_RNOW_PYTHON")
-	if python == "" {
-		t.Fatal("LOCKSTEP_RNOW_PYTHON must name a Python with the mcp package")
+	if err := exec.Command(python, "-c", "from importlib.metadata import version; version('mcp')").Run(); err != nil {
+		t.Fatalf("LOCKSTEP_RNOW_PYTHON must name a Python with the mcp package: %v", err)
 	}
 	server := exec.Command(python, "testdata/server.py", transport, port)
 	server.Stderr = t.Output()

@@ -2,10 +2,11 @@ package mcp
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,6 +22,7 @@ type trace struct {
 
 // An outcome is zero if no request was made.
 type outcome struct {
+	sent   bool // whether the server can have seen the request
 	status int
 	err    error // why there was no response
 }
@@ -36,15 +38,6 @@ func (t *trace) outcome() outcome {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.last
-}
-
-// A dialError is a failure before any byte was sent.
-type dialError struct{ error }
-
-// unsent reports whether the server cannot have seen the request.
-func (o outcome) unsent() bool {
-	_, undialled := errors.AsType[dialError](o.err)
-	return undialled || o == outcome{}
 }
 
 func (o outcome) refused() bool {
@@ -63,11 +56,13 @@ func (o outcome) sessionLost() bool {
 type tracingTransport struct{ *http.Transport }
 
 func (t tracingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.Transport.RoundTrip(request)
+	var sent atomic.Bool
+	hooks := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { sent.Store(true) }}
+	response, err := t.Transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), hooks)))
 	if trace, traced := request.Context().Value(traceKey{}).(*trace); traced && request.Method != http.MethodDelete {
 		trace.mu.Lock()
 		defer trace.mu.Unlock()
-		trace.last = outcome{err: err}
+		trace.last = outcome{sent: trace.last.sent || sent.Load(), err: err}
 		if err == nil {
 			trace.last.status = response.StatusCode
 		}
@@ -79,17 +74,8 @@ func newHTTPClient(dial Dial) *http.Client {
 	transport := &http.Transport{MaxIdleConnsPerHost: maxIdleConnections, IdleConnTimeout: time.Minute}
 	if dial == nil {
 		transport.Proxy = http.ProxyFromEnvironment
-	}
-	transport.DialContext = func(ctx context.Context, network, address string) (conn net.Conn, err error) {
-		if dial != nil {
-			conn, err = dial(ctx)
-		} else {
-			conn, err = new(net.Dialer).DialContext(ctx, network, address)
-		}
-		if err != nil {
-			return nil, dialError{err}
-		}
-		return conn, nil
+	} else {
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }
 	}
 	return &http.Client{Transport: tracingTransport{transport}, CheckRedirect: stayOnHost}
 }
