@@ -11,7 +11,8 @@ import (
 
 // ordinaryRows returns conversations of one system message and a question of about 300 characters.
 func ordinaryRows(b *testing.B) [][]Message {
-	words := strings.Fields(string(readFile(b, "../../docs/architecture.md")))
+	words := strings.Fields(string(readFile(b, "../../docs/tokenizers.md")))
+	system := Message{Role: "system", Content: strings.Join(words[:40], " ")}
 	random := rand.New(rand.NewPCG(1, 2))
 	rows := make([][]Message, 20_000) // too many for any cache of whole messages
 	for i := range rows {
@@ -19,7 +20,7 @@ func ordinaryRows(b *testing.B) [][]Message {
 		for len(question) < 300 {
 			question += " " + words[random.IntN(len(words))]
 		}
-		rows[i] = []Message{{Role: "system", Content: strings.Join(words[:40], " ")}, {Role: "user", Content: question}}
+		rows[i] = []Message{system, {Role: "user", Content: question}}
 	}
 	return rows
 }

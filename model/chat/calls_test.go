@@ -160,3 +160,9 @@ func TestEndOfMessageStopsAReply(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestEmptyListOfCallsIsNoCall(t *testing.T) {
+	reply := decode[Message](t, `{"role": "assistant", "content": "b", "tool_calls": []}`)
+	wantSequences(t, withFixtureTemplate(t, "headers"), append(greeting(), reply), Options{},
+		"<|endoftext|>[user\n\nHi][assistant\n\n«b]»")
+}

@@ -38,6 +38,9 @@ func (f *Format) plainText(text string) string {
 }
 
 func (f *Format) plainMessage(m Message) Message {
+	if len(f.tokenizer.SplitMarkup(m.Content)) == 1 && len(f.tokenizer.SplitMarkup(m.source)) == 1 {
+		return m
+	}
 	object := m.object()
 	if field(object, "content").IsList() {
 		object.AsDict().Set("content", jinja.NewString(m.Content)) // a token may be spelled across parts

@@ -88,6 +88,9 @@ func (r *renderer) adapt(m Message) jinja.Value {
 			deleteField(object, key) // as Transformers does
 		}
 	}
+	if !field(object, "tool_calls").IsTruthy() {
+		deleteField(object, "tool_calls") // Llama's templates reject an empty list
+	}
 	if field(object, "content").IsList() {
 		r.flatten(object)
 	}

@@ -2,6 +2,7 @@ package chat
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -9,43 +10,49 @@ import (
 	"strings"
 
 	"github.com/ardanlabs/jinja"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // parseJSON decodes as Python's json.loads does: keys keep their order, and 1 stays apart from 1.0.
 func parseJSON(data []byte) (jinja.Value, error) {
-	// Unmarshal finds syntax errors, trailing text and excessive nesting before the recursion starts.
-	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
-		return jinja.Undefined(), err
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data),
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	value, err := parseValue(decoder)
+	if err == nil && len(bytes.Trim(data[decoder.InputOffset():], space)) == 0 {
+		return value, nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	return parseValue(decoder)
+	// The standard decoder is several times slower, but words its errors for people.
+	return jinja.Undefined(), cmp.Or(json.Unmarshal(data, new(json.RawMessage)), err)
 }
 
-func parseValue(decoder *json.Decoder) (jinja.Value, error) {
-	token, err := decoder.Token()
+func parseValue(decoder *jsontext.Decoder) (jinja.Value, error) {
+	token, err := decoder.ReadToken() // which also limits the nesting
 	if err != nil {
 		return jinja.Undefined(), err
 	}
-	switch token := token.(type) {
-	case json.Delim:
-		return parseContainer(decoder, token)
-	case json.Number:
-		return parseNumber(token)
+	switch kind := token.Kind(); kind {
+	case '{', '[':
+		return parseContainer(decoder, kind)
+	case '"':
+		return jinja.NewString(token.String()), nil
+	case '0':
+		return parseNumber(json.Number(token.String()))
+	case 't', 'f':
+		return jinja.NewBool(token.Bool()), nil
 	}
-	return jinja.FromGoValue(token), nil
+	return jinja.None(), nil
 }
 
-func parseContainer(decoder *json.Decoder, opening json.Delim) (jinja.Value, error) {
+func parseContainer(decoder *jsontext.Decoder, opening jsontext.Kind) (jinja.Value, error) {
 	var items []jinja.Value
-	for decoder.More() {
+	for next := decoder.PeekKind(); next != '}' && next != ']'; next = decoder.PeekKind() {
 		item, err := parseValue(decoder)
 		if err != nil {
 			return item, err
 		}
 		items = append(items, item)
 	}
-	if _, err := decoder.Token(); err != nil {
+	if _, err := decoder.ReadToken(); err != nil {
 		return jinja.Undefined(), err
 	}
 	if opening == '[' {

@@ -10,7 +10,7 @@ type byteLevel struct {
 	split            splitter
 	model            *bpe
 	words            *cache
-	spans            *cache           // of the text between added tokens: conversations repeat their system message and tools
+	spans            *cache           // of the text between added tokens, such as a system message
 	spelling         map[int32]string // of each token, in the model's letters
 }
 
