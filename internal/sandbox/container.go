@@ -82,12 +82,7 @@ func (b *container) start(env map[string]string) error {
 }
 
 func (b *container) runArguments(inherited []string) []string {
-	memory := strconv.FormatInt(b.backend.options.Memory, 10)
-	args := []string{
-		"run", "--rm", "--interactive", "--name", b.name, "--label", "lockstep.sandbox=1",
-		"--memory", memory, "--memory-swap", memory, "--pids-limit", strconv.Itoa(maxProcesses),
-		"--security-opt", "no-new-privileges", "--env-file", "/dev/fd/3", "--entrypoint", "/bin/sh",
-	}
+	args := append([]string{"run", "--interactive", "--name", b.name, "--env-file", "/dev/fd/3"}, b.backend.confinement()...)
 	for _, name := range inherited {
 		args = append(args, "--env", name)
 	}

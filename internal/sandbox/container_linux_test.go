@@ -22,7 +22,9 @@ case $1 in
 build | pull) touch present ;;
 image) [ -e present ] && echo sha256:abc ;;
 port) cat address ;;
-run) cat /dev/fd/3 >env-file; env >client-env; echo ` + readyLine + `; cat; [ ! -e terminate.fails ] ;;
+run)
+	[ "$2" = --interactive ] || exit 0
+	cat /dev/fd/3 >env-file; env >client-env; echo ` + readyLine + `; cat; [ ! -e terminate.fails ] ;;
 esac
 `
 
@@ -70,7 +72,7 @@ func TestContainerCommands(t *testing.T) {
 	wantError(t, err, "not published")
 
 	name := box.inside.(*container).name
-	engine.wantCalls(t, "docker|pull|--|docker.io/mcp/playwright|", "docker|run|--rm|--interactive|--name|"+name,
+	engine.wantCalls(t, "docker|pull|--|docker.io/mcp/playwright|", "docker|run|--interactive|--name|"+name, "|--rm|",
 		"|--memory|134217728|--memory-swap|134217728|--pids-limit|512|", "|--env|PEM|--publish|127.0.0.1::8931|--|sha256:abc|-c|",
 		"|--|"+name+"|ls|-l|")
 	if strings.Contains(engine.read("calls"), "-secret") {
@@ -136,6 +138,9 @@ func TestImageThatCannotBeHadIsRefused(t *testing.T) {
 	write(t, engine.path("docker-pull.fails"), "access denied")
 	refuses(Auto, "ghcr.io/a/b", "could not pull the image ghcr.io/a/b", "access denied")
 	engine.wantCalls(t, "|pull|--|ghcr.io/a/b|")
+	write(t, engine.path("present"), "")
+	write(t, engine.path("docker-run.fails"), "OCI runtime error")
+	refuses(Auto, "python", "cannot run /bin/sh in the image python", "OCI runtime error")
 	refuses(Podman, "python", "podman is not installed")
 	write(t, engine.path("docker-info.fails"), "no daemon")
 	refuses(Auto, "python", "the image python", "docker does not work (no daemon)", "podman is not installed")

@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -82,7 +84,31 @@ func (c *containers) ask(ctx context.Context, args ...string) (string, error) {
 
 func (*containers) check(context.Context) error { return nil }
 
+// prepare also tries the image, without its scripts: an engine may answer and yet run nothing.
 func (c *containers) prepare(ctx context.Context) error {
+	if err := c.obtain(ctx); err != nil {
+		return err
+	}
+	trial := slices.Concat([]string{"run"}, c.confinement(), []string{"--", c.id, "-c", findPrograms})
+	if _, err := capture(detached(ctx, c.engine, trial...)); err != nil {
+		return fmt.Errorf("%s cannot run /bin/sh in the image %s: %w", c.name, c.image, err)
+	}
+	return nil
+}
+
+// findPrograms looks for what container.sh and killMarked need.
+const findPrograms = `for name in cat grep sleep; do command -v $name || { echo "it has no $name" >&2; exit 1; }; done`
+
+// confinement returns the options of every container.
+func (c *containers) confinement() []string {
+	memory := strconv.FormatInt(c.options.Memory, 10)
+	return []string{
+		"--rm", "--label", "lockstep.sandbox=1", "--entrypoint", "/bin/sh", "--security-opt", "no-new-privileges",
+		"--memory", memory, "--memory-swap", memory, "--pids-limit", strconv.Itoa(maxProcesses),
+	}
+}
+
+func (c *containers) obtain(ctx context.Context) error {
 	var tag string
 	var err error
 	if name, local := strings.CutPrefix(c.image, "local/"); local {
