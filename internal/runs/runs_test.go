@@ -1,0 +1,206 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"lockstep/internal/console"
+	"lockstep/internal/metrics"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// machine is a project folder and a list of runs that no other test sees.
+type machine struct {
+	t       *testing.T
+	project string
+	list    List
+}
+
+func newMachine(t *testing.T) machine {
+	t.Setenv(stateVariable, t.TempDir())
+	list, err := UserList()
+	check(t, err)
+	return machine{t, t.TempDir(), list}
+}
+
+func (m machine) options(name string) Options {
+	return Options{Kind: Training, Name: name, ProjectDir: m.project, Console: console.New(io.Discard)}
+}
+
+func (m machine) start(name string) (context.Context, *Run) {
+	ctx, r, err := Begin(m.t.Context(), m.options(name))
+	check(m.t, err)
+	m.t.Cleanup(r.Close)
+	check(m.t, r.Claim(&Manifest{Model: "owner/base", Status: Running, Steps: 9}))
+	return ctx, r
+}
+
+func (m machine) finished(name string) *Run {
+	_, r := m.start(name)
+	check(m.t, os.Mkdir(filepath.Join(r.Folder, AdapterDir), 0o777))
+	check(m.t, r.Write(ManifestFile, Manifest{Version: folderVersion, ID: r.ID, Model: "owner/base", Status: Finished}))
+	r.Close()
+	return r
+}
+
+func (m machine) statuses() Statuses {
+	all, err := m.list.Statuses()
+	check(m.t, err)
+	return all
+}
+
+func TestRunsThatStartAtOnceGetAFolderEach(t *testing.T) {
+	m := newMachine(t)
+	var group sync.WaitGroup
+	for range 8 {
+		group.Go(func() { m.start("same") })
+	}
+	group.Wait()
+	folders := map[string]bool{}
+	for _, s := range m.statuses() {
+		folders[filepath.Base(s.Folder)] = true
+	}
+	if len(folders) != 8 || !folders["same"] || !folders["same-8"] {
+		t.Errorf("got %v", folders)
+	}
+}
+
+func TestOfTwoRunsOneClaimsANamedFolder(t *testing.T) {
+	m := newMachine(t)
+	o := m.options("a")
+	o.Output = filepath.Join(m.project, "out")
+	_, first, err := Begin(t.Context(), o)
+	check(t, err)
+	_, second, err := Begin(t.Context(), o)
+	check(t, err)
+	check(t, second.Claim(&Manifest{}))
+	if err := first.Claim(&Manifest{}); err == nil {
+		t.Error("both claimed it")
+	}
+	first.Close()
+	second.Close()
+	if all := m.statuses(); len(all) != 1 || all[0].ID != second.ID {
+		t.Errorf("got %v", all)
+	}
+}
+
+func TestARunThatWroteNothingLeavesNothing(t *testing.T) {
+	m := newMachine(t)
+	_, r, err := Begin(t.Context(), m.options("a"))
+	check(t, err)
+	if all := m.statuses(); len(all) != 1 || all[0].State != Starting {
+		t.Errorf("got %v", all)
+	}
+	r.Close()
+	for _, dir := range []string{m.project, m.list.dir} {
+		if left, _ := os.ReadDir(dir); len(left) > 0 {
+			t.Errorf("%s holds %v", dir, left)
+		}
+	}
+}
+
+func TestARunGoesOnWithoutTheList(t *testing.T) {
+	m := newMachine(t)
+	t.Setenv(stateVariable, os.DevNull)
+	var log strings.Builder
+	o := m.options("a")
+	o.Console = console.New(&log)
+	_, r, err := Begin(t.Context(), o)
+	check(t, err)
+	defer r.Close()
+	check(t, r.Claim(&Manifest{}))
+	if !strings.Contains(log.String(), stateVariable) {
+		t.Errorf("got %q", log.String())
+	}
+}
+
+func TestStatusReadsTheLastWholeLine(t *testing.T) {
+	m := newMachine(t)
+	_, r := m.start("a")
+	log := strings.Repeat(`{"step": 1, "loss": 9}`+"\n", 5000) + `{"step": 2, "loss": 1, "reward_mean": 0.25}` + "\n" + `{"step": 3`
+	check(t, os.WriteFile(filepath.Join(r.Folder, metrics.StepsFile), []byte(log), 0o666))
+	if table := m.statuses().String(); !strings.Contains(table, "running  2/9   reward 0.250") {
+		t.Errorf("got\n%s", table)
+	}
+	r.Close()
+	if s := m.statuses()[0]; s.State != Killed {
+		t.Errorf("without its lock, the run is %s", s.State)
+	}
+}
+
+func TestRecentKeepsEveryLiveRun(t *testing.T) {
+	all := Statuses{{State: Running}, {State: Failed}, {State: Finished}, {State: Starting}}
+	if got := all.Recent(1); len(got) != 3 || got[0].State != Running || got[1].State != Finished {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestStopCancelsOneRunAndWaitsForIt(t *testing.T) {
+	m := newMachine(t)
+	m.finished("a")
+	ctx, r := m.start("a")
+	otherCtx, _ := m.start("b")
+	go func() {
+		<-ctx.Done()
+		_ = r.Write(ManifestFile, Manifest{Version: folderVersion, ID: r.ID, Status: Interrupted})
+		r.Close()
+	}()
+	s, err := m.list.Stop(t.Context(), "a", console.New(io.Discard))
+	if err != nil || s.ID != r.ID || s.State != Interrupted || otherCtx.Err() != nil {
+		t.Errorf("got %+v, %v, and the other run %v", s, err, otherCtx.Err())
+	}
+}
+
+func TestMatch(t *testing.T) {
+	m := newMachine(t)
+	m.start("a")
+	_, r := m.start("a")
+	t.Chdir(m.project)
+	for _, name := range []string{r.ID, shortID(r.ID), "a-2", "runs/a-2/", r.Folder} {
+		if s, err := m.statuses().match(name); err != nil || s.ID != r.ID {
+			t.Errorf("%s: got %s, %v", name, s.ID, err)
+		}
+	}
+	for name, want := range map[string]string{"a": "means 2 runs", "": "no such run", "b": "no such run"} {
+		if _, err := m.statuses().match(name); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v", name, err)
+		}
+	}
+}
+
+func TestFind(t *testing.T) {
+	m := newMachine(t)
+	r := m.finished("warm")
+	assertFound := func(project, name string) {
+		t.Helper()
+		found, err := Find(project, name)
+		if err != nil || found.Model != "owner/base" || found.Adapter != filepath.Join(r.Folder, AdapterDir) {
+			t.Errorf("%s: got %+v, %v", name, found, err)
+		}
+	}
+	for _, name := range []string{"warm", "runs/warm", r.Folder, r.ID} {
+		assertFound(m.project, name)
+	}
+	assertFound(t.TempDir(), shortID(r.ID))
+	check(t, os.RemoveAll(m.list.dir))
+	assertFound(m.project, r.ID)
+
+	m.start("live")
+	for name, couldBeAModel := range map[string]bool{"gpt2": true, "owner/model": true, "": true, "live": false, newID(): false} {
+		if _, err := Find(m.project, name); err == nil || errors.Is(err, ErrNotFound) != couldBeAModel {
+			t.Errorf("%q: got %v", name, err)
+		}
+	}
+}
