@@ -30,7 +30,7 @@ const (
 // Samples reports whether training draws replies from the model.
 func (c Config) Samples() bool { return c.DatasetType == RL || c.DatasetType == Distill }
 
-// EachEpoch, in place of a number of steps, means at the end of every epoch.
+// EachEpoch stands in place of a number of steps, for the end of every epoch.
 const EachEpoch = -1
 
 // Due reports whether something that happens every so many steps, at [EachEpoch], or never (0),

@@ -40,15 +40,15 @@ func (s *settings) evals(c Config, dir string) []Eval {
 	if s.integer("trainer.eval_step", &step, -1); step >= 0 {
 		e := Eval{Name: freeName("eval", evals), Step: cmp.Or(step, EachEpoch)}
 		if c.DatasetType == RL {
-			e.Passes = defaultPasses()[:1]
+			e.Passes = DefaultPasses()[:1]
 		}
 		evals = append(evals, e)
 	}
 	return evals
 }
 
-// defaultPasses returns each pass@k that evals can name, at its usual temperature.
-func defaultPasses() []Pass { return []Pass{{1, 0.2}, {4, 0.6}, {8, 0.8}} }
+// DefaultPasses returns each pass@k that evals can name, at its usual temperature.
+func DefaultPasses() []Pass { return []Pass{{1, 0.2}, {4, 0.6}, {8, 0.8}} }
 
 func (s *settings) eval(key string, c Config, dir string) Eval {
 	var e Eval
@@ -73,7 +73,7 @@ func (s *settings) eval(key string, c Config, dir string) Eval {
 
 func (s *settings) passes(key string) []Pass {
 	var passes []Pass
-	for _, pass := range defaultPasses() {
+	for _, pass := range DefaultPasses() {
 		name, on := key+".pass"+strconv.Itoa(pass.K), pass.K == 1
 		s.flag(name, &on)
 		s.number(name+"_temp", &pass.Temperature, temperatures())

@@ -51,12 +51,13 @@ def probes(key: str, hint: Any) -> list[Any]:
         return [member.value for member in kinds[0]] + ["other"]
     if key == "rollout.mcp_url":
         return ["localhost:1", ["localhost:1", "localhost:2"]]
-    return {
+    by_type: dict[type, list[Any]] = {
         int: [-2, -1, 0, 1, "3", 4.0, 2.5, 200, "many"],
         float: [-1, 0, 0.5, 1, "1e-5", "much"],
         bool: [True, False, "yes", "maybe"],
         str: [MODEL],
-    }[kinds[0]]
+    }
+    return by_type[kinds[0]]
 
 
 def smallest_config(key: str, value: Any) -> dict[str, Any]:
