@@ -14,7 +14,7 @@ import (
 	"lockstep/internal/staging"
 )
 
-// cache is one model's part of the standard cache:
+// cache is one repository's part of the standard cache. For a model, it is:
 //
 //	models--owner--name/blobs/<etag>               contents, shared between revisions
 //	models--owner--name/snapshots/<commit>/<file>  links to blobs
@@ -25,8 +25,9 @@ type cache struct {
 	dir, locks string
 }
 
-func newCache(root, name string) cache {
-	folder := "models--" + strings.ReplaceAll(name, "/", "--")
+// newCache takes the kind of the repository: "models" or "datasets".
+func newCache(root, kind, name string) cache {
+	folder := kind + "--" + strings.ReplaceAll(name, "/", "--")
 	return cache{dir: filepath.Join(root, folder), locks: filepath.Join(root, ".locks", folder)}
 }
 

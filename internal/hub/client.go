@@ -23,10 +23,10 @@ const (
 // idPattern matches the commits and etags that are safe as file names.
 var idPattern = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 
-// client asks the hub about one model's files.
+// client asks the hub about one repository's files.
 type client struct {
 	settings
-	model string
+	model string // owner/name, or datasets/owner/name
 	http  *http.Client
 	// impatient makes describe try only once, and briefly.
 	impatient bool

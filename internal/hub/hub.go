@@ -1,5 +1,5 @@
-// Package hub turns the name of a Hugging Face model into a folder, by way of the cache that Python's
-// huggingface_hub uses.
+// Package hub turns the name of a Hugging Face model into a folder, and fetches files of data sets, by
+// way of the cache that Python's huggingface_hub uses.
 //
 // A file appears in the cache only after its size and checksum were checked, and a revision becomes the
 // cached one only after all its files are there. The token goes to the endpoint and to no other host.
@@ -41,6 +41,12 @@ func optionalFiles() []string {
 
 var namePattern = regexp.MustCompile(`^\w[\w.-]{0,95}/\w[\w.-]{0,95}$`)
 
+// IsName reports whether name has the form owner/name, and is no file or folder.
+func IsName(name string) bool {
+	_, err := os.Stat(name)
+	return err != nil && namePattern.MatchString(name) && !strings.Contains(name, "--")
+}
+
 // Resolve returns nameOrFolder if it is a folder. Otherwise it takes it as owner/name, brings the cached
 // copy of that model's main branch up to date, and returns its folder. If the hub cannot be asked, a
 // cached copy is used as it is.
@@ -51,7 +57,7 @@ func Resolve(ctx context.Context, nameOrFolder string, o Options) (dir string, e
 		return nameOrFolder, nil
 	case err == nil:
 		return "", fmt.Errorf("model %q is a file: give the folder that holds %s and the safetensors weights", nameOrFolder, configFile)
-	case !namePattern.MatchString(nameOrFolder) || strings.Contains(nameOrFolder, "--"):
+	case !IsName(nameOrFolder):
 		return "", fmt.Errorf("model %q is neither a folder (%w) nor a Hugging Face name of the form owner/name",
 			nameOrFolder, errors.Unwrap(err))
 	}
@@ -66,7 +72,7 @@ func resolveName(ctx context.Context, name string, s settings, o Options) (strin
 	if o.Progress == nil {
 		o.Progress = io.Discard
 	}
-	d := &downloader{client: newClient(s, name), cache: newCache(s.cacheDir, name), options: o}
+	d := &downloader{client: newClient(s, name), cache: newCache(s.cacheDir, "models", name), options: o}
 	defer d.client.http.CloseIdleConnections()
 	cached, usable := d.cache.current(o.SkipWeights)
 	if s.offline {
@@ -91,7 +97,7 @@ func resolveName(ctx context.Context, name string, s settings, o Options) (strin
 	return cached, nil
 }
 
-// downloader brings one model into the cache.
+// downloader brings one repository into the cache.
 type downloader struct {
 	client  *client
 	cache   cache

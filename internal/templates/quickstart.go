@@ -20,7 +20,8 @@ const quickstartPreamble = `{"role": "system", "content": "Answer with just the 
 
 // quickstartData generates the quickstart's task: of three people, give the age of the one who is
 // asked about. No question appears twice.
-func quickstartData() (train, eval []byte) {
+func quickstartData() files {
+	var train, eval []byte
 	random := rand.New(rand.NewPCG(1, 2))
 	asked := map[string]bool{}
 	for len(asked) < quickstartTrainRows+quickstartEvalRows {
@@ -36,7 +37,7 @@ func quickstartData() (train, eval []byte) {
 			eval = appendQuestion(eval, question, answer, `["exact_match", "contains"]`)
 		}
 	}
-	return train, eval
+	return files{"train.jsonl": train, "eval.jsonl": eval}
 }
 
 func ageQuestion(random *rand.Rand) (question string, answer int) {

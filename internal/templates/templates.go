@@ -3,12 +3,15 @@
 // Invariants:
 //   - No existing file is overwritten or deleted. If one is in the way, nothing is written.
 //   - A template is the same every time, generated data included.
+//   - Only gsm8k uses the network, and only when it is given no file.
 package templates
 
 import (
+	"context"
 	"embed"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -16,27 +19,31 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-)
 
-// ErrUnknown marks a name that is not one of Names.
-var ErrUnknown = errors.New("unknown template")
+	"go.yaml.in/yaml/v3"
+)
 
 //go:embed files
 var stored embed.FS
 
-// Names lists the templates.
-func Names() []string {
-	return []string{"blank", "quickstart", "rl-single", "sft"}
+// Options adjusts a template.
+type Options struct {
+	Name    string    // the project_name; without it, a project is named after its folder
+	Dataset string    // a JSON Lines or Parquet file, which gsm8k takes in place of the hub's
+	Log     io.Writer // gets notices and the progress of downloads; may be nil
 }
 
+// files holds the contents of a project's files, by name.
+type files map[string][]byte
+
 // Write creates dir if needed, writes the template's files into it and returns their paths.
-func Write(dir, name string) ([]string, error) {
-	files, err := contents(name)
+func Write(ctx context.Context, dir, name string, o Options) ([]string, error) {
+	project, err := contents(ctx, name, o)
 	if err != nil {
 		return nil, err
 	}
 	var paths, taken []string
-	for _, file := range slices.Sorted(maps.Keys(files)) {
+	for _, file := range slices.Sorted(maps.Keys(project)) {
 		target := filepath.Join(dir, file)
 		paths = append(paths, target)
 		if _, err := os.Lstat(target); err == nil {
@@ -51,7 +58,7 @@ func Write(dir, name string) ([]string, error) {
 		return nil, err
 	}
 	for i, target := range paths {
-		if err := create(target, files[filepath.Base(target)]); err != nil {
+		if err := create(target, project[filepath.Base(target)]); err != nil {
 			// Half a project would block the next attempt.
 			for _, written := range paths[:i] {
 				err = errors.Join(err, os.Remove(written))
@@ -62,29 +69,47 @@ func Write(dir, name string) ([]string, error) {
 	return paths, nil
 }
 
-// contents returns a template's files by name.
-func contents(name string) (map[string][]byte, error) {
-	if !slices.Contains(Names(), name) {
-		return nil, fmt.Errorf("%w %q: choose one of %s", ErrUnknown, name, strings.Join(Names(), ", "))
+func contents(ctx context.Context, name string, o Options) (files, error) {
+	t, err := find(name)
+	if err != nil {
+		return nil, err
 	}
-	files := map[string][]byte{}
-	if name == "quickstart" {
-		files["train.jsonl"], files["eval.jsonl"] = quickstartData()
+	if o.Log == nil {
+		o.Log = io.Discard
 	}
+	project, err := t.data(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := project.addStored(t.name); err != nil {
+		return nil, err
+	}
+	if o.Name != "" {
+		line, err := yaml.Marshal(map[string]string{"project_name": o.Name})
+		if err != nil {
+			return nil, err
+		}
+		project["config.yml"] = slices.Concat(line, []byte("\n"), project["config.yml"])
+	}
+	return project, nil
+}
+
+// addStored adds the files that are kept as they are written.
+func (f files) addStored(name string) error {
 	folder := path.Join("files", name)
 	entries, err := fs.ReadDir(stored, folder)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, entry := range entries {
 		if entry.IsDir() { // a cache that a Python tool left in the source tree
 			continue
 		}
-		if files[entry.Name()], err = stored.ReadFile(path.Join(folder, entry.Name())); err != nil {
-			return nil, err
+		if f[entry.Name()], err = stored.ReadFile(path.Join(folder, entry.Name())); err != nil {
+			return err
 		}
 	}
-	return files, nil
+	return nil
 }
 
 // create writes a new file completely or not at all.

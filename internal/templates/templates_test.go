@@ -5,11 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"lockstep/internal/harness"
 	"lockstep/internal/project"
-	"lockstep/internal/reward"
 	"lockstep/model/chat"
 )
 
@@ -20,28 +22,25 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func initialise(t *testing.T, name string) (*project.Project, *reward.Scorer) {
+func initialise(t *testing.T, name string, o Options) *project.Project {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "new", "project")
-	_, err := Write(dir, name)
+	_, err := Write(t.Context(), dir, name, o)
 	must(t, err)
 	p, err := project.Load(dir, project.Options{})
 	must(t, err)
-	scorer, err := reward.Open(t.Context(), p, reward.Options{})
-	must(t, err)
-	t.Cleanup(func() { must(t, scorer.Close()) })
-	return p, scorer
+	return p
 }
 
-func TestEveryTemplateIsValidAndRepeatable(t *testing.T) {
-	for _, name := range Names() {
+func TestEveryOfflineTemplateIsValidAndRepeatable(t *testing.T) {
+	for _, name := range slices.DeleteFunc(Names(), func(name string) bool { return name == "gsm8k" }) {
 		// A held-out prompt that is also trained on would be a notice.
-		if p, _ := initialise(t, name); p.Notices != nil {
+		if p := initialise(t, name, Options{}); p.Notices != nil {
 			t.Errorf("%s has notices: %q", name, p.Notices)
 		}
-		first, err := contents(name)
+		first, err := contents(t.Context(), name, Options{})
 		must(t, err)
-		second, err := contents(name)
+		second, err := contents(t.Context(), name, Options{})
 		must(t, err)
 		if !reflect.DeepEqual(first, second) {
 			t.Errorf("%s differs from one time to the next", name)
@@ -50,19 +49,57 @@ func TestEveryTemplateIsValidAndRepeatable(t *testing.T) {
 }
 
 func TestQuickstartHoldsRowsOut(t *testing.T) {
-	if p, _ := initialise(t, "quickstart"); len(p.Eval) == 0 {
+	if p := initialise(t, "quickstart", Options{}); len(p.Eval) == 0 {
 		t.Error("there are no held-out rows")
 	}
 }
 
 func TestRewardsOfRLSingleRankReplies(t *testing.T) {
-	p, scorer := initialise(t, "rl-single")
-	row := p.Train[0]
-	answer := strings.Trim(string(row.Metadata), `{"answer: }`)
+	p := initialise(t, "start", Options{})
+	h, err := harness.Open(t.Context(), p, harness.Options{})
+	must(t, err)
+	defer func() { must(t, h.Close()) }()
+	answer := strings.Trim(string(p.Train[0].Metadata), `{"answer: }`)
 	for reply, want := range map[string]float64{answer: 2.25, "Surely " + answer: 2.125, "0": 1.25, "No idea": 0} {
-		if got := scorer.Score(t.Context(), row, []chat.Message{{Role: "assistant", Content: reply}}); got.Total != want {
+		episode := h.Start(&p.Train[0])
+		if got := episode.Score(t.Context(), []chat.Message{{Role: "assistant", Content: reply}}); got.Total != want {
 			t.Errorf("%q scores %v, want %v", reply, got, want)
 		}
+		episode.Close()
+	}
+}
+
+func TestNoShopQuestionIsAskedTwiceInAnyWording(t *testing.T) {
+	city := regexp.MustCompile(strings.ReplaceAll(shopCities, " ", "|"))
+	item := regexp.MustCompile(strings.ReplaceAll(shopItems, " ", "|"))
+	asked := map[shopQuestion]string{}
+	for name, rows := range shopData() {
+		for line := range strings.Lines(string(rows)) {
+			question, _, _ := strings.Cut(line, "}") // the first message
+			key := shopQuestion{city.FindString(question), item.FindString(question)}
+			if earlier, found := asked[key]; found {
+				t.Errorf("%v is in %s and in %s", key, earlier, name)
+			}
+			asked[key] = name
+		}
+	}
+	if want := shopWarmupRows + shopTrainRows + shopDevRows + shopTestRows; len(asked) != want {
+		t.Errorf("there are %d questions, want %d", len(asked), want)
+	}
+}
+
+func TestAnyProjectNameStaysText(t *testing.T) {
+	for _, name := range []string{"demo", "null", "1e3", `a: "b" # c`, "Zoë's"} {
+		if got := initialise(t, "blank", Options{Name: name}).Config.Name; got != name {
+			t.Errorf("got %q, want %q", got, name)
+		}
+	}
+}
+
+func TestNextQuotesTheFolder(t *testing.T) {
+	want := []string{`lockstep run 'Zoë'\''s shop' --config warmup.yml`, `lockstep run 'Zoë'\''s shop' model.path=warmup`}
+	if got := Next("rl-tools", "Zoë's shop"); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -74,7 +111,7 @@ func TestNothingIsWrittenWhenAFileIsInTheWay(t *testing.T) {
 		dir := t.TempDir()
 		path := filepath.Join(dir, "train.jsonl")
 		must(t, occupy(path))
-		if _, err := Write(dir, "rl-single"); err == nil || !strings.Contains(err.Error(), "would overwrite "+path) {
+		if _, err := Write(t.Context(), dir, "rl-single", Options{}); err == nil || !strings.Contains(err.Error(), "would overwrite "+path) {
 			t.Errorf("%s: got %v", kind, err)
 		}
 		if entries, err := os.ReadDir(dir); err != nil || len(entries) != 1 {
@@ -88,7 +125,7 @@ func TestNothingIsWrittenWhenAFileIsInTheWay(t *testing.T) {
 
 func TestUnknownTemplateCreatesNothing(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
-	if _, err := Write(dir, "../files"); !errors.Is(err, ErrUnknown) {
+	if _, err := Write(t.Context(), dir, "../files", Options{}); !errors.Is(err, ErrUnknown) {
 		t.Errorf("got %v", err)
 	}
 	if _, err := os.Stat(dir); err == nil {

@@ -1,0 +1,96 @@
+package templates
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// ErrUnknown marks a name that is not one of Names.
+var ErrUnknown = errors.New("unknown template")
+
+// template is a folder under files/, and the data that goes with it.
+type template struct {
+	name    string
+	alias   string // what rnow also calls it
+	summary string
+	data    func(context.Context, Options) (files, error)
+	runs    []string // the arguments of each `lockstep run`, if one plain run is not all
+}
+
+func catalog() []template {
+	return []template{
+		{name: "blank", alias: "new", summary: "an RL configuration, and one row to replace", data: generated(nil)},
+		{name: "quickstart", summary: "GRPO with built-in rewards", data: generated(quickstartData)},
+		{name: "sft", summary: "supervised fine-tuning on conversations", data: generated(nil)},
+		{name: "rl-single", alias: "start", summary: "GRPO with rewards written in Python", data: generated(nil)},
+		{
+			name: "rl-tools", summary: "an agent with a tool: a supervised warm-up, then GRPO", data: generated(shopData),
+			runs: []string{"--config warmup.yml", "model.path=warmup"},
+		},
+		{name: "distill", summary: "on-policy distillation from a teacher", data: generated(distillData)},
+		{name: "midtrain", alias: "posttrain", summary: "continued pretraining on plain text", data: generated(logbookData)},
+		{name: "gsm8k", summary: "GRPO on GSM8K, from the hub or a local file", data: gsm8kData},
+	}
+}
+
+// generated makes the data of a template that reads no data set. generate is nil if all of it is stored.
+func generated(generate func() files) func(context.Context, Options) (files, error) {
+	return func(_ context.Context, o Options) (files, error) {
+		if o.Dataset != "" { // rnow's flag is a label, so it is no error
+			_, _ = fmt.Fprintf(o.Log, "notice: the data set %q is not used: only the gsm8k template reads one\n", o.Dataset)
+		}
+		if generate == nil {
+			return files{}, nil
+		}
+		return generate(), nil
+	}
+}
+
+func find(name string) (template, error) {
+	for _, t := range catalog() {
+		if name != "" && (name == t.name || name == t.alias) {
+			return t, nil
+		}
+	}
+	return template{}, fmt.Errorf("%w %q: choose one of %s", ErrUnknown, name, strings.Join(Names(), ", "))
+}
+
+// Names lists the templates.
+func Names() []string {
+	var names []string
+	for _, t := range catalog() {
+		names = append(names, t.name)
+	}
+	return names
+}
+
+// Summary says in a few words what a template holds.
+func Summary(name string) string {
+	t, _ := find(name) // an unknown one holds nothing
+	return t.summary
+}
+
+// Next returns the commands that train a template that was written to dir, in order.
+func Next(name, dir string) []string {
+	run := "lockstep run " + shellWord(dir)
+	t, _ := find(name)
+	if t.runs == nil {
+		return []string{run}
+	}
+	var commands []string
+	for _, arguments := range t.runs {
+		commands = append(commands, run+" "+arguments)
+	}
+	return commands
+}
+
+// shellWord quotes text, if a shell would otherwise not read it as one word.
+func shellWord(text string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./"
+	if text != "" && strings.Trim(text, plain) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
