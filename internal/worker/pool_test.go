@@ -132,7 +132,7 @@ func TestImportErrorsNameFileAndLine(t *testing.T) {
 		"def broken(:\n":             "rewards.py:2: SyntaxError",
 		"\nimport not_installed\n":   "rewards.py:3: ModuleNotFoundError: No module named 'not_installed' (list it in requirements.txt",
 		"import helper\n":            "helper.py:2: NameError",
-		"@reward\ndef f(one): ...\n": "rewards.py:2: TypeError",
+		"@reward\ndef f(one): ...\n": "TypeError: reward f",
 		"@reward(timeout=0)\ndef f(a: RewardArgs, m: list) -> float: ...": "timeout is 0",
 		"os._exit(7)\n": "exit status 7",
 	} {

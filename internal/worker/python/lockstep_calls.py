@@ -1,9 +1,10 @@
-"""The calls in progress, and which of them has had the main thread for how long."""
+"""The calls in progress, and the threads that they run on."""
 
 from __future__ import annotations
 
 import asyncio
 import collections.abc
+import queue
 import sys
 import threading
 import time
@@ -55,6 +56,27 @@ class Call:
                 frames.insert(0, frame)
                 awaited = awaited.cr_await
         return [(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
+
+
+class Threads:
+    """As many threads as there is work for. They are kept, because starting one waits for the scheduler.
+
+    Unlike an executor's, they are daemons, so that a hung tool does not hold up the exit.
+    """
+
+    def __init__(self) -> None:
+        self.idle = threading.Semaphore(0)
+        self.work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+    def run(self, work: Callable[[], None]) -> None:
+        if not self.idle.acquire(blocking=False):
+            threading.Thread(target=self.serve, daemon=True).start()
+        self.work.put(work)
+
+    def serve(self) -> None:
+        while True:
+            self.work.get()()
+            self.idle.release()
 
 
 class MainThread:

@@ -25,7 +25,7 @@ from typing import Any, BinaryIO, Callable
 import lockstep_api
 import lockstep_results
 import lockstep_supervisor
-from lockstep_calls import Call, Charged, MainThread
+from lockstep_calls import Call, Charged, MainThread, Threads
 from lockstep_source import Source
 
 MAX_ERROR_LENGTH = 2000
@@ -75,6 +75,7 @@ class Server:
         self.redactor = lockstep_results.Redactor(self.secrets)
         self.calls: dict[int, Call] = {}
         self.main = MainThread()
+        self.threads = Threads()
         self.between_runs: collections.deque[Callable[[], None] | None] = collections.deque()
         # One loop for good, because clients and locks made at import time belong to it.
         self.loop = asyncio.new_event_loop()
@@ -154,7 +155,7 @@ class Server:
             self.loop.call_soon_threadsafe(self.leave_loop_for, work)
         else:
             try:
-                threading.Thread(target=self.run_on_thread, args=(call, invoke), daemon=True).start()
+                self.threads.run(functools.partial(self.run_on_thread, call, invoke))
             except RuntimeError as error:  # the system's limit on threads
                 self.fail(call, error)
 
