@@ -67,6 +67,10 @@ func toJSON(args []jinja.Value, keywords map[string]jinja.Value) (jinja.Value, e
 	if args[0].IsUndefined() {
 		return jinja.Undefined(), errors.New("tojson was given something undefined")
 	}
+	return jinja.NewString(requestedStyle(args, keywords).format(args[0])), nil
+}
+
+func requestedStyle(args []jinja.Value, keywords map[string]jinja.Value) jsonStyle {
 	style := defaultJSONStyle()
 	style.asciiOnly = argument(args, keywords, 1, "ensure_ascii").IsTruthy()
 	style.sortKeys = argument(args, keywords, 4, "sort_keys").IsTruthy()
@@ -82,7 +86,7 @@ func toJSON(args []jinja.Value, keywords map[string]jinja.Value) (jinja.Value, e
 		style.comma = pythonString(separators.AsList().Get(0))
 		style.colon = pythonString(separators.AsList().Get(1))
 	}
-	return jinja.NewString(style.format(args[0])), nil
+	return style
 }
 
 func toString(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {

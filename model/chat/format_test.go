@@ -239,3 +239,13 @@ func TestDocument(t *testing.T) {
 	_, err := mustLoad(t, endless).Document("Hi")
 	wantError(t, err, "eos_token")
 }
+
+func TestOneToolInTwoStyles(t *testing.T) {
+	f := withTemplate(t, `{{ tools[0] | tojson }} {{ tools[0] | tojson(indent=1) }} {{ tools[-1] | tojson }}`)
+	o := Options{Tools: json.RawMessage(`[{"name": "f"}, {}]`)}
+	for range 2 {
+		if got := mustRender(t, f, greeting(), o); got != "{\"name\": \"f\"} {\n \"name\": \"f\"\n} {}" {
+			t.Errorf("got %q", got)
+		}
+	}
+}

@@ -64,6 +64,9 @@ func (r *renderer) render(messages []Message, o Options, prompt bool, now time.T
 		objects, schemas = r.asHermes(objects, tools), jinja.None()
 	}
 	variables := r.variables(jinja.NewList(objects), schemas, prompt)
+	if tools.offered() {
+		variables = append(variables, member{filterPrefix + "tojson", tools.toJSON})
+	}
 	if o.Effort != "" {
 		variables = append(variables, textMember("reasoning_effort", o.Effort))
 	}

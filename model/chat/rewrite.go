@@ -32,7 +32,7 @@ func rewrite(pieces []piece) (string, error) {
 		case textPiece:
 			out.WriteString("{{ " + quote(p.text) + " }}")
 		case expressionPiece:
-			out.WriteString("{{ (" + rewriteWords(p.words) + ") | " + filterPrefix + "string }}")
+			out.WriteString(rewriteOutput(p.words))
 		case statementPiece:
 			out.WriteString(rewriteStatement(pieces, i))
 		}
@@ -57,6 +57,14 @@ func checkSupported(p piece) error {
 		return errors.New("a loop with several names and a condition is not supported")
 	}
 	return nil
+}
+
+// rewriteOutput has a value printed as Python prints it, which for a string literal needs no call.
+func rewriteOutput(words []string) string {
+	if len(words) == 1 && isStringLiteral(words[0]) {
+		return "{{ " + rewriteWords(words) + " }}"
+	}
+	return "{{ (" + rewriteWords(words) + ") | " + filterPrefix + "string }}"
 }
 
 func rewriteStatement(pieces []piece, i int) string {

@@ -49,6 +49,7 @@ func compileTemplate(source string) (*template, error) {
 	for _, name := range replacementName.FindAllString(rewritten, -1) {
 		if replacement := replacementFor(name); replacement != nil {
 			t.functions[name] = jinja.NewCallable(name, replacement)
+			t.words[name] = true // so that a variable can take its place
 		}
 	}
 	if t.words["range"] {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -16,6 +17,7 @@ const maxCachedToolsets = 256
 type toolset struct {
 	schemas  jinja.Value // a list, or None
 	preamble string      // for a template that ignores tools
+	toJSON   jinja.Value // the tojson filter, which writes each of these schemas only once
 }
 
 func parseToolset(tools json.RawMessage) (toolset, error) {
@@ -30,7 +32,32 @@ func parseToolset(tools json.RawMessage) (toolset, error) {
 	if !schemas.IsList() || slices.ContainsFunc(schemas.AsList().Items, notObject) {
 		return toolset{}, errors.New(`tools must be a list of schemas like {"type": "function", "function": {...}}`)
 	}
-	return toolset{schemas, hermesPreamble(schemas.AsList().Items)}, nil
+	list := schemas.AsList().Items
+	return toolset{schemas, hermesPreamble(list), rememberingToJSON(list)}, nil
+}
+
+// rememberingToJSON returns a tojson that keeps its latest text for each of some objects that never change.
+func rememberingToJSON(objects []jinja.Value) jinja.Value {
+	type written struct {
+		style jsonStyle
+		text  jinja.Value
+	}
+	latest := map[*jinja.Dict]*atomic.Pointer[written]{}
+	for _, object := range objects {
+		latest[object.AsDict()] = new(atomic.Pointer[written])
+	}
+	return jinja.NewCallable("tojson", func(args []jinja.Value, keywords map[string]jinja.Value) (jinja.Value, error) {
+		if !args[0].IsDict() || latest[args[0].AsDict()] == nil {
+			return toJSON(args, keywords)
+		}
+		slot, style := latest[args[0].AsDict()], requestedStyle(args, keywords)
+		known := slot.Load()
+		if known == nil || known.style != style {
+			known = &written{style, jinja.NewString(style.format(args[0]))}
+			slot.Store(known)
+		}
+		return known.text, nil
+	})
 }
 
 func (t toolset) offered() bool {

@@ -56,6 +56,10 @@ func (t *tokenTrie) insert(text string, token *addedToken) {
 
 // skip returns the first position, from start on, at which a token may begin, or the length of text.
 func (t *tokenTrie) skip(text string, start int) int {
+	if t.starts == [4]uint64{1 << '<'} { // as in most models
+		before, _, _ := strings.Cut(text[start:], "<")
+		return start + len(before)
+	}
 	for start < len(text) && t.starts[text[start]/64]&(1<<(text[start]%64)) == 0 {
 		start++
 	}
