@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,7 +32,12 @@ func execute() int {
 	root := newRoot(log)
 	// Cobra has checked the command, its flags and its arguments by the time that it calls this.
 	started := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		started = true
+		err := readVariables(cmd)
+		noticeCloudFlags(cmd, log)
+		return err
+	}
 	cmd, err := root.ExecuteC()
 	log.Flush()
 	switch {
@@ -55,12 +61,38 @@ func newRoot(log *console.Console) *cobra.Command {
 		Example:       "  lockstep init demo --template quickstart\n  lockstep run demo",
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		Version:       version(),
+		// The flags before a command are the root's own: rnow's --debug there is no dry run.
+		TraverseChildren:           true,
+		SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return usagef("unknown command %q: did you mean %s?", args[0], near[0])
+			}
+			return usagef("unknown command %q", args[0])
+		},
 	}
+	root.Flags().Bool("debug", false, "")
+	markCloud(root, "debug")
+	addCloudFlags(root, "api-url")
+	root.AddCommand(accountCommands(log)...)
 	root.AddCommand(
-		initCommand(log), checkCommand(log), runCommand(log), evalCommand(log), exportCommand(log),
+		initCommand(log), checkCommand(log), runCommand(log), testCommand(log), evalCommand(log),
+		statusCommand(log), stopCommand(log), exportCommand(log),
 		tokenizeCommand(), scoreCommand(), generateCommand(), doctorCommand(log), benchCommand(),
 	)
 	return root
+}
+
+// version returns what the Go tool stamped into the program: a tag, or a commit and its time.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "unknown"
 }
 
 // usageError is a mistake on the command line that cobra cannot see.

@@ -41,7 +41,7 @@ func buildAndTest(m *testing.M) (int, error) {
 // workspace is a working directory that holds a project, and a tiny model to train.
 type workspace struct {
 	fixture.Fixture
-	t   *testing.T
+	t   testing.TB
 	dir string
 	env []string
 }
@@ -53,9 +53,9 @@ func promptRow(prompt, rest string) string {
 	return fmt.Sprintf(`{"messages": [{"role": "user", "content": %q}], %s}`+"\n", prompt, rest)
 }
 
-func newWorkspace(t *testing.T) *workspace {
+func newWorkspace(t testing.TB) *workspace {
 	w := &workspace{Fixture: fixture.LoadWithTokenizer(t, "qwen3"), t: t, dir: t.TempDir()}
-	w.env = []string{"HF_HOME=" + t.TempDir(), "HF_HUB_CACHE=", "HF_TOKEN=", "HF_HUB_OFFLINE=1"}
+	w.env = []string{"HF_HOME=" + t.TempDir(), "HF_HUB_CACHE=", "HF_TOKEN=", "HF_HUB_OFFLINE=1", "LOCKSTEP_STATE_DIR=" + t.TempDir()}
 	w.write("config.yml", fmt.Sprintf(`project_name: tiny
 dataset_type: rl
 data: {batch_size: 2, group_size: 4}
@@ -85,6 +85,13 @@ func (w *workspace) read(name string) string {
 	content, err := os.ReadFile(w.path(name))
 	check(w.t, err)
 	return string(content)
+}
+
+func (w *workspace) assertAbsent(name string) {
+	w.t.Helper()
+	if _, err := os.Stat(w.path(name)); err == nil {
+		w.t.Errorf("%s exists", name)
+	}
 }
 
 func (w *workspace) command(args ...string) *exec.Cmd {
@@ -145,7 +152,7 @@ func (w *workspace) score(rows []sequence, flags ...string) []sequence {
 	return scored
 }
 
-func decodeLines[T any](t *testing.T, text string) []T {
+func decodeLines[T any](t testing.TB, text string) []T {
 	t.Helper()
 	var values []T
 	for line := range strings.Lines(text) {
@@ -154,7 +161,7 @@ func decodeLines[T any](t *testing.T, text string) []T {
 	return values
 }
 
-func decode[T any](t *testing.T, text string) (value T) {
+func decode[T any](t testing.TB, text string) (value T) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
 		t.Fatalf("%v in %.200s", err, text)
@@ -162,7 +169,7 @@ func decode[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -179,7 +186,7 @@ func assertContains(t *testing.T, text string, parts ...string) {
 }
 
 // assertEndsWith checks that the last of the scored logprobs have the bits of the sampled ones.
-func assertEndsWith(t *testing.T, scored, sampled []float32) {
+func assertEndsWith(t testing.TB, scored, sampled []float32) {
 	t.Helper()
 	scored = scored[len(scored)-len(sampled):]
 	sameBits := func(a, b float32) bool { return math.Float32bits(a) == math.Float32bits(b) }
@@ -193,8 +200,9 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 	for _, line := range []string{
 		"trian", "run --nonsense", "run . max_steps", "run --device tpu", "init a b", "init new --template nonsense",
 		"score", "tokenize --model m a b", "generate --model m --prompt p file", "generate --model m --max-tokens -1",
-		"score --model m --temperature NaN", "eval --samples 0", "export", "export run", "bench", "bench nonsense", "doctor x",
+		"score --model m --temperature NaN", "eval --samples 0", "export", "export run --merge --keep-archive", "bench", "bench nonsense", "doctor x",
 		"generate --model m --temperature 1e-9", "score --model m --temperature inf", "eval --temperature 1e-9", "eval --pass-total NaN",
+		"eval --no-pass1", "eval --pass4-temp -1", "test -n 0", "test -e 1,x", "test -e -1", "run -e many", "stop", "status x",
 	} {
 		if out := w.exit(2, "", strings.Fields(line)...); out.stdout != "" || !strings.Contains(out.stderr, "--help") {
 			t.Errorf("%s: got %+v", line, out)

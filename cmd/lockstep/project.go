@@ -1,10 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"math"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,73 +15,64 @@ import (
 	"lockstep/internal/console"
 	"lockstep/internal/project"
 	"lockstep/internal/run"
-	"lockstep/internal/templates"
+	"lockstep/internal/runs"
 )
 
-func initCommand(log *console.Console) *cobra.Command {
-	var template string
-	cmd := &cobra.Command{
-		Use:   "init [DIR] --template NAME",
-		Short: "Write a project from a template; no file is overwritten",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			dir := "."
-			if len(args) > 0 {
-				dir = args[0]
-			}
-			files, err := templates.Write(dir, template)
-			if err != nil {
-				return err
-			}
-			if _, err := fmt.Println(strings.Join(files, "\n")); err != nil {
-				return err
-			}
-			log.Printf("next: lockstep run %s", dir)
-			return nil
-		},
-	}
-	cmd.Flags().StringVarP(&template, "template", "t", "quickstart", "one of "+strings.Join(templates.Names(), ", "))
-	return cmd
-}
-
-// projectFlags are what check, run and eval have in common.
+// projectFlags are what check, run, test and eval have in common.
 type projectFlags struct {
+	log     *console.Console
+	dir     string
 	config  string
 	device  device
 	model   string
 	adapter string
-	eval    *run.EvalOptions
 }
 
 func (f *projectFlags) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&f.dir, "dir", "d", "", "the project's `folder`, like DIR")
 	cmd.Flags().StringVar(&f.config, "config", "", "read `FILE` in place of config.yml")
-	cmd.Flags().StringVarP(&f.model, "model", "m", "", "a folder or a Hugging Face `name`, in place of model.path")
-	cmd.Flags().StringVar(&f.adapter, "adapter", "", "a PEFT `folder`, in place of model.adapter")
+	cmd.Flags().StringVarP(&f.model, "model", "m", "", "a folder, a Hugging Face `name` or an earlier run, in place of model.path")
+	cmd.Flags().StringVar(&f.adapter, "adapter", "", "a PEFT `folder` or an earlier run, in place of model.adapter")
 	f.device.addFlag(cmd)
+	annotate(cmd, "dir", variableNote, "project-dir")
+	overrideWith(cmd, map[string]string{"device": "engine.device"})
 }
 
-// overrides spells the flags as settings. A flag's path is relative to the working directory, where a
-// setting's would be relative to the project.
-func (f *projectFlags) overrides() ([]string, error) {
-	var overrides []string
-	if f.device != "" {
-		overrides = append(overrides, "engine.device="+string(f.device))
+// withOptions returns the body of a command whose arguments are [DIR] [key=value...].
+func (f *projectFlags) withOptions(use func(context.Context, run.Options) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		o := run.Options{Dir: cmp.Or(f.dir, "."), Console: f.log, Downloads: os.Stderr}
+		if len(args) > 0 && (!strings.Contains(args[0], "=") || isDir(args[0])) {
+			o.Dir, args = args[0], args[1:]
+		}
+		paths, err := f.pathSettings(o.Dir)
+		if err != nil {
+			return err
+		}
+		o.Options = project.Options{ConfigFile: f.config, Overrides: append(append(flagSettings(cmd), paths...), args...)}
+		return stoppable(func(ctx context.Context, _ []string) error { return use(ctx, o) })(cmd, nil)
 	}
+}
+
+// pathSettings spells --model and --adapter as settings. A flag's path is relative to the working directory,
+// where a setting's would be relative to the project.
+func (f *projectFlags) pathSettings(dir string) ([]string, error) {
+	var settings []string
 	if f.model != "" {
 		model := f.model
 		if absolute, err := filepath.Abs(model); err == nil && (isDir(model) || strings.HasPrefix(model, ".")) {
 			model = absolute
 		}
-		overrides = append(overrides, "model.path="+model)
+		settings = append(settings, "model.path="+model)
 	}
 	if f.adapter != "" {
-		adapter, err := filepath.Abs(f.adapter)
+		adapter, err := runs.AdapterOf(dir, f.adapter)
 		if err != nil {
 			return nil, err
 		}
-		overrides = append(overrides, "model.adapter="+adapter)
+		settings = append(settings, "model.adapter="+adapter)
 	}
-	return overrides, nil
+	return settings, nil
 }
 
 func isDir(path string) bool {
@@ -90,146 +80,37 @@ func isDir(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// withJob returns the body of a command whose arguments are [DIR] [key=value...].
-func (f *projectFlags) withJob(log *console.Console, use func(context.Context, *run.Job) error) func(*cobra.Command, []string) error {
-	return stoppable(func(ctx context.Context, args []string) error {
-		dir := "."
-		if len(args) > 0 && (!strings.Contains(args[0], "=") || isDir(args[0])) {
-			dir, args = args[0], args[1:]
-		}
-		overrides, err := f.overrides()
-		if err != nil {
-			return err
-		}
-		job, err := run.Prepare(ctx, run.Options{
-			Dir:       dir,
-			Options:   project.Options{ConfigFile: f.config, Overrides: append(overrides, args...)},
-			Eval:      f.eval,
-			Console:   log,
-			Downloads: os.Stderr,
-		})
-		if err != nil {
-			return err
-		}
-		err = use(ctx, job)
-		return errors.Join(err, job.Close())
-	})
-}
-
-func engineOptions(job *run.Job) lockstep.Options {
-	c := job.Config.Engine
-	return lockstep.Options{Device: c.Device, Threads: c.Threads, Limits: job.Limits(), Log: os.Stderr}
-}
-
-func checkCommand(log *console.Console) *cobra.Command {
-	var flags projectFlags
-	cmd := &cobra.Command{
-		Use:   "check [DIR] [key=value...]",
-		Short: "Validate a project, and show its token counts and memory plan; downloads no weights",
-		RunE: flags.withJob(log, func(ctx context.Context, job *run.Job) error {
-			if _, err := fmt.Println(console.Escape(job.Describe())); err != nil {
-				return err
-			}
-			plan, err := lockstep.Plan(ctx, job.Config.Model.Path, engineOptions(job))
-			if err != nil {
-				return err
-			}
-			_, err = fmt.Println(plan)
-			return err
-		}),
+// addRolloutFlags adds those of rnow's eval, which suit test as well.
+func addRolloutFlags(cmd *cobra.Command) {
+	for _, name := range []string{"max-turns", "max-context-window", "max-tool-response"} {
+		key := "rollout." + strings.ReplaceAll(name, "-", "_")
+		cmd.Flags().Int(name, 0, "in place of "+key)
+		annotate(cmd, name, settingNote, key)
 	}
-	flags.addFlags(cmd)
-	return cmd
+	for _, name := range []string{"reasoning-mode", "termination-policy", "mcp-url"} {
+		key := "rollout." + strings.ReplaceAll(name, "-", "_")
+		cmd.Flags().String(name, "", "in place of "+key)
+		annotate(cmd, name, settingNote, key)
+	}
 }
 
-func runCommand(log *console.Console) *cobra.Command {
-	var flags projectFlags
-	var output string
-	cmd := &cobra.Command{
-		Use:     "run [DIR] [key=value...]",
-		Short:   "Train an adapter",
-		Example: "  lockstep run demo --output runs/second trainer.seed=1",
-		RunE: flags.withJob(log, func(ctx context.Context, job *run.Job) error {
-			folder, err := job.Output(output)
-			if err != nil {
-				return err
-			}
-			log.Printf("%s", job.Describe())
-			return withEngine(ctx, job.Config.Model.Path, engineOptions(job), func(e *engine.Engine) error {
-				log.Printf("%s", e.Memory())
-				return job.Train(ctx, e, folder, os.Stdout)
-			})
-		}),
-	}
-	flags.addFlags(cmd)
-	cmd.Flags().StringVarP(&output, "output", "o", "", "the run `folder`, new or empty (default runs/NAME in the project)")
-	return cmd
+// jobDevice opens models where a job's settings say.
+type jobDevice project.Engine
+
+func deviceOf(job *run.Job) run.Device { return jobDevice(job.Config.Engine) }
+
+func (d jobDevice) options(l engine.Limits) lockstep.Options {
+	return lockstep.Options{Device: d.Device, Threads: d.Threads, Limits: l, Log: os.Stderr}
 }
 
-func evalCommand(log *console.Console) *cobra.Command {
-	var options run.EvalOptions
-	var temperature, passTotal float64
-	var asJSON bool
-	flags := projectFlags{eval: &options}
-	cmd := &cobra.Command{
-		Use:     "eval [DIR] [key=value...]",
-		Short:   "Score a model on the held-out rows, or on the training rows if there are none",
-		Example: "  lockstep eval demo --adapter demo/runs/demo/adapter --samples 8",
-		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			if options.Samples < 1 || options.Samples > maxSamples || options.Rows < 0 {
-				return usagef("--samples must be from 1 to %d, and --rows cannot be negative", maxSamples)
-			}
-			if math.IsNaN(passTotal) {
-				return usagef("--pass-total must be a number")
-			}
-			if cmd.Flags().Changed("temperature") {
-				options.Temperature = &temperature
-			}
-			if cmd.Flags().Changed("pass-total") {
-				options.PassTotal = &passTotal
-			}
-			return checkTemperature(temperature)
-		},
-		RunE: flags.withJob(log, func(ctx context.Context, job *run.Job) error {
-			return withEngine(ctx, job.Config.Model.Path, engineOptions(job), func(e *engine.Engine) error {
-				report, err := job.Evaluate(ctx, e)
-				if err != nil {
-					return err
-				}
-				return printReport(report, asJSON)
-			})
-		}),
-	}
-	flags.addFlags(cmd)
-	cmd.Flags().IntVar(&options.Samples, "samples", 1, "completions a row, and the largest k of pass@k")
-	cmd.Flags().IntVarP(&options.Rows, "rows", "n", 0, "use only the first so many rows")
-	cmd.Flags().Float64Var(&temperature, "temperature", 0, "default: greedy for one sample, rollout.temperature for more")
-	cmd.Flags().Float64Var(&passTotal, "pass-total", 0, "the least total reward that passes (default: every reward is 1 or more)")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "write one JSON object, with every completion")
-	return cmd
+func (d jobDevice) Plan(ctx context.Context, name string, l engine.Limits) (engine.MemoryPlan, error) {
+	return lockstep.Plan(ctx, name, d.options(l))
 }
 
-const maxSamples = 4096
-
-func exportCommand(log *console.Console) *cobra.Command {
-	options := run.ExportOptions{Downloads: os.Stderr}
-	cmd := &cobra.Command{
-		Use:   "export RUN --output DIR",
-		Short: "Copy a run's adapter, or merge it into a Hugging Face checkpoint",
-		Args:  cobra.ExactArgs(1),
-		RunE: stoppable(func(ctx context.Context, args []string) error {
-			if options.Output == "" {
-				return usagef("export needs --output DIR")
-			}
-			if err := run.Export(ctx, args[0], options); err != nil {
-				return err
-			}
-			log.Printf("wrote %s", options.Output)
-			return nil
-		}),
+func (d jobDevice) Open(ctx context.Context, name string, l engine.Limits) (*engine.Engine, io.Closer, error) {
+	model, err := lockstep.Open(ctx, name, d.options(l))
+	if err != nil {
+		return nil, nil, err
 	}
-	cmd.Flags().StringVarP(&options.Output, "output", "o", "", "the `folder` to write, new or empty")
-	cmd.Flags().BoolVar(&options.Merge, "merge", false, "add the adapter to the model's weights")
-	cmd.Flags().StringVarP(&options.Model, "model", "m", "", "the model to merge into, if the run's has moved")
-	return cmd
+	return model.Engine, model, nil
 }

@@ -185,14 +185,18 @@ func TestASeedDecidesTheRun(t *testing.T) {
 	}
 }
 
-func TestEveryAlgorithmSettingChangesTheAdapter(t *testing.T) {
-	w := newWorkspace(t)
-	// With many end tokens, completions differ in length and only some are truncated.
+// endEarly gives the model many end tokens, so that completions differ in length and only some are truncated.
+func (w *workspace) endEarly() {
 	var ends []int
 	for token := 900; token < 1024; token++ {
 		ends = append(ends, token)
 	}
-	fixture.EditJSON(t, filepath.Join(w.Model, "config.json"), map[string]any{"eos_token_id": ends})
+	fixture.EditJSON(w.t, filepath.Join(w.Model, "config.json"), map[string]any{"eos_token_id": ends})
+}
+
+func TestEveryAlgorithmSettingChangesTheAdapter(t *testing.T) {
+	w := newWorkspace(t)
+	w.endEarly()
 	seen := map[string]string{}
 	for i, setting := range []string{
 		"algorithm.loss_fn=ppo", "algorithm.loss_fn=importance_sampling", "algorithm.clip_low=0.01", "algorithm.clip_high=0.01",
@@ -230,11 +234,12 @@ func TestAStartingAdapterKeepsItsShape(t *testing.T) {
 	assertContains(t, w.read("second/run.json"), `"qlora_rank": 3`, `"qlora_alpha": 5`, "v_proj")
 }
 
-func TestAUsedFolderIsRefused(t *testing.T) {
+func TestAUsedFolderIsLeftAlone(t *testing.T) {
 	w := newWorkspace(t)
 	w.succeed("run")
 	before := w.read(defaultRun + "/metrics.jsonl")
-	assertContains(t, w.fail("run"), defaultRun, "--output")
+	assertContains(t, w.succeed("run", "trainer.seed=1").stderr, defaultRun+"-2/adapter")
+	assertContains(t, w.fail("run", "--output", defaultRun), defaultRun, "--output")
 	assertContains(t, w.fail("run", "--output", "."), "already holds files")
 	assertContains(t, w.fail("run", "--output", "config.yml"), "cannot be the output folder")
 	if w.read(defaultRun+"/metrics.jsonl") != before {

@@ -1,35 +1,38 @@
 package run
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"lockstep/engine"
 	"lockstep/grpo"
-	"lockstep/internal/metrics"
 	"lockstep/internal/project"
 	"lockstep/internal/sft"
-	"lockstep/model/chat"
+	"lockstep/internal/stats"
 )
 
 // EvalOptions says how an evaluation samples, and what passes.
 type EvalOptions struct {
-	Rows        int      // the first so many; 0 means all
-	Samples     int      // a row
-	Temperature *float64 // nil is greedy for one sample, and rollout.temperature for more
-	PassTotal   *float64 // the least total that passes; nil asks for 1 or more from every reward
+	Rows      int      // the first so many; 0 means all
+	Passes    []Pass   // by rising K; rl needs at least one
+	Samples   int      // a row at each temperature; it is raised to the largest K there
+	PassTotal *float64 // the least total that passes; nil asks for 1 or more from every reward
+	// Temperature replaces rollout.temperature, for distill and for a Pass without its own.
+	Temperature *float64
+	SkipBase    bool // do not compare an adapter with its base
+}
+
+// Pass asks for pass@K.
+type Pass struct {
+	K           int
+	Temperature *float64
 }
 
 // choose returns the held-out rows, or the training rows of a project that holds none out.
 func (o EvalOptions) choose(p *project.Project) []project.Row {
-	rows := p.Eval
-	if len(rows) == 0 {
-		rows = p.Train
-	}
-	if o.Rows > 0 {
-		return rows[:min(o.Rows, len(rows))]
-	}
-	return rows
+	return p.EvalRows(project.Eval{MaxRows: o.Rows})
 }
 
 func (o EvalOptions) passes(e grpo.Episode) bool {
@@ -44,118 +47,119 @@ func (o EvalOptions) passes(e grpo.Episode) bool {
 	return len(e.Rewards) > 0
 }
 
-// Report is the result of an evaluation.
-type Report struct {
-	File string          `json:"file"`
-	Rows int             `json:"rows"`
-	Loss *metrics.Number `json:"loss,omitempty"` // SFT only
-	*Scores
+// round is one sampling of all rows, which serves every pass@k of its temperature.
+type round struct {
+	temperature float64
+	samples     int
+	ks          []int
+	groups      []grpo.Group
 }
 
-// Scores is what rewards made of the model's answers.
-type Scores struct {
-	Samples       int                       `json:"samples"`
-	Temperature   float64                   `json:"temperature"`
-	RewardMean    metrics.Number            `json:"reward_mean"`
-	Rewards       map[string]metrics.Number `json:"rewards"`
-	PassAtK       map[int]float64           `json:"pass_at_k"`
-	Truncated     int                       `json:"truncated"`
-	FailedRewards int                       `json:"failed_rewards"`
-	Answers       []Answer                  `json:"answers"`
+func (o EvalOptions) rounds(c project.Config) []round {
+	fallback := cmp.Or(o.Temperature, &c.Rollout.Temperature)
+	if c.DatasetType != project.RL {
+		return []round{{temperature: *fallback, samples: max(o.Samples, 1)}}
+	}
+	var rounds []round
+	for _, pass := range o.Passes {
+		temperature := *cmp.Or(pass.Temperature, fallback)
+		i := slices.IndexFunc(rounds, func(r round) bool { return r.temperature == temperature })
+		if i < 0 {
+			i, rounds = len(rounds), append(rounds, round{temperature: temperature})
+		}
+		rounds[i].samples = max(o.Samples, pass.K)
+		rounds[i].ks = append(rounds[i].ks, pass.K)
+	}
+	return rounds
 }
 
-// Answer is one graded completion.
-type Answer struct {
-	Row        string                    `json:"row"`
-	Prompt     []chat.Message            `json:"prompt"`
-	Completion string                    `json:"completion"`
-	Rewards    map[string]metrics.Number `json:"rewards"`
-	Reward     metrics.Number            `json:"reward"`
-	Errors     []string                  `json:"errors,omitempty"`
-	Truncated  bool                      `json:"truncated"`
+// mostSamples returns the size of the largest group that the evaluation samples.
+func (o EvalOptions) mostSamples(c project.Config) int {
+	most := 1
+	for _, r := range o.rounds(c) {
+		most = max(most, r.samples)
+	}
+	return most
 }
 
-// Evaluate scores the model, with model.adapter if that is set. The job was prepared with EvalOptions.
+// evaluation scores policies on the same rows, with the same seeds.
+type evaluation struct {
+	EvalOptions
+	job      *Job
+	data     dataset
+	warnings *warnings
+	quiet    bool // shows no progress, because training does
+}
+
+// Evaluate scores the model. If it has an adapter, the report also has the base's scores and the difference.
+// The job was prepared with EvalOptions.
 func (j *Job) Evaluate(ctx context.Context, e *engine.Engine) (*Report, error) {
 	policy, err := j.startingPolicy(ctx, e)
 	if err != nil {
 		return nil, err
 	}
 	defer policy.Release()
-	return j.report(ctx, policy, *j.eval, &warnings{job: j})
+	v := evaluation{EvalOptions: *j.eval, job: j, data: j.heldOut, warnings: &warnings{job: j}}
+	report, err := v.score(ctx, policy, "evaluating")
+	if err != nil {
+		return nil, err
+	}
+	report.Model, report.Adapter = j.Config.Model.Path, j.Config.Model.Adapter
+	if j.loaded == nil || v.SkipBase {
+		return report, nil
+	}
+	if report.Base, err = v.score(ctx, grpo.NewPolicy(e, nil), "evaluating the base"); err != nil {
+		return nil, err
+	}
+	report.Difference = differences(report, report.Base)
+	return report, nil
 }
 
 // evalLineInterval is how often an evaluation prints a line when there is no bar.
 const evalLineInterval = 15 * time.Second
 
-func (j *Job) report(ctx context.Context, policy grpo.Policy, o EvalOptions, w *warnings) (*Report, error) {
-	rows := j.heldOut.rows
-	report := &Report{File: rows[0].File, Rows: len(rows)}
-	progress := j.console.Start("evaluating", len(rows), evalLineInterval)
-	defer progress.Close()
-	if !j.isRL() {
-		loss, err := sft.Loss(ctx, policy, j.heldOut.examples, func(done int) { progress.Update(done) })
-		report.Loss = new(metrics.Number(loss))
-		return report, err
+func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string) (*Report, error) {
+	rounds := v.rounds(v.job.Config)
+	rowDone := func() {}
+	if !v.quiet {
+		progress := v.job.console.Start(label, len(rounds)*len(v.data.rows), evalLineInterval)
+		defer progress.Close()
+		done := 0
+		rowDone = func() {
+			done++
+			progress.Update(done)
+		}
 	}
-
-	done := 0
-	evaluation := grpo.Evaluation{Rollout: j.rollout(), Seed: j.Config.Trainer.Seed, Progress: func(grpo.Group) {
-		done++
-		progress.Update(done)
-	}}
-	evaluation.GroupSize = o.Samples
-	switch {
-	case o.Temperature != nil:
-		evaluation.Temperature = *o.Temperature
-	case o.Samples == 1:
-		evaluation.Temperature = 0
-	}
-	groups, err := grpo.Evaluate(ctx, policy, j.format, j.problems(j.heldOut), evaluation)
-	if err != nil {
-		return nil, err
-	}
-	w.observe("evaluation", groups)
-	report.Scores, err = newScores(groups, rows, o, evaluation.Temperature)
-	return report, err
-}
-
-func newScores(groups []grpo.Group, rows []project.Row, o EvalOptions, temperature float64) (*Scores, error) {
-	summary := grpo.Summarize(groups)
-	scores := &Scores{
-		Samples:       o.Samples,
-		Temperature:   temperature,
-		RewardMean:    metrics.Number(summary.RewardMean),
-		Rewards:       metrics.Numbers(summary.RewardMeans),
-		PassAtK:       map[int]float64{},
-		Truncated:     summary.Truncated,
-		FailedRewards: summary.FailedRewards,
-	}
-	// The powers of two, and then the number of samples.
-	for power := 1; power < 2*o.Samples; power *= 2 {
-		k := min(power, o.Samples)
-		estimate, err := grpo.PassAtK(groups, k, o.passes)
+	if !v.job.samples() {
+		losses, err := v.losses(ctx, policy, rowDone)
 		if err != nil {
 			return nil, err
 		}
-		scores.PassAtK[k] = estimate
+		return v.lossReport(losses), nil
 	}
-	for _, group := range groups {
-		for _, episode := range group.Episodes {
-			scores.Answers = append(scores.Answers, newAnswer(rows[group.Problem], episode))
+	for i := range rounds {
+		if err := v.sample(ctx, policy, &rounds[i], rowDone); err != nil {
+			return nil, err
 		}
 	}
-	return scores, nil
+	return v.sampledReport(rounds)
 }
 
-func newAnswer(row project.Row, e grpo.Episode) Answer {
-	return Answer{
-		Row:        row.Position(),
-		Prompt:     row.Messages,
-		Completion: e.Messages[len(e.Messages)-1].Content,
-		Rewards:    metrics.Numbers(e.Rewards),
-		Reward:     metrics.Number(e.Total),
-		Errors:     errorTexts(e.Errors),
-		Truncated:  e.Truncated,
+func (v evaluation) losses(ctx context.Context, policy grpo.Policy, rowDone func()) ([]stats.Ratio, error) {
+	var rows []stats.Ratio
+	err := sft.Losses(ctx, policy, v.data.examples, func(sum float64, targets int) {
+		rows = append(rows, stats.Ratio{Sum: sum, Count: float64(targets)})
+		rowDone()
+	})
+	return rows, err
+}
+
+func (v evaluation) sample(ctx context.Context, policy grpo.Policy, r *round, rowDone func()) (err error) {
+	j := v.job
+	settings := grpo.Evaluation{Rollout: j.rollout(), Seed: j.Config.Trainer.Seed, Progress: func(grpo.Group) { rowDone() }}
+	settings.GroupSize, settings.Temperature = r.samples, r.temperature
+	if r.groups, err = grpo.Evaluate(ctx, policy, j.format, j.problems(v.data), settings); err == nil {
+		v.warnings.observe("evaluation", r.groups)
 	}
+	return err
 }

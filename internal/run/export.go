@@ -1,14 +1,19 @@
 package run
 
 import (
+	"archive/tar"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
+	"unicode"
 
 	"lockstep/internal/hub"
+	"lockstep/internal/runs"
 	"lockstep/internal/staging"
 	"lockstep/lora"
 	"lockstep/model"
@@ -16,38 +21,64 @@ import (
 
 // ExportOptions says what to make of a run's adapter.
 type ExportOptions struct {
-	Output    string
+	Output    string // "" is a folder in the working directory, named after the model
 	Merge     bool
+	Archive   bool      // also put a tar file of the adapter into the folder
 	Model     string    // replaces the run's model, if that has moved
 	Downloads io.Writer // for their progress
 }
 
-// Export writes the adapter of the run in dir to a new folder, alone or merged into its model.
-func Export(ctx context.Context, dir string, o ExportOptions) error {
-	m, err := readManifest(dir)
+// Export writes a run's adapter to a new folder, alone or merged into its model, and returns that folder.
+func Export(ctx context.Context, name string, o ExportOptions) (string, error) {
+	result, err := runs.Find(".", name)
 	if err != nil {
-		return err
+		return "", err
 	}
-	adapter := filepath.Join(dir, adapterDir)
-	if _, err := os.Stat(adapter); err != nil {
-		return fmt.Errorf("the run has no final adapter, because it is still running or was killed; "+
-			"any that trainer.save_step saved are in %s: %w", filepath.Join(dir, checkpointsDir), err)
-	}
-	if err := checkUnused(o.Output); err != nil {
-		return err
+	o.Output = cmp.Or(o.Output, defaultExport(result))
+	if err := runs.CheckUnused(o.Output); err != nil {
+		return "", err
 	}
 	if !o.Merge {
-		return staging.Folder(o.Output, func(temporary string) error { return os.CopyFS(temporary, os.DirFS(adapter)) })
+		return o.Output, copyAdapter(result.Adapter, o)
 	}
-	name := m.Model
-	if _, err := os.Stat(m.ModelDir); err == nil {
-		name = m.ModelDir
+	base := result.Model
+	if _, err := os.Stat(result.Manifest.ModelDir); err == nil {
+		base = result.Manifest.ModelDir
 	}
-	modelDir, err := hub.Resolve(ctx, cmp.Or(o.Model, name), hub.Options{Progress: o.Downloads})
+	modelDir, err := hub.Resolve(ctx, cmp.Or(o.Model, base), hub.Options{Progress: o.Downloads})
 	if err != nil {
-		return fmt.Errorf("%w; if the run's model has moved, name it with --model", err)
+		return "", fmt.Errorf("%w; if the run's model has moved, name it with --model", err)
 	}
-	return merge(o.Output, modelDir, adapter)
+	return o.Output, merge(o.Output, modelDir, result.Adapter)
+}
+
+// defaultExport returns model.name or else the run's folder's name, with _ for what rnow replaces so.
+func defaultExport(r runs.Result) string {
+	folder, _ := filepath.Abs(r.Folder)
+	return strings.Map(func(c rune) rune {
+		if unicode.IsLetter(c) || unicode.IsDigit(c) || c == '-' {
+			return c
+		}
+		return '_'
+	}, cmp.Or(r.Manifest.Config.Model.Name, filepath.Base(folder)))
+}
+
+func copyAdapter(adapter string, o ExportOptions) error {
+	output, err := filepath.Abs(o.Output)
+	if err != nil {
+		return err
+	}
+	return staging.Folder(output, func(temporary string) error {
+		if err := os.CopyFS(temporary, os.DirFS(adapter)); err != nil || !o.Archive {
+			return err
+		}
+		file, err := os.Create(filepath.Join(temporary, filepath.Base(output)+".tar"))
+		if err != nil {
+			return err
+		}
+		archive := tar.NewWriter(file)
+		return errors.Join(archive.AddFS(os.DirFS(adapter)), archive.Close(), file.Close())
+	})
 }
 
 func merge(dst, modelDir, adapter string) error {

@@ -1,9 +1,9 @@
 // Package run turns a project into work: it checks the project against its model, sizes the engine,
-// and wires rows and rewards to a training loop or an evaluation. It also owns the run folder.
+// and wires rows and rewards to a training loop, an evaluation or a few rollouts to read.
 //
 // Invariants:
 //   - Whatever can be refused without the model's weights is refused by Prepare, before they are fetched.
-//   - A folder that holds anything is never written to.
+//   - An evaluation during training changes nothing that is trained.
 //   - However a run ends, short of a kill, its adapter is saved. After an interrupt, it is that of the
 //     last logged step.
 package run
@@ -12,16 +12,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
 
-	"lockstep/engine"
-	"lockstep/grpo"
 	"lockstep/internal/console"
-	"lockstep/internal/hub"
+	"lockstep/internal/harness"
 	"lockstep/internal/project"
-	"lockstep/internal/reward"
 	"lockstep/internal/schedule"
 	"lockstep/lora"
 	"lockstep/model"
@@ -32,250 +27,129 @@ import (
 type Options struct {
 	Dir string
 	project.Options
-	Eval      *EvalOptions // nil prepares for training
+	// With neither Eval nor Test, the job is to train.
+	Eval *EvalOptions
+	Test *TestOptions
+	// Static prepares a job that can only be described and planned. None of the project's code runs, nothing
+	// is installed, and a model that the hub does not give is a warning.
+	Static    bool
 	Console   *console.Console
 	Downloads io.Writer // for their progress
+
+	model int             // which of model.path's list
+	said  map[string]bool // the notices that the job of an earlier model gave
 }
 
 // Job is a project that is ready for an engine.
 type Job struct {
 	Config project.Config
 
-	dir      string
-	eval     *EvalOptions
-	console  *console.Console
-	scorer   *reward.Scorer // nil for SFT
-	modelDir string
-	model    model.Config
-	format   *chat.Format
-	layout   *lora.Layout
-	loaded   *lora.Weights // model.adapter, if it is set
+	dir        string
+	eval       *EvalOptions
+	test       *TestOptions
+	modelIndex int // in Config.Models
+	said       map[string]bool
+	console    *console.Console
+	harness    *harness.Harness
+	modelDir   string
+	model      model.Config
+	format     *chat.Format // nil if it could not be had
+	layout     *lora.Layout
+	loaded     *lora.Weights // model.adapter, if it is set
+	teacher    *teacher      // for distill
 
 	train, heldOut dataset
-	plan           *schedule.Plan // nil for an evaluation
+	periodic       []dataset      // one for each of Config.Evals
+	plan           *schedule.Plan // nil unless the job trains
 }
 
-// Prepare loads and checks a project. It fetches the model's small files, but not its weights.
+// Prepare loads and checks a project. It fetches the model's small files, but not its weights. Its error lists
+// every problem. With Options.Static the job comes back beside them, unless the config could not be parsed.
 func Prepare(ctx context.Context, o Options) (*Job, error) {
 	p, err := project.Load(o.Dir, o.Options)
 	if p == nil {
 		return nil, err
 	}
-	for _, notice := range p.Notices {
-		o.Console.Printf("notice: %s", notice)
+	if o.model > 0 && o.model < len(p.Config.Models) {
+		p.Config.Model.Path = p.Config.Models[o.model]
 	}
-	j := &Job{Config: p.Config, dir: p.Dir, eval: o.Eval, console: o.Console}
-	if j.isRL() {
-		var rewardErr error
-		j.scorer, rewardErr = reward.Open(ctx, p, reward.Options{Output: o.Console})
-		err = errors.Join(err, rewardErr)
+	j := &Job{Config: p.Config, dir: p.Dir, eval: o.Eval, test: o.Test, modelIndex: o.model, said: o.said, console: o.Console}
+	j.notify(p.Notices)
+	// A project that is known to be wrong is not worth installing packages or pulling images for.
+	err = errors.Join(err, j.readModels(ctx, o))
+	err = errors.Join(err, j.openHarness(ctx, p, o.Static || err != nil))
+	err = errors.Join(err, j.readRows(ctx, p))
+	if err == nil && j.trains() {
+		j.plan, err = schedule.New(j.schedule(), len(j.train.rows))
 	}
-	if err == nil {
-		err = j.readModel(ctx, o.Downloads)
+	if ctx.Err() != nil || err != nil && !o.Static {
+		return nil, errors.Join(cmp.Or(ctx.Err(), err), j.Close())
 	}
-	if err == nil {
-		err = j.readRows(ctx, p)
-	}
-	if err != nil {
-		return nil, errors.Join(err, j.Close())
-	}
-	return j, nil
+	return j, err
 }
 
-// Close stops the reward workers.
-func (j *Job) Close() error {
-	if j.scorer == nil {
-		return nil
+func (j *Job) notify(notices []string) {
+	for _, notice := range notices {
+		if !j.said[notice] {
+			j.console.Printf("notice: %s", notice)
+		}
+		if j.said != nil {
+			j.said[notice] = true
+		}
 	}
-	return j.scorer.Close()
 }
 
-func (j *Job) isRL() bool { return j.Config.DatasetType == project.RL }
-
-func (j *Job) readModel(ctx context.Context, downloads io.Writer) (err error) {
-	c := j.Config.Model
-	if j.modelDir, err = hub.Resolve(ctx, c.Path, hub.Options{SkipWeights: true, Progress: downloads}); err != nil {
-		return err
+func (j *Job) openHarness(ctx context.Context, p *project.Project, static bool) (err error) {
+	j.harness, err = harness.Open(ctx, p, harness.Options{Output: j.console, Static: static})
+	if j.harness != nil {
+		j.notify(j.harness.Notices())
 	}
-	if j.model, err = model.ReadConfig(j.modelDir); err != nil {
-		return err
-	}
-	if err := j.checkLocalWeights(); err != nil {
-		return err
-	}
-	if j.format, err = chat.Load(j.modelDir); err != nil {
-		return err
-	}
-	if c.Adapter == "" {
-		adapter := lora.Config{Rank: c.Rank, Alpha: c.Alpha, Targets: c.Targets, Seed: j.Config.Trainer.Seed}
-		j.layout, err = lora.NewLayout(j.model.Sites(), adapter)
-		return err
-	}
-	if j.loaded, err = lora.Read(c.Adapter, j.model.Sites()); err != nil {
-		return err
-	}
-	j.layout = j.loaded.Layout
-	// The adapter's shape wins over the settings, and run.json records what was trained.
-	shape, m := j.layout.Config, &j.Config.Model
-	m.Rank, m.Alpha, m.Targets = shape.Rank, shape.Alpha, shape.Targets
-	return nil
-}
-
-// checkLocalWeights reads the headers of a folder's weights. A hub model's are checked once fetched.
-func (j *Job) checkLocalWeights() error {
-	if j.modelDir != j.Config.Model.Path {
-		return nil
-	}
-	checkpoint, err := model.OpenCheckpoint(j.modelDir, j.model, nil)
-	if err != nil {
-		return err
-	}
-	return checkpoint.Close()
-}
-
-func (j *Job) readRows(ctx context.Context, p *project.Project) (err error) {
-	j.train.rows, j.heldOut.rows = p.Train, p.Eval
-	if j.eval != nil {
-		j.train.rows, j.heldOut.rows = nil, j.eval.choose(p)
-	}
-	var problems project.Problems
-	j.tokenize(ctx, &j.train, &problems)
-	j.tokenize(ctx, &j.heldOut, &problems)
-	if err := cmp.Or(ctx.Err(), problems.Err()); err != nil || j.eval != nil {
-		return err
-	}
-	j.plan, err = schedule.New(j.schedule(), len(j.train.rows))
 	return err
 }
 
-// window returns the most tokens that a sequence may have, and what sets that limit.
-func (j *Job) window() (tokens int, source string) {
-	if limit := j.Config.Rollout.MaxContextWindow; j.isRL() && limit < j.model.MaxPositions {
-		return limit, "rollout.max_context_window"
+// Close stops the project's workers and sandboxes.
+func (j *Job) Close() error {
+	if j.harness == nil {
+		return nil
 	}
-	return j.model.MaxPositions, "the model's context"
+	return j.harness.Close()
 }
 
-// context returns the longest sequence of the job.
-func (j *Job) context() int {
-	longest := max(j.train.longest, j.heldOut.longest)
-	if !j.isRL() {
-		return longest
-	}
-	window, _ := j.window()
-	return min(longest+j.maxTokens(), window)
+func (j *Job) trains() bool { return j.eval == nil && j.test == nil }
+
+// samples reports whether the job draws replies from the model.
+func (j *Job) samples() bool {
+	return j.Config.Samples() || j.test != nil && j.Config.DatasetType == project.SFT
 }
 
-// maxTokens returns the length limit of a completion, which the context may lower.
-func (j *Job) maxTokens() int {
-	window, _ := j.window()
-	return min(cmp.Or(j.Config.Rollout.MaxTokens, window), window)
-}
-
-// Limits returns what the engine must have room for.
-func (j *Job) Limits() engine.Limits {
-	limits := engine.Limits{
-		Memory:    int(j.Config.Engine.Memory),
-		Context:   j.context(),
-		Sequences: 1,
-		Rank:      j.layout.Config.Rank,
-		Inference: j.eval != nil,
-		Snapshots: 1, // a step releases its own before the next takes one
-	}
-	if j.loaded != nil && j.eval == nil {
-		limits.Snapshots++ // the KL reference
-	}
+func (j *Job) readRows(ctx context.Context, p *project.Project) error {
+	var problems project.Problems
 	switch {
-	case j.isRL() && j.eval != nil:
-		limits.Sequences = len(j.heldOut.rows) * j.eval.Samples
-	case j.isRL():
-		d := j.Config.Data
-		limits.Sequences = max(d.BatchSize*d.GroupSize, len(j.heldOut.rows))
-		// Set with or without reuse, so that both have the same plan and train the same adapter.
-		limits.StepTokens = d.BatchSize * (j.train.longest + d.GroupSize*j.maxTokens())
+	case j.eval != nil:
+		j.heldOut.rows = j.eval.choose(p)
+	case j.test != nil:
+		j.heldOut.rows = j.test.choose(p, &problems)
+	default:
+		j.train.rows, j.heldOut.rows = p.Train, p.Eval
 	}
-	return limits
+	j.tokenize(ctx, &j.train, &problems)
+	j.tokenize(ctx, &j.heldOut, &problems)
+	if j.trains() {
+		for _, e := range j.Config.Evals {
+			j.periodic = append(j.periodic, j.periodicRows(ctx, p, e, &problems))
+		}
+	}
+	return problems.Err()
 }
 
-// Describe returns a few lines on the model, the data and the length of a training job.
-func (j *Job) Describe() string {
-	c := j.Config
-	lines := []string{
-		fmt.Sprintf("model      %s (%s, %d layers)", c.Model.Path, j.model.Family, j.model.Layers),
-		fmt.Sprintf("adapter    rank %d, alpha %g, %d parameters", j.layout.Config.Rank, j.layout.Config.Alpha, j.layout.Parameters()),
-		"train      " + j.train.describe(),
+func (j *Job) periodicRows(ctx context.Context, p *project.Project, e project.Eval, problems *project.Problems) dataset {
+	d := dataset{rows: p.EvalRows(e)}
+	switch {
+	case e.File != "":
+		j.tokenize(ctx, &d, problems)
+		return d
+	case len(j.heldOut.rows) > 0:
+		return j.heldOut.first(len(d.rows))
 	}
-	if len(j.heldOut.rows) > 0 {
-		lines = append(lines, "held out   "+j.heldOut.describe())
-	}
-	if !j.isRL() {
-		return strings.Join(append(lines, fmt.Sprintf("SFT        %d steps of %d rows", j.plan.Steps(), c.Data.BatchSize)), "\n")
-	}
-	length := fmt.Sprintf("up to %d new tokens", j.maxTokens())
-	if c.Rollout.MaxTokens == 0 {
-		length = "as long as the context allows (rollout.max_tokens is not set)"
-	}
-	lines = append(lines, fmt.Sprintf("GRPO       %d steps of %d prompts x %d completions, %s",
-		j.plan.Steps(), c.Data.BatchSize, c.Data.GroupSize, length))
-	return strings.Join(lines, "\n")
-}
-
-func (j *Job) schedule() schedule.Config {
-	t := j.Config.Trainer
-	return schedule.Config{
-		BatchSize: j.Config.Data.BatchSize,
-		Epochs:    t.NumEpochs,
-		MaxSteps:  t.MaxSteps,
-		Shuffle:   j.Config.Data.Shuffle,
-		Seed:      t.Seed,
-		Optimizer: engine.AdamW{
-			LearningRate: t.LearningRate,
-			Beta1:        t.Beta1,
-			Beta2:        t.Beta2,
-			Eps:          t.Eps,
-			WeightDecay:  t.WeightDecay,
-			GradClip:     t.GradClip,
-		},
-		WarmupSteps: t.WarmupSteps,
-		Decay:       t.Schedule,
-	}
-}
-
-func (j *Job) rollout() grpo.Rollout {
-	r := j.Config.Rollout
-	return grpo.Rollout{
-		GroupSize:       j.Config.Data.GroupSize,
-		MaxTokens:       j.maxTokens(),
-		Temperature:     r.Temperature,
-		TopP:            r.TopP,
-		TopK:            r.TopK,
-		Template:        chat.Options{Thinking: r.Thinking},
-		IncludeThinking: r.IncludeThinking,
-	}
-}
-
-func (j *Job) objective() grpo.Objective {
-	a := j.Config.Algorithm
-	return grpo.Objective{
-		Loss:          a.LossFn,
-		ClipLow:       a.ClipLow,
-		ClipHigh:      a.ClipHigh,
-		CispoCap:      a.CispoCap,
-		ScaleRewards:  a.ScaleRewards,
-		Aggregation:   a.Aggregation,
-		KLPenalty:     a.KLPenalty,
-		MaskTruncated: a.MaskTruncated,
-	}
-}
-
-// startingPolicy returns the model as it is before any training: the base, with model.adapter if set.
-func (j *Job) startingPolicy(ctx context.Context, e *engine.Engine) (grpo.Policy, error) {
-	if j.loaded == nil {
-		return grpo.NewPolicy(e, nil), nil
-	}
-	snapshot, err := e.NewSnapshot(ctx, j.loaded)
-	if err != nil {
-		return nil, err
-	}
-	return grpo.NewPolicy(e, snapshot), nil
+	return j.train.first(len(d.rows))
 }

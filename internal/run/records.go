@@ -1,9 +1,10 @@
 package run
 
 import (
+	"math"
+
 	"lockstep/grpo"
 	"lockstep/internal/metrics"
-	"lockstep/internal/project"
 	"lockstep/internal/sft"
 )
 
@@ -19,7 +20,7 @@ func sftMetrics(s sft.Step) metrics.Step {
 	}
 }
 
-func rlMetrics(s grpo.Step) metrics.Step {
+func (j *Job) rlMetrics(s grpo.Step) metrics.Step {
 	return metrics.Step{
 		Step:         s.Number,
 		Epoch:        s.Epoch,
@@ -31,7 +32,7 @@ func rlMetrics(s grpo.Step) metrics.Step {
 			RewardMean:    metrics.Number(s.RewardMean),
 			Rewards:       metrics.Numbers(s.RewardMeans),
 			TokensSampled: s.TokensSampled,
-			LogprobGap:    metrics.Number(s.LogprobGap),
+			LogprobGap:    metrics.Number(min(s.LogprobGap, math.MaxFloat32)), // infinity would read as null
 			Reused:        metrics.Number(s.Reused),
 			KL:            metrics.Number(s.KL),
 			Episodes:      s.Episodes,
@@ -39,29 +40,45 @@ func rlMetrics(s grpo.Step) metrics.Step {
 			Unscored:      s.Unscored,
 			FailedRewards: s.FailedRewards,
 			SampleSeconds: metrics.Number(s.Sampling.Seconds()),
+			Turns:         s.Turns,
+			ToolCalls:     s.ToolCalls,
+			ToolErrors:    s.ToolErrors,
+			TimedOut:      s.TimedOut,
+			TeacherKL:     j.ifDistilling(s.TeacherKL),
 		},
 	}
 }
 
-func episodeRecords(s grpo.Step, rows []project.Row) []metrics.Episode {
+func (j *Job) episodeRecords(s grpo.Step) []metrics.Episode {
 	var records []metrics.Episode
 	for number, group := range s.Groups {
 		for _, episode := range group.Episodes {
 			records = append(records, metrics.Episode{
-				Step:      s.Number,
-				Group:     number,
-				Row:       rows[group.Problem].Position(),
-				Messages:  episode.Messages,
-				Rewards:   metrics.Numbers(episode.Rewards),
-				Reward:    metrics.Number(episode.Total),
-				Errors:    errorTexts(episode.Errors),
-				Advantage: metrics.Number(episode.Advantage),
-				Truncated: episode.Truncated,
-				Sequences: sequenceRecords(episode.Sequences),
+				Step:       s.Number,
+				Group:      number,
+				Row:        j.train.rows[group.Problem].Position(),
+				Messages:   episode.Messages,
+				Rewards:    metrics.Numbers(episode.Rewards),
+				Reward:     metrics.Number(episode.Total),
+				Errors:     errorTexts(episode.Errors),
+				Advantage:  metrics.Number(episode.Advantage),
+				Truncated:  episode.Truncated,
+				TimedOut:   episode.TimedOut,
+				Turns:      episode.Turns,
+				ToolErrors: errorTexts(episode.ToolErrors),
+				TeacherKL:  j.ifDistilling(episode.TeacherKL),
+				Sequences:  sequenceRecords(episode.Sequences),
 			})
 		}
 	}
 	return records
+}
+
+func (j *Job) ifDistilling(value float64) *metrics.Number {
+	if j.teacher == nil {
+		return nil
+	}
+	return new(metrics.Number(value))
 }
 
 func sequenceRecords(sequences []grpo.Sequence) []metrics.Sequence {

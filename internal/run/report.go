@@ -3,111 +3,231 @@ package run
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
-	"strings"
 
-	"lockstep/internal/console"
+	"lockstep/grpo"
+	"lockstep/internal/metrics"
+	"lockstep/internal/project"
+	"lockstep/internal/stats"
+	"lockstep/model/chat"
 )
 
-const (
-	examplesShown = 4
-	exampleWidth  = 200
-	nameWidth     = 60
-)
+// Report is the result of an evaluation.
+type Report struct {
+	Model     string              `json:"model,omitempty"`
+	Adapter   string              `json:"adapter,omitempty"`
+	File      string              `json:"file"`
+	Rows      int                 `json:"rows"`
+	Loss      *metrics.Number     `json:"loss,omitempty"`       // sft and midtrain
+	TeacherKL *metrics.Number     `json:"teacher_kl,omitempty"` // distill
+	Intervals map[string]Interval `json:"intervals"`
+	// Difference is this model's scores less those of Base, row by row.
+	Difference map[string]Interval `json:"difference,omitempty"`
+	*Scores
+	Base *Report `json:"base,omitempty"`
 
-// figure is one line of a table.
-type figure struct {
-	name  string
-	value float64
+	measures []measure
 }
 
-// figures returns the loss, or each reward's mean and, if there are several, their total's.
-func (r *Report) figures() []figure {
-	if r.Scores == nil {
-		return []figure{{"loss", float64(*r.Loss)}}
-	}
-	var figures []figure
-	for _, name := range slices.Sorted(maps.Keys(r.Rewards)) {
-		figures = append(figures, figure{console.Line(name, nameWidth), float64(r.Rewards[name])})
-	}
-	if len(figures) != 1 {
-		figures = append(figures, figure{"total reward", float64(r.RewardMean)})
-	}
-	return figures
+// Interval is a value with its 95% confidence interval.
+type Interval struct {
+	Value metrics.Number `json:"value"`
+	Low   metrics.Number `json:"low"`
+	High  metrics.Number `json:"high"`
 }
 
-func (r *Report) headline() string {
-	var parts []string
-	for _, f := range r.figures() {
-		parts = append(parts, fmt.Sprintf("%s %.3f", f.name, f.value))
-	}
-	return strings.Join(parts, ", ")
+// Scores describes the model's answers. Apart from pass@k and Answers, it is of the first temperature.
+type Scores struct {
+	Samples       int                       `json:"samples"`
+	Temperature   float64                   `json:"temperature"`
+	RewardMean    *metrics.Number           `json:"reward_mean,omitempty"`
+	Rewards       map[string]metrics.Number `json:"rewards,omitempty"`
+	PassAtK       map[int]float64           `json:"pass_at_k,omitempty"`
+	Temperatures  map[int]float64           `json:"temperatures,omitempty"` // by k
+	Truncated     int                       `json:"truncated"`
+	FailedRewards int                       `json:"failed_rewards"`
+	Answers       []Answer                  `json:"answers,omitempty"`
 }
 
-func (r *Report) title() string {
-	title := fmt.Sprintf("%d rows of %s", r.Rows, console.Escape(r.File))
-	switch {
-	case r.Scores == nil:
-		return title
-	case r.Samples == 1 && r.Temperature == 0:
-		return title + ", answered greedily"
-	}
-	return fmt.Sprintf("%s, %d samples each at temperature %g", title, r.Samples, r.Temperature)
+// Answer is one graded episode.
+type Answer struct {
+	Row         string                    `json:"row"`
+	Temperature float64                   `json:"temperature"`
+	Prompt      []chat.Message            `json:"prompt"`
+	Completion  string                    `json:"completion"`         // the model's last turn
+	Messages    []chat.Message            `json:"messages,omitempty"` // all after the prompt, if they are several
+	Rewards     map[string]metrics.Number `json:"rewards"`
+	Reward      metrics.Number            `json:"reward"`
+	Errors      []string                  `json:"errors,omitempty"`
+	Truncated   bool                      `json:"truncated"`
 }
 
-// String returns the report as a table.
-func (r *Report) String() string {
-	figures := r.figures()
-	if r.Scores != nil {
-		for _, k := range slices.Sorted(maps.Keys(r.PassAtK)) {
-			figures = append(figures, figure{fmt.Sprint("pass@", k), r.PassAtK[k]})
+// measure is one quantity, row by row.
+type measure struct {
+	key   string // in JSON
+	label string // in a table; "" leaves it out
+	share bool   // it lies between 0 and 1
+	rows  []stats.Ratio
+}
+
+func newInterval(e stats.Estimate) Interval {
+	return Interval{metrics.Number(e.Value), metrics.Number(e.Low), metrics.Number(e.High)}
+}
+
+// add records a measure and returns its value.
+func (r *Report) add(m measure) *metrics.Number {
+	estimate := stats.Mean
+	if m.share {
+		estimate = stats.Share
+	}
+	r.measures = append(r.measures, m)
+	r.Intervals[m.key] = newInterval(estimate(m.rows))
+	return new(r.Intervals[m.key].Value)
+}
+
+// differences returns after less before, for every measure that both have.
+func differences(after, before *Report) map[string]Interval {
+	changes := map[string]Interval{}
+	for _, m := range after.measures {
+		estimate := stats.MeanDifference
+		if m.share {
+			estimate = stats.ShareDifference
 		}
-		figures = append(figures, figure{"truncated", float64(r.Truncated) / float64(len(r.Answers))})
+		if i := slices.IndexFunc(before.measures, func(old measure) bool { return old.key == m.key }); i >= 0 {
+			changes[m.key] = newInterval(estimate(m.rows, before.measures[i].rows))
+		}
 	}
-	var text strings.Builder
-	fmt.Fprintln(&text, r.title())
-	for _, f := range figures {
-		fmt.Fprintf(&text, "  %-*s %8.3f\n", widest(figures), f.name, f.value)
-	}
-	return text.String()
+	return changes
 }
 
-func widest(figures []figure) int {
-	width := 0
-	for _, f := range figures {
-		width = max(width, len([]rune(f.name)))
-	}
-	return width
+func (v evaluation) newReport() *Report {
+	return &Report{File: v.data.rows[0].File, Rows: len(v.data.rows), Intervals: map[string]Interval{}}
 }
 
-// comparison is eval.json: the same held-out rows before and after training.
-type comparison struct {
-	Before *Report `json:"before"`
-	After  *Report `json:"after"`
+func (v evaluation) lossReport(losses []stats.Ratio) *Report {
+	r := v.newReport()
+	r.Loss = r.add(measure{key: "loss", label: "loss", rows: losses})
+	return r
 }
 
-func (c comparison) String() string {
-	before, after := c.Before.figures(), c.After.figures()
-	width := widest(before)
-	var text strings.Builder
-	fmt.Fprintf(&text, "Held out: %s\n", c.Before.title())
-	fmt.Fprintf(&text, "  %-*s %8s %8s %8s\n", width, "", "before", "after", "change")
-	for i, old := range before {
-		now := after[i].value
-		fmt.Fprintf(&text, "  %-*s %8.3f %8.3f %+8.3f\n", width, old.name, old.value, now, now-old.value)
+func (v evaluation) sampledReport(rounds []round) (*Report, error) {
+	r, first := v.newReport(), rounds[0]
+	summary := grpo.Summarize(first.groups)
+	r.Scores = &Scores{
+		Samples:       first.samples,
+		Temperature:   first.temperature,
+		PassAtK:       map[int]float64{},
+		Temperatures:  map[int]float64{},
+		Truncated:     summary.Truncated,
+		FailedRewards: summary.FailedRewards,
 	}
-	if c.Before.Scores != nil {
-		c.writeExamples(&text)
+	if v.job.teacher != nil {
+		r.TeacherKL = r.add(measure{key: "teacher_kl", label: "teacher_kl", rows: divergences(first.groups)})
+	} else {
+		r.addRewards(first.groups, slices.Sorted(maps.Keys(summary.RewardMeans)))
 	}
-	return text.String()
+	for _, sampled := range rounds {
+		if err := r.addPasses(sampled, v.passes); err != nil {
+			return nil, err
+		}
+		for _, group := range sampled.groups {
+			for _, episode := range group.Episodes {
+				r.Answers = append(r.Answers, newAnswer(v.data.rows[group.Problem], episode, sampled.temperature))
+			}
+		}
+	}
+	return r, nil
 }
 
-// writeExamples shows the first rows, so that the choice cannot flatter the run.
-func (c comparison) writeExamples(text *strings.Builder) {
-	for i, before := range c.Before.Answers[:min(len(c.Before.Answers), examplesShown)] {
-		after := c.After.Answers[i]
-		fmt.Fprintf(text, "\n%s\n", console.Line(before.Prompt[len(before.Prompt)-1].Content, exampleWidth))
-		fmt.Fprintf(text, "  before (reward %.3g): %s\n", before.Reward, console.Line(before.Completion, exampleWidth))
-		fmt.Fprintf(text, "  after  (reward %.3g): %s\n", after.Reward, console.Line(after.Completion, exampleWidth))
+func (r *Report) addRewards(groups []grpo.Group, names []string) {
+	r.Rewards = map[string]metrics.Number{}
+	for _, name := range names {
+		rows := byRow(groups, func(e grpo.Episode) (float64, bool) {
+			score, named := e.Rewards[name]
+			return score, named
+		})
+		r.Rewards[name] = *r.add(measure{key: "rewards." + name, label: name, rows: rows})
 	}
+	total := measure{key: "reward_mean", rows: byRow(groups, func(e grpo.Episode) (float64, bool) { return e.Total, true })}
+	if len(names) != 1 {
+		total.label = "total reward"
+	}
+	r.RewardMean = r.add(total)
+}
+
+// byRow sums a score over each group, leaving out those that are absent or failed.
+func byRow(groups []grpo.Group, score func(grpo.Episode) (float64, bool)) []stats.Ratio {
+	rows := make([]stats.Ratio, len(groups))
+	for i, group := range groups {
+		for _, episode := range group.Episodes {
+			if value, present := score(episode); present && !math.IsNaN(value) {
+				rows[i].Sum += value
+				rows[i].Count++
+			}
+		}
+	}
+	return rows
+}
+
+// divergences counts each sampled token once, as training's teacher_kl does.
+func divergences(groups []grpo.Group) []stats.Ratio {
+	rows := make([]stats.Ratio, len(groups))
+	for i, group := range groups {
+		summary := grpo.Summarize([]grpo.Group{group})
+		rows[i].Count = float64(summary.TokensSampled)
+		rows[i].Sum = summary.TeacherKL * rows[i].Count
+	}
+	return rows
+}
+
+func (r *Report) addPasses(sampled round, passes func(grpo.Episode) bool) error {
+	for _, k := range sampled.ks {
+		name := fmt.Sprint("pass@", k)
+		m := measure{key: name, label: name, share: true}
+		for _, group := range sampled.groups {
+			chance, err := grpo.PassAtK([]grpo.Group{group}, k, passes)
+			if err != nil {
+				return err
+			}
+			m.rows = append(m.rows, stats.Ratio{Sum: chance, Count: 1})
+		}
+		r.PassAtK[k], r.Temperatures[k] = float64(*r.add(m)), sampled.temperature
+	}
+	return nil
+}
+
+func newAnswer(row project.Row, e grpo.Episode, temperature float64) Answer {
+	added := e.Messages[len(row.Messages):]
+	a := Answer{
+		Row:         row.Position(),
+		Temperature: temperature,
+		Prompt:      row.Messages,
+		Completion:  lastReply(added),
+		Rewards:     metrics.Numbers(e.Rewards),
+		Reward:      metrics.Number(e.Total),
+		Errors:      errorTexts(e.Errors),
+		Truncated:   e.Truncated,
+	}
+	if len(added) > 1 {
+		a.Messages = added
+	}
+	return a
+}
+
+// lastAssistant returns the index of the model's last message, or -1.
+func lastAssistant(messages []chat.Message) int {
+	for i, message := range slices.Backward(messages) {
+		if message.Role == "assistant" {
+			return i
+		}
+	}
+	return -1
+}
+
+func lastReply(messages []chat.Message) string {
+	if i := lastAssistant(messages); i >= 0 {
+		return messages[i].Content
+	}
+	return ""
 }

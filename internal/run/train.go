@@ -6,14 +6,16 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"lockstep/engine"
 	"lockstep/grpo"
 	"lockstep/internal/console"
 	"lockstep/internal/metrics"
+	"lockstep/internal/project"
+	"lockstep/internal/runs"
 	"lockstep/internal/sft"
 	"lockstep/lora"
 )
@@ -21,8 +23,8 @@ import (
 // training is a run in progress.
 type training struct {
 	*Job
-	folder   string
-	manifest manifest
+	run      *runs.Run
+	manifest runs.Manifest
 	trainer  *engine.Trainer
 	learner  grpo.Learner
 	start    grpo.Policy // the model before training
@@ -30,10 +32,10 @@ type training struct {
 	warnings warnings
 }
 
-// Train runs the job into folder. With held-out rows, it writes their scores before and after to out.
+// Train runs the job into r's folder. With held-out rows, it writes their scores before and after to out.
 // If ctx is cancelled, it saves the adapter and returns an error that says so.
-func (j *Job) Train(ctx context.Context, e *engine.Engine, folder string, out io.Writer) (err error) {
-	t := &training{Job: j, folder: folder, warnings: warnings{job: j}}
+func (j *Job) Train(ctx context.Context, e *engine.Engine, r *runs.Run, out io.Writer) (err error) {
+	t := &training{Job: j, run: r, warnings: warnings{job: j}}
 	if t.manifest, err = j.newManifest(e); err != nil {
 		return err
 	}
@@ -48,14 +50,11 @@ func (j *Job) Train(ctx context.Context, e *engine.Engine, folder string, out io
 	t.learner = grpo.NewLearner(e, t.trainer)
 
 	// The folder stays empty, and so free for another try, until the first step is about to start.
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return err
-	}
 	var result comparison
 	if result.Before, err = t.scoreHeldOut(ctx, t.start); err != nil {
 		return err
 	}
-	if err := t.manifest.claim(folder); err != nil {
+	if err := r.Claim(&t.manifest); err != nil {
 		return err
 	}
 	if err := t.finish(ctx, t.loop(ctx)); err != nil {
@@ -64,15 +63,14 @@ func (j *Job) Train(ctx context.Context, e *engine.Engine, folder string, out io
 	return t.compare(ctx, result, out)
 }
 
-func (j *Job) newManifest(e *engine.Engine) (manifest, error) {
-	name, nameErr := portableName(j.Config.Model.Path)
+func (j *Job) newManifest(e *engine.Engine) (runs.Manifest, error) {
+	name, nameErr := runs.PortableName(j.Config.Model.Path)
 	dir, dirErr := filepath.Abs(j.modelDir)
-	return manifest{
-		Version:  folderVersion,
+	return runs.Manifest{
 		Model:    name,
 		ModelDir: dir,
 		Device:   e.Memory().Device.Kind,
-		Status:   "running",
+		Status:   runs.Running,
 		Steps:    j.plan.Steps(),
 		Config:   j.Config,
 	}, errors.Join(nameErr, dirErr)
@@ -90,9 +88,10 @@ func (j *Job) newTrainer(ctx context.Context, e *engine.Engine) (*engine.Trainer
 }
 
 func (t *training) loop(ctx context.Context) error {
+	debug.FreeOSMemory() // what loading left behind would otherwise stay resident beside the full workspace
 	t.progress = t.console.Start("step", t.plan.Steps(), 0)
 	defer t.progress.Close()
-	if !t.isRL() {
+	if !t.Config.Samples() {
 		return sft.Train(ctx, t.trainer, t.train.examples, t.plan, func(s sft.Step) error { return t.recordSFT(ctx, s) })
 	}
 	config := grpo.Config{
@@ -117,6 +116,12 @@ func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
 	t.warnings.observe(fmt.Sprint("step ", s.Number), s.Groups)
 	t.warnings.observeGap(s)
 	details := []string{fmt.Sprintf("reward %.3f", s.RewardMean), speed(s.TokensSampled, s.Duration)}
+	if t.teacher != nil {
+		details[0] = fmt.Sprintf("teacher_kl %.4f", s.TeacherKL)
+	}
+	if s.ToolCalls > 0 {
+		details = append(details, fmt.Sprintf("tool calls %d (%d failed)", s.ToolCalls, s.ToolErrors))
+	}
 	if !t.progress.Terminal() {
 		details = append(details, fmt.Sprintf("grad_norm %.3g", s.GradNorm))
 		if !math.IsNaN(s.LogprobGap) {
@@ -124,7 +129,7 @@ func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
 		}
 	}
 	t.progress.Update(s.Number, details...)
-	return t.record(ctx, rlMetrics(s), episodeRecords(s, t.train.rows))
+	return t.record(ctx, t.rlMetrics(s), t.episodeRecords(s))
 }
 
 func speed(tokens int, elapsed time.Duration) string {
@@ -133,13 +138,15 @@ func speed(tokens int, elapsed time.Duration) string {
 
 func (t *training) record(ctx context.Context, step metrics.Step, episodes []metrics.Episode) error {
 	t.manifest.StepsDone = step.Step
-	if err := metrics.Append(t.folder, step, episodes); err != nil {
+	if err := metrics.Append(t.run.Folder, step, episodes); err != nil {
 		return err
 	}
-	if every := t.Config.Trainer.SaveStep; every > 0 && step.Step%every == 0 {
-		return t.save(ctx, filepath.Join(t.folder, checkpointsDir, fmt.Sprint("step-", step.Step)))
+	if project.Due(t.Config.Trainer.SaveStep, step.Step, t.plan.StepsPerEpoch()) {
+		if err := t.save(ctx, filepath.Join(t.run.Folder, runs.CheckpointsDir, fmt.Sprint("step-", step.Step))); err != nil {
+			return err
+		}
 	}
-	return nil
+	return t.runDueEvals(ctx, step.Step)
 }
 
 func (t *training) save(ctx context.Context, dir string) error {
@@ -158,30 +165,32 @@ func (t *training) finish(ctx context.Context, cause error) error {
 	m := &t.manifest
 	switch {
 	case cause == nil:
-		m.Status = "finished"
+		m.Status = runs.Finished
 	case errors.Is(cause, context.Canceled):
-		m.Status = "interrupted"
+		m.Status = runs.Interrupted
 		cause = fmt.Errorf("interrupted after step %d of %d", m.StepsDone, m.Steps)
 	default:
-		m.Status = "failed"
+		m.Status = runs.Failed
 	}
 	t.warnings.summarize()
-	adapter := filepath.Join(t.folder, adapterDir)
+	adapter := filepath.Join(t.run.Folder, runs.AdapterDir)
 	if err := t.save(ctx, adapter); err != nil {
-		m.Status = "failed"
+		m.Status = runs.Failed
 		cause = errors.Join(cause, err)
 	} else {
 		t.console.Printf("saved the adapter of step %d in %s", m.StepsDone, adapter)
 	}
-	return errors.Join(cause, writeFile(t.folder, manifestFile, m))
+	return errors.Join(cause, t.run.Write(runs.ManifestFile, m))
 }
 
-// scoreHeldOut answers the held-out rows greedily, or takes their loss. It returns nil if there are none.
+// scoreHeldOut answers the held-out rows, for rl greedily, or takes their loss. It returns nil if there are none.
 func (t *training) scoreHeldOut(ctx context.Context, policy grpo.Policy) (*Report, error) {
 	if len(t.heldOut.rows) == 0 {
 		return nil, nil
 	}
-	report, err := t.report(ctx, policy, EvalOptions{Samples: 1}, &t.warnings)
+	v := evaluation{job: t.Job, data: t.heldOut, warnings: &t.warnings}
+	v.Passes = []Pass{{K: 1, Temperature: new(0.0)}}
+	report, err := v.score(ctx, policy, "evaluating")
 	if err != nil {
 		return nil, err
 	}
@@ -202,7 +211,8 @@ func (t *training) compare(ctx context.Context, c comparison, out io.Writer) err
 	if c.After, err = t.scoreHeldOut(ctx, policy); err != nil {
 		return err
 	}
-	if err := writeFile(t.folder, evalFile, c); err != nil {
+	c.Difference = differences(c.After, c.Before)
+	if err := t.run.Write(runs.EvalFile, c); err != nil {
 		return err
 	}
 	_, err = io.WriteString(out, c.String())

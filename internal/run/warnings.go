@@ -16,28 +16,55 @@ const (
 
 // warnings says once what would otherwise spoil a run unnoticed.
 type warnings struct {
-	job           *Job
-	truncation    bool     // was warned of
-	gap           bool     // likewise
-	failedNames   []string // of the rewards that were warned of
-	failedRewards int
+	job                  *Job
+	truncation           bool // was warned of
+	gap                  bool // likewise
+	timeouts, toolErrors bool
+	failedNames          []string // of the rewards that were warned of
+	failedRewards        int
 }
 
 // observe looks at a batch of groups; where names it for the reader.
 func (w *warnings) observe(where string, groups []grpo.Group) {
 	summary := grpo.Summarize(groups)
 	w.failedRewards += summary.FailedRewards
-	share := float64(summary.Truncated) / float64(summary.Episodes)
+	share := float64(summary.Truncated-summary.TimedOut) / float64(summary.Episodes)
 	if share >= truncationAlarm && !w.truncation {
 		w.truncation = true
 		w.job.console.Printf("warning: %s: %.0f%% of the completions (%d of %d) were truncated at the length limit; %s",
-			where, 100*share, summary.Truncated, summary.Episodes, w.job.truncationAdvice())
+			where, 100*share, summary.Truncated-summary.TimedOut, summary.Episodes, w.job.truncationAdvice())
 	}
+	w.observeTools(where, summary, groups)
 	if errs := w.newFailures(groups); len(errs) > 0 {
 		w.job.console.Printf("warning: %s: %d rewards failed, and each counts as missing, not as 0:", where, summary.FailedRewards)
 		for _, text := range errs[:min(len(errs), maxErrorsShown)] {
 			w.job.console.Printf("  %s", text)
 		}
+	}
+}
+
+// observeTools leaves a few failed calls to the metrics, since a model that is learning makes some.
+func (w *warnings) observeTools(where string, summary grpo.Summary, groups []grpo.Group) {
+	if summary.TimedOut > 0 && !w.timeouts {
+		w.timeouts = true
+		w.job.console.Printf("warning: %s: %d of %d episodes timed out; waiting for the device counts, so raise "+
+			"rollout.rollout_timeout if they need longer", where, summary.TimedOut, summary.Episodes)
+	}
+	if 2*summary.ToolErrors <= summary.ToolCalls || w.toolErrors {
+		return
+	}
+	w.toolErrors = true
+	w.job.console.Printf("warning: %s: %d of %d tool calls failed, and the model read why:", where, summary.ToolErrors, summary.ToolCalls)
+	var texts []string
+	for _, group := range groups {
+		for _, episode := range group.Episodes {
+			texts = append(texts, errorTexts(episode.ToolErrors)...)
+		}
+	}
+	slices.Sort(texts)
+	texts = slices.Compact(texts)
+	for _, text := range texts[:min(len(texts), maxErrorsShown)] {
+		w.job.console.Printf("  %.300s", text)
 	}
 }
 
@@ -53,7 +80,7 @@ func (w *warnings) observeGap(s grpo.Step) {
 func (j *Job) truncationAdvice() string {
 	window, source := j.window()
 	switch {
-	case j.context() < window:
+	case j.context() < window || j.multiTurn() && j.maxTokens() < window/2:
 		return "raise rollout.max_tokens if answers need more room"
 	case window < j.model.MaxPositions:
 		return "raise " + source + " and rollout.max_tokens if answers need more room"

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"archive/tar"
+	"io"
+	"math"
+	"os"
+	"strings"
+	"testing"
+
+	"lockstep/internal/fixture"
+)
+
+func TestExport(t *testing.T) {
+	w := newWorkspace(t)
+	w.succeed("run")
+	w.succeed("export", defaultRun, "--output", "out/adapter")
+	if w.read("out"+adapterFile) != w.read(defaultRun+adapterFile) {
+		t.Error("the exported adapter differs from the run's")
+	}
+	assertContains(t, w.fail("export", defaultRun, "--output", "out/adapter"), "already holds files")
+
+	w.succeed("export", defaultRun, "--output", "merged", "--merge")
+	rows := []sequence{{Tokens: w.Short.Tokens}}
+	adapted := w.score(rows, "--adapter", "out/adapter")[0].Logprobs
+	distance := func(logprobs []float32) (sum float64) {
+		for i, logp := range logprobs {
+			sum += math.Abs(float64(logp - adapted[i]))
+		}
+		return sum
+	}
+	merged, base := distance(w.score(rows, "--model", "merged")[0].Logprobs), distance(w.score(rows)[0].Logprobs)
+	if !(merged < base/10) {
+		t.Errorf("the merged model is %v from the adapted one, and the base %v", merged, base)
+	}
+	w.succeed("generate", "--model", "merged", "--prompt", "Hi", "--max-tokens", "1")
+
+	check(t, os.Rename(w.Model, w.path("moved")))
+	assertContains(t, w.fail("export", defaultRun, "--output", "again", "--merge"), "--model")
+	w.succeed("export", defaultRun, "--output", "again", "--merge", "--model", "moved")
+
+	assertContains(t, w.fail("export", ".", "--output", "none"), "no run.json")
+	fixture.EditJSON(t, w.path(defaultRun+"/run.json"), map[string]any{"version": 2, "model": []int{1}})
+	assertContains(t, w.fail("export", defaultRun, "--output", "none"), "version 2")
+}
+
+func TestDownloadTakesAnIDAndNamesItsFolder(t *testing.T) {
+	w := newWorkspace(t)
+	w.succeed("run", "-n", "v1.5")
+	w.succeed("download", w.statuses()[0].ID, "--keep-archive")
+	want := w.read("runs/v1.5" + adapterFile)
+	archive, packed := tar.NewReader(strings.NewReader(w.read("v1_5/v1_5.tar"))), map[string]string{}
+	for header, err := archive.Next(); err == nil; header, err = archive.Next() {
+		content, err := io.ReadAll(archive)
+		check(t, err)
+		packed[header.Name] = string(content)
+	}
+	if w.read("v1_5/adapter_model.safetensors") != want || packed["adapter_model.safetensors"] != want {
+		t.Error("the folder or the archive lacks the run's adapter")
+	}
+	w.succeed("run", "model.name=My model")
+	assertContains(t, w.succeed("download", "tiny").stderr, "wrote My_model")
+}

@@ -1,0 +1,86 @@
+package run
+
+import (
+	"fmt"
+	"strings"
+
+	"lockstep/internal/project"
+)
+
+// Describe returns a few lines on the model, the data and the length of a training job, as far as they are known.
+func (j *Job) Describe() string {
+	var lines []string
+	add := func(label, format string, args ...any) {
+		lines = append(lines, fmt.Sprintf("%-10s ", label)+fmt.Sprintf(format, args...))
+	}
+	if j.layout != nil {
+		add("model", "%s (%s, %d layers)", j.Config.Model.Path, j.model.Family, j.model.Layers)
+		add("adapter", "rank %d, alpha %g, %d parameters%s", j.layout.Config.Rank, j.layout.Config.Alpha, j.layout.Parameters(),
+			unlessEmpty(", from ", j.Config.Model.Adapter))
+	}
+	if j.teacher != nil {
+		add("teacher", "%s (%s, %d layers)%s", j.teacher.name, j.teacher.config.Family, j.teacher.config.Layers,
+			unlessEmpty(", with ", j.Config.Teacher.Adapter))
+	}
+	if len(j.train.rows) > 0 {
+		add("train", "%s", j.describeRows(j.train))
+	}
+	if len(j.heldOut.rows) > 0 {
+		add("held out", "%s", j.describeRows(j.heldOut))
+	}
+	if j.plan != nil {
+		add(j.method(), "%s", j.describeSteps())
+	}
+	return strings.Join(lines, "\n")
+}
+
+func unlessEmpty(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
+}
+
+func (j *Job) describeRows(d dataset) string {
+	tokens := fmt.Sprintf("%d tokens", d.tokens)
+	switch {
+	case j.samples():
+		tokens = fmt.Sprintf("%d prompt tokens", d.tokens)
+	case j.Config.DatasetType == project.SFT && j.format != nil:
+		tokens += fmt.Sprintf(" (%d of the assistant)", d.targets)
+	}
+	window, _ := j.window()
+	text := fmt.Sprintf("%d rows, %s, longest %d of %d", len(d.rows), tokens, d.longest, window)
+	switch {
+	case j.format == nil:
+		return text + fmt.Sprintf(" (an estimate at %d bytes a token, for lack of a tokenizer)", bytesPerToken)
+	case j.harness == nil || !j.harness.Exact():
+		return text + " (an estimate, since not every tool's schema is known before the run)"
+	}
+	return text
+}
+
+func (j *Job) method() string {
+	switch j.Config.DatasetType {
+	case project.RL:
+		return strings.ToUpper(j.Config.Algorithm.Estimator)
+	case project.SFT:
+		return "SFT"
+	}
+	return j.Config.DatasetType
+}
+
+func (j *Job) describeSteps() string {
+	c := j.Config
+	if !j.samples() {
+		return fmt.Sprintf("%d steps of %d rows", j.plan.Steps(), c.Data.BatchSize)
+	}
+	length := fmt.Sprintf("up to %d new tokens", j.maxTokens())
+	if c.Rollout.MaxTokens == 0 {
+		length = "as long as the context allows (rollout.max_tokens is not set)"
+	}
+	if j.multiTurn() {
+		length = fmt.Sprintf("up to %d turns, each %s", c.Rollout.MaxTurns, length)
+	}
+	return fmt.Sprintf("%d steps of %d prompts x %d completions, %s", j.plan.Steps(), c.Data.BatchSize, c.Data.GroupSize, length)
+}

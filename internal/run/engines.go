@@ -1,0 +1,164 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"lockstep/engine"
+	"lockstep/grpo"
+	"lockstep/lora"
+)
+
+// Device plans and opens models, by name, on the device that the job's settings ask for.
+type Device interface {
+	Plan(ctx context.Context, name string, l engine.Limits) (engine.MemoryPlan, error)
+	Open(ctx context.Context, name string, l engine.Limits) (*engine.Engine, io.Closer, error)
+}
+
+// DescribeMemory returns the memory plans that WithEngine would follow, or "" if the job has too many
+// problems to tell. It downloads no weights.
+func (j *Job) DescribeMemory(ctx context.Context, d Device) (string, error) {
+	if j.layout == nil || j.format == nil || j.plan == nil && j.trains() {
+		return "", nil
+	}
+	if !j.teacherNeedsEngine() {
+		plan, err := d.Plan(ctx, j.Config.Model.Path, j.limits())
+		if err != nil {
+			return "", err
+		}
+		return plan.String(), nil
+	}
+	student, teacher, err := j.divideMemory(ctx, d)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s\nthe teacher's %s", student, teacher), nil
+}
+
+// WithEngine opens the model, and the teacher if there is one, for the length of use.
+func (j *Job) WithEngine(ctx context.Context, d Device, use func(*engine.Engine) error) (err error) {
+	limits, teacherLimits := j.limits(), j.teacherLimits()
+	if j.teacherNeedsEngine() {
+		student, teacher, err := j.divideMemory(ctx, d)
+		if err != nil {
+			return err
+		}
+		limits.Memory, teacherLimits.Memory = student.Total(), teacher.Total()
+	}
+	e, closer, err := d.Open(ctx, j.Config.Model.Path, limits)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, closer.Close()) }()
+	if j.teacher == nil {
+		return use(e)
+	}
+	host := e
+	if j.teacherNeedsEngine() {
+		var teacherCloser io.Closer
+		if host, teacherCloser, err = d.Open(ctx, j.teacher.name, teacherLimits); err != nil {
+			return fmt.Errorf("the teacher: %w", err)
+		}
+		defer func() { err = errors.Join(err, teacherCloser.Close()) }()
+	}
+	if j.teacher.policy, err = newPolicy(ctx, host, j.teacher.adapter); err != nil {
+		return fmt.Errorf("the teacher: %w", err)
+	}
+	defer j.teacher.policy.Release()
+	return use(e)
+}
+
+// teacherNeedsEngine is false for a teacher that is only another adapter on the student's base.
+func (j *Job) teacherNeedsEngine() bool {
+	return j.teacher != nil && !sameFolder(j.teacher.dir, j.modelDir)
+}
+
+// divideMemory plans two engines within one budget. The teacher only scores, which takes little beyond its
+// weights, so it gets less and less until the student fits beside it with a workspace at least as large.
+func (j *Job) divideMemory(ctx context.Context, d Device) (student, teacher engine.MemoryPlan, err error) {
+	limits, teacherLimits := j.limits(), j.teacherLimits()
+	if teacher, err = d.Plan(ctx, j.teacher.name, teacherLimits); err != nil {
+		return student, teacher, fmt.Errorf("the teacher: %w", err)
+	}
+	budget := teacher.Budget
+	for {
+		limits.Memory = max(budget-teacher.Total(), 1)
+		student, err = d.Plan(ctx, j.Config.Model.Path, limits)
+		if err == nil && (student.Total() < limits.Memory || student.Workspace >= teacher.Workspace) {
+			return student, teacher, nil
+		}
+		teacherLimits.Memory = teacher.Total() - teacher.Workspace/4
+		smaller, tooSmall := d.Plan(ctx, j.teacher.name, teacherLimits)
+		if tooSmall != nil {
+			break
+		}
+		teacher = smaller
+	}
+	if err != nil {
+		err = fmt.Errorf("beside a teacher that takes %.2f GiB, %w", float64(teacher.Total())/(1<<30), err)
+	}
+	return student, teacher, err
+}
+
+// limits returns what the engine must have room for.
+func (j *Job) limits() engine.Limits {
+	limits := engine.Limits{
+		Memory:    int(j.Config.Engine.Memory),
+		Context:   j.context(),
+		Sequences: 1,
+		Rank:      j.layout.Config.Rank,
+		Inference: !j.trains(),
+		Snapshots: 1, // a step releases its own before the next takes one
+	}
+	if j.loaded != nil && j.trains() {
+		limits.Snapshots++ // the KL reference
+	}
+	if j.teacher != nil && !j.teacherNeedsEngine() {
+		limits.Snapshots++
+		limits.Rank = max(limits.Rank, j.teacherLimits().Rank)
+	}
+	switch {
+	case j.test != nil:
+		limits.Sequences = len(j.heldOut.rows)
+	case j.samples() && j.eval != nil:
+		limits.Sequences = len(j.heldOut.rows) * j.eval.mostSamples(j.Config)
+	case j.samples():
+		d := j.Config.Data
+		// Config.Evals wait for room, because a plan that made more could split the micro-batches otherwise.
+		limits.Sequences = max(d.BatchSize*d.GroupSize, len(j.heldOut.rows))
+		episodeTokens := j.maxTokens()
+		if j.multiTurn() {
+			episodeTokens = limits.Context
+		}
+		// Set with or without reuse, so that both have the same plan and train the same adapter.
+		limits.StepTokens = d.BatchSize * (j.train.longest + d.GroupSize*episodeTokens)
+	}
+	return limits
+}
+
+func (j *Job) teacherLimits() engine.Limits {
+	limits := engine.Limits{Memory: int(j.Config.Engine.Memory), Context: j.context(), Sequences: 1, Rank: 1, Inference: true}
+	if j.teacher != nil && j.teacher.adapter != nil {
+		limits.Rank = j.teacher.adapter.Layout.Config.Rank
+	}
+	return limits
+}
+
+// startingPolicy returns the model as it is before any training: the base, with model.adapter if set.
+func (j *Job) startingPolicy(ctx context.Context, e *engine.Engine) (grpo.Policy, error) {
+	return newPolicy(ctx, e, j.loaded)
+}
+
+// newPolicy returns the engine's model with an adapter, or the base if that is nil.
+func newPolicy(ctx context.Context, e *engine.Engine, adapter *lora.Weights) (grpo.Policy, error) {
+	if adapter == nil {
+		return grpo.NewPolicy(e, nil), nil
+	}
+	snapshot, err := e.NewSnapshot(ctx, adapter)
+	if err != nil {
+		return nil, err
+	}
+	return grpo.NewPolicy(e, snapshot), nil
+}

@@ -1,0 +1,52 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"lockstep/internal/metrics"
+	"lockstep/internal/project"
+)
+
+// evalRecord is a line of evals.jsonl.
+type evalRecord struct {
+	Step int    `json:"step"`
+	Name string `json:"name"`
+	*Report
+}
+
+// runDueEvals runs those of Config.Evals that follow a step. They read a snapshot and draw from seeds of
+// their own, so training goes on as it would without them.
+func (t *training) runDueEvals(ctx context.Context, step int) error {
+	for i, e := range t.Config.Evals {
+		if !project.Due(e.Step, step, t.plan.StepsPerEpoch()) {
+			continue
+		}
+		if err := t.runEval(ctx, step, e, t.periodic[i]); err != nil {
+			return fmt.Errorf("eval %s after step %d: %w", e.Name, step, err)
+		}
+	}
+	return nil
+}
+
+func (t *training) runEval(ctx context.Context, step int, e project.Eval, data dataset) error {
+	policy, err := t.learner.Policy(ctx)
+	if err != nil {
+		return err
+	}
+	defer policy.Release()
+	v := evaluation{job: t.Job, data: data, warnings: &t.warnings, quiet: true}
+	for _, pass := range e.Passes {
+		v.Passes = append(v.Passes, Pass{K: pass.K, Temperature: &pass.Temperature})
+	}
+	report, err := v.score(ctx, policy, e.Name)
+	if err != nil {
+		return err
+	}
+	t.console.Printf("eval %s, step %d: %s", e.Name, step, report.headline())
+	if report.Scores != nil {
+		report.Answers = nil
+	}
+	return metrics.AppendLines(filepath.Join(t.run.Folder, metrics.EvalsFile), []evalRecord{{step, e.Name, report}})
+}

@@ -1,0 +1,110 @@
+package run
+
+import (
+	"cmp"
+
+	"lockstep/engine"
+	"lockstep/grpo"
+	"lockstep/internal/project"
+	"lockstep/internal/schedule"
+	"lockstep/model/chat"
+)
+
+// window returns the most tokens that a sequence may have, and what sets that limit.
+func (j *Job) window() (tokens int, source string) {
+	tokens, source = j.model.MaxPositions, "the model's context"
+	if j.teacher != nil && j.teacher.config.MaxPositions < tokens {
+		tokens, source = j.teacher.config.MaxPositions, "the teacher's context"
+	}
+	// Without the model's config.json, only the setting is known.
+	if limit := j.Config.Rollout.MaxContextWindow; tokens == 0 || limit < tokens && (j.samples() || j.Config.DatasetType != project.SFT) {
+		return limit, "rollout.max_context_window"
+	}
+	return tokens, source
+}
+
+func (j *Job) multiTurn() bool { return j.samples() && j.Config.Rollout.MaxTurns > 1 }
+
+// context returns the longest sequence of the job.
+func (j *Job) context() int {
+	longest := max(j.train.longest, j.heldOut.longest)
+	for _, d := range j.periodic {
+		longest = max(longest, d.longest)
+	}
+	window, _ := j.window()
+	switch {
+	case !j.samples():
+		return longest
+	case j.multiTurn():
+		return window // nothing else bounds what tools return
+	}
+	return min(longest+j.maxTokens(), window)
+}
+
+// maxTokens returns the length limit of a turn, which the context may lower.
+func (j *Job) maxTokens() int {
+	window, _ := j.window()
+	return min(cmp.Or(j.Config.Rollout.MaxTokens, window), window)
+}
+
+func (j *Job) schedule() schedule.Config {
+	t := j.Config.Trainer
+	return schedule.Config{
+		BatchSize: j.Config.Data.BatchSize,
+		Epochs:    t.NumEpochs,
+		MaxSteps:  t.MaxSteps,
+		Shuffle:   j.Config.Data.Shuffle,
+		Seed:      t.Seed,
+		Optimizer: engine.AdamW{
+			LearningRate: t.LearningRate,
+			Beta1:        t.Beta1,
+			Beta2:        t.Beta2,
+			Eps:          t.Eps,
+			WeightDecay:  t.WeightDecay,
+			GradClip:     t.GradClip,
+		},
+		WarmupSteps: t.WarmupSteps,
+		Decay:       t.Schedule,
+	}
+}
+
+func (j *Job) rollout() grpo.Rollout {
+	r := j.Config.Rollout
+	rollout := grpo.Rollout{
+		GroupSize:       j.Config.Data.GroupSize,
+		MaxTokens:       j.maxTokens(),
+		Temperature:     r.Temperature,
+		TopP:            r.TopP,
+		TopK:            r.TopK,
+		Template:        j.template(),
+		IncludeThinking: r.IncludeThinking,
+		MaxTurns:        r.MaxTurns,
+		UseAllTurns:     r.Termination == "max_turns",
+		MaxToolTokens:   r.MaxToolTokens,
+		Timeout:         r.Timeout,
+	}
+	if j.teacher != nil {
+		rollout.Teacher = j.teacher.policy
+	}
+	return rollout
+}
+
+func (j *Job) template() chat.Options {
+	return chat.Options{Thinking: j.Config.Rollout.Thinking, Effort: j.Config.Rollout.Effort}
+}
+
+func (j *Job) objective() grpo.Objective {
+	a := j.Config.Algorithm
+	return grpo.Objective{
+		Estimator:     a.Estimator,
+		Lambda:        a.Lambda,
+		Loss:          a.LossFn,
+		ClipLow:       a.ClipLow,
+		ClipHigh:      a.ClipHigh,
+		CispoCap:      a.CispoCap,
+		ScaleRewards:  a.ScaleRewards,
+		Aggregation:   a.Aggregation,
+		KLPenalty:     a.KLPenalty,
+		MaskTruncated: a.MaskTruncated,
+	}
+}

@@ -1,0 +1,155 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"lockstep/grpo"
+	"lockstep/internal/hub"
+	"lockstep/internal/project"
+	"lockstep/internal/runs"
+	"lockstep/lora"
+	"lockstep/model"
+	"lockstep/model/chat"
+)
+
+// source is a model as far as its small files tell.
+type source struct {
+	name    string // a folder or a hub name
+	dir     string
+	config  model.Config
+	format  *chat.Format
+	adapter *lora.Weights // nil for the base alone
+}
+
+// teacher is the model that distill learns from.
+type teacher struct {
+	source
+	policy grpo.Policy // while its engine is open
+}
+
+// errUnavailable marks a model that the hub did not give, which may be no fault of the project.
+var errUnavailable = errors.New("cannot be fetched")
+
+// readModels reads what it can of the model and the teacher.
+func (j *Job) readModels(ctx context.Context, o Options) error {
+	var problems []error
+	read := func(key string, path, adapter *string) *source {
+		if *path == "" {
+			return nil // which the config's problems explain
+		}
+		s, err := j.readSource(ctx, o, path, adapter)
+		if o.Static && errors.Is(err, errUnavailable) {
+			j.console.Printf("warning: %s %v\nIt was not checked, and `lockstep run` needs it.", key, err)
+		} else if err != nil {
+			problems = append(problems, fmt.Errorf("%s %w", key, err))
+		}
+		return s
+	}
+	c := &j.Config
+	student := read("model.path", &c.Model.Path, &c.Model.Adapter)
+	if student != nil {
+		problems = append(problems, j.useModel(student))
+	}
+	if c.DatasetType == project.Distill {
+		if s := read("teacher.path", &c.Teacher.Path, &c.Teacher.Adapter); s != nil {
+			j.teacher = &teacher{source: *s}
+			problems = append(problems, checkTeacher(s, student))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// readSource reads the model at path. If that names an earlier run, path and adapter become the run's.
+func (j *Job) readSource(ctx context.Context, o Options, path, adapter *string) (*source, error) {
+	if err := j.followRun(path, adapter); err != nil {
+		return nil, fmt.Errorf("cannot be used: %w", err)
+	}
+	dir, err := hub.Resolve(ctx, *path, hub.Options{SkipWeights: true, Progress: o.Downloads})
+	if err != nil && hub.IsName(*path) {
+		return nil, fmt.Errorf("%w: %w", errUnavailable, err)
+	}
+	s := &source{name: *path, dir: dir}
+	if err == nil {
+		err = s.read(*adapter)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot be used: %w", err)
+	}
+	return s, nil
+}
+
+func (j *Job) followRun(path, adapter *string) error {
+	earlier, err := runs.Find(j.dir, *path)
+	if errors.Is(err, runs.ErrNotFound) {
+		return refuseHosted(*path)
+	}
+	if err != nil {
+		return err
+	}
+	*path, *adapter = earlier.Model, cmp.Or(*adapter, earlier.Adapter)
+	return nil
+}
+
+func (s *source) read(adapter string) (err error) {
+	if s.config, err = model.ReadConfig(s.dir); err != nil {
+		return err
+	}
+	if err := s.checkLocalWeights(); err != nil {
+		return err
+	}
+	if s.format, err = chat.Load(s.dir); err != nil || adapter == "" {
+		return err
+	}
+	s.adapter, err = lora.Read(adapter, s.config.Sites())
+	return err
+}
+
+// checkLocalWeights reads the headers of a folder's weights. A hub model's are checked once fetched.
+func (s *source) checkLocalWeights() error {
+	if s.dir != s.name {
+		return nil
+	}
+	checkpoint, err := model.OpenCheckpoint(s.dir, s.config, nil)
+	if err != nil {
+		return err
+	}
+	return checkpoint.Close()
+}
+
+func (j *Job) useModel(s *source) (err error) {
+	j.modelDir, j.model, j.format, j.loaded = s.dir, s.config, s.format, s.adapter
+	m := &j.Config.Model
+	if j.loaded == nil {
+		j.layout, err = lora.NewLayout(j.model.Sites(), lora.Config{Rank: m.Rank, Alpha: m.Alpha, Targets: m.Targets, Seed: j.Config.Trainer.Seed})
+		return err
+	}
+	j.layout = j.loaded.Layout
+	// The adapter's shape wins over the settings, and run.json records what was trained.
+	m.Rank, m.Alpha, m.Targets = j.layout.Config.Rank, j.layout.Config.Alpha, j.layout.Config.Targets
+	return nil
+}
+
+func checkTeacher(teacher, student *source) error {
+	if student == nil {
+		return nil
+	}
+	if err := student.format.Tokenizer().CheckSame(teacher.format.Tokenizer()); err != nil {
+		return fmt.Errorf("teacher.path has another tokenizer than model.path, so it cannot score the student's tokens: %w; "+
+			"choose a teacher of the same family", err)
+	}
+	if teacher.config.Vocab < student.config.Vocab {
+		return fmt.Errorf("teacher.path has %d tokens, but the student can sample %d: choose a teacher with at least as many",
+			teacher.config.Vocab, student.config.Vocab)
+	}
+	return nil
+}
+
+func sameFolder(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
