@@ -18,7 +18,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 
 	api "lockstep/internal/worker/python"
 )
@@ -43,7 +42,7 @@ func (p Problem) String() string { return p.Position + ": " + p.Text }
 type Functions struct {
 	List     []Function // in the order of definition
 	Complete bool       // false if running the code may register more
-	Imported []string   // names taken from installed packages, which may have marked them
+	Imported []string   // names taken from installed packages, which may have marked them: not to be called unknown
 }
 
 // Function describes a function marked with @reward or @tool.
@@ -56,26 +55,6 @@ type Function struct {
 	Description  string          // of a tool
 	Parameters   json.RawMessage // a tool's JSON schema
 	Exact        bool            // false if an option, a hint or its being defined at all is a guess
-}
-
-// Find returns the function of that name.
-func (f Functions) Find(name string) (Function, bool) {
-	i := slices.IndexFunc(f.List, func(function Function) bool { return function.Name == name })
-	if i < 0 {
-		return Function{}, false
-	}
-	return f.List[i], true
-}
-
-// Lacks reports whether it is safe to tell the user that there is no function of that name.
-func (f Functions) Lacks(name string) bool {
-	_, found := f.Find(name)
-	return !found && f.Complete && !slices.Contains(f.Imported, name)
-}
-
-// Exact reports whether the tools are just those that a worker will report.
-func (o *Outline) Exact() bool {
-	return o.Tools.Complete && !slices.ContainsFunc(o.Tools.List, func(f Function) bool { return !f.Exact })
 }
 
 const program = `

@@ -55,6 +55,26 @@ func expect(t *testing.T, got []Problem, prefixes ...string) {
 	}
 }
 
+// Find returns the function of that name.
+func (f Functions) Find(name string) (Function, bool) {
+	i := slices.IndexFunc(f.List, func(function Function) bool { return function.Name == name })
+	if i < 0 {
+		return Function{}, false
+	}
+	return f.List[i], true
+}
+
+// Lacks reports whether it is safe to tell the user that there is no function of that name.
+func (f Functions) Lacks(name string) bool {
+	_, found := f.Find(name)
+	return !found && f.Complete && !slices.Contains(f.Imported, name)
+}
+
+// Exact reports whether the tools are just those that a worker will report.
+func (o *Outline) Exact() bool {
+	return o.Tools.Complete && !slices.ContainsFunc(o.Tools.List, func(f Function) bool { return !f.Exact })
+}
+
 func names(f Functions) string {
 	var list []string
 	for _, function := range f.List {
@@ -113,7 +133,7 @@ def run(args: list[str]):
 		"tools.py:4: tool bad: its result must be JSON",
 		"tools.py:7: tool run: @tool takes its options by name",
 		"tools.py:7: tool run: its result needs a type hint")
-	expect(t, o.Warnings, "tools.py:7: tool run: args gets a ToolArgs")
+	expect(t, o.Warnings, "tools.py:7: tool run: its body is empty", "tools.py:7: tool run: args gets a ToolArgs")
 	if o.Rewards.Lacks("any") || !o.Tools.Lacks("any") {
 		t.Errorf("only the file that parses has a known set of names: %+v", o)
 	}

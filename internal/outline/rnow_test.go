@@ -41,14 +41,14 @@ func checkTemplate(t *testing.T, python, dir, toolsFile string) {
 		t.Fatal(err)
 	}
 	if len(o.Rewards.List) != strings.Count(string(rewards), "\n@reward") || !o.Rewards.Complete ||
-		len(o.Tools.List) != strings.Count(string(tools), "\n@tool") || !o.Exact() || len(o.Warnings) > 0 {
+		len(o.Tools.List) != strings.Count(string(tools), "\n@tool") || !o.Exact() {
 		t.Errorf("%s: got %+v", dir, o)
 	}
 	isTutorial := strings.HasPrefix(filepath.Base(dir), "tutorial-")
 	if isTutorial != (len(o.Problems) > 0) {
 		t.Errorf("%s: got the problems %q", dir, o.Problems)
 	}
-	for _, p := range o.Problems {
+	for _, p := range append(o.Problems, o.Warnings...) {
 		if !strings.Contains(p.Text, "its body is empty") {
 			t.Errorf("%s: %s", dir, p)
 		}

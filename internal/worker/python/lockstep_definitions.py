@@ -18,6 +18,7 @@ Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
 Finding = tuple[int, str]  # a line and what is wrong there
 
 OPTIONS = {"reward": ("precondition", "sandbox", "timeout"), "tool": ("sandbox", "timeout")}
+EMPTY_BODY = "its body is empty, so it returns None"
 
 
 class Definition:
@@ -54,11 +55,10 @@ class Definition:
         texts = list(self.option_problems())
         if self.marker.kind == "reward":
             texts += rules.reward_problems(self.signature)
+            texts += [EMPTY_BODY] if is_stub(self.node) else []
         else:
             texts += rules.description_problems(self.description)
             texts += rules.tool_problems(self.signature, self.file)
-        if is_stub(self.node) and json_type(self.signature.return_annotation) not in (None, "null"):
-            texts.append("its body is empty, so it returns None: write it first")
         yield from ((self.node.lineno, text) for text in texts)
         for line, value in self.literal_rewards():
             if isinstance(value, (int, float)) and not 0 <= value <= 1:
@@ -77,6 +77,8 @@ class Definition:
         for line, value in self.literal_rewards():
             if value is None or isinstance(value, str):
                 yield line, f"it returns {value!r:.40}, which is no number and counts as a failure"
+        if self.marker.kind == "tool" and is_stub(self.node):
+            yield self.node.lineno, EMPTY_BODY  # enough for sft, which needs only the schema
         args = self.signature.parameters.get("args")
         if self.marker.kind == "tool" and args and takes_tool_args(args, self.file):
             is_meant_for_model = args.annotation is not ToolArgs and json_type(args.annotation)

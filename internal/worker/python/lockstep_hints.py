@@ -21,7 +21,7 @@ class Unknown:
 class Broken:
     """Stands for an annotation that cannot be evaluated."""
 
-    reason: str
+    reason: Exception
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
@@ -44,10 +44,10 @@ def resolve(annotation: Any, names: dict[str, Any]) -> Any:
     try:
         return typing.get_type_hints(holder, names)["hint"]
     except (NameError, AttributeError, SyntaxError) as error:
-        return Broken(str(error))
+        return Broken(error)
     except TypeError as error:
         if not isinstance(annotation, str):
-            return Broken(str(error))
+            return Broken(error)
         # Python 3.9 cannot evaluate `int | None`.
         return read_hint(ast.Constant(annotation), lambda name: look_up(name, names))
 
@@ -66,7 +66,7 @@ def read_hint(node: ast.expr | None, lookup: Lookup) -> Any:
     try:
         return as_hint(evaluate(node, lookup), lookup)
     except (NameError, SyntaxError) as error:
-        return Broken(str(error))
+        return Broken(error)
 
 
 def as_hint(value: Any, lookup: Lookup) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import lockstep_signatures as rules
-from lockstep_hints import signature_of
+from lockstep_hints import Broken, signature_of
 from lockstep_schema import offered, takes_tool_args, tool_schema
 
 REWARD_REGISTRY: dict[str, Any] = {}
@@ -24,7 +24,8 @@ def reward(
         return functools.partial(reward, precondition=precondition, sandbox=sandbox, timeout=timeout)
     subject = subject_of("reward", fn)
     refuse(ValueError, subject, rules.timeout_problems(timeout))
-    refuse(TypeError, subject, rules.reward_problems(signature_of(fn)))
+    signature = signature_of(fn)
+    refuse(error_for(signature), subject, rules.reward_problems(signature))
     fn._is_reward = True
     fn._reward_name = fn.__name__
     fn._is_precondition = precondition
@@ -42,7 +43,7 @@ def tool(fn: Any = None, *, sandbox: bool = False, timeout: float | None = None)
     signature = signature_of(fn)
     file = getattr(getattr(inspect.unwrap(fn), "__code__", None), "co_filename", "")
     refuse(ValueError, subject, [*rules.timeout_problems(timeout), *rules.description_problems(description)])
-    refuse(TypeError, subject, rules.tool_problems(signature, file))
+    refuse(error_for(signature), subject, rules.tool_problems(signature, file))
     fn._is_tool = True
     fn._tool_name = fn.__name__
     fn._schema = tool_schema(offered(signature, file))
@@ -57,6 +58,13 @@ def subject_of(kind: str, fn: Any) -> str:
     if not callable(fn) or not hasattr(fn, "__name__"):
         raise TypeError(f"@{kind} goes on a function, and takes its options by name")
     return f"{kind} {fn.__name__}"
+
+
+def error_for(signature: inspect.Signature) -> type[Exception]:
+    """An undefined name in a hint is a NameError, whether or not annotations are postponed."""
+    hints = [signature.return_annotation, *(p.annotation for p in signature.parameters.values())]
+    is_undefined = any(isinstance(hint, Broken) and isinstance(hint.reason, NameError) for hint in hints)
+    return NameError if is_undefined else TypeError
 
 
 def refuse(error: type[Exception], subject: str, problems: Iterable[str]) -> None:

@@ -27,10 +27,9 @@ JSON_TYPES = (
 
 def takes_tool_args(parameter: inspect.Parameter, file: str) -> bool:
     """Report whether the parameter gets a ToolArgs. In the days of env.py, args was a name like any."""
-    if parameter.annotation is ToolArgs:
-        return True
-    is_ordinary = os.path.basename(file) == "env.py" and parameter.annotation is not parameter.empty
-    return parameter.name == "args" and not is_ordinary
+    return parameter.annotation is ToolArgs or (
+        parameter.name == "args" and os.path.basename(file) != "env.py"
+    )
 
 
 def offered(signature: inspect.Signature, file: str) -> list[inspect.Parameter]:

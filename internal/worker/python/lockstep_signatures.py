@@ -16,7 +16,8 @@ MAX_TIMEOUT = 1e6
 
 
 def timeout_problems(timeout: Any) -> Iterator[str]:
-    if timeout is not None and not (isinstance(timeout, (int, float)) and 0 < timeout <= MAX_TIMEOUT):
+    is_number = isinstance(timeout, (int, float)) and not isinstance(timeout, bool)
+    if timeout is not None and not (is_number and 0 < timeout <= MAX_TIMEOUT):
         yield f"timeout is {timeout!r}, but must be seconds above 0 and at most 1e6"
 
 

@@ -101,10 +101,11 @@ class Decorators(Case):
             ("@reward\ndef f(a: RewardArgs) -> float: ...", TypeError, "two parameters"),
             ("@reward\ndef f(a, m: dict) -> int: ...", TypeError, "a needs .*not dict.*not int"),
             ("@reward(timeout=0)\ndef f(a: RewardArgs, m: list) -> float: ...", ValueError, "timeout"),
+            ("@tool(timeout=True)\ndef f() -> str: 'd'", ValueError, "timeout"),
             ("@reward('name')\ndef f(): ...", TypeError, "by name"),
             ("@tool\ndef f() -> str: ...", ValueError, "docstring"),
             ("@tool\ndef f(x, *args) -> set: 'd'", TypeError, r"\*args.*x needs.*not set"),
-            ("@tool\ndef f(x: 'Absent') -> str: 'd'", TypeError, "'Absent' is not defined"),
+            ("@tool\ndef f(x: 'Absent') -> str: 'd'", NameError, "'Absent' is not defined"),
             ("@tool\ndef f(x: Literal[b'a']) -> str: 'd'", TypeError, "JSON cannot hold"),
         ]:
             with self.subTest(source), self.assertRaisesRegex(error, text):
