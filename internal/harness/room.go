@@ -46,13 +46,13 @@ func (r *room) open(ctx context.Context) (err error) {
 	return nil
 }
 
-// secrets returns those that the box gets. The model's code can read them, so a box without an image or a
-// network has only the project's own.
+// secrets returns those that the box gets. The model's code can read them, so bubblewrap, which has no
+// network to use them on, gets none.
 func (r *room) secrets() map[string]string {
-	all := r.site.provider.Backend() != sandbox.Bubblewrap
+	wanted := r.site.provider.Backend() != sandbox.Bubblewrap
 	chosen := map[string]string{}
 	for name, value := range r.harness.secrets.values {
-		if (all || r.harness.secrets.lines[name] > 0) && sandbox.CheckEnv(map[string]string{name: value}) == nil {
+		if wanted && sandbox.CheckEnv(map[string]string{name: value}) == nil {
 			chosen[name] = value
 		}
 	}

@@ -28,7 +28,7 @@ def variable(name: str) -> str:
 	boxedRewards = header + `
 @reward(sandbox=True)
 def noted(args: RewardArgs, messages: list) -> float:
-    return len(open("notes").read()) / 4
+    return len(open("notes").read()) / 4 + len(args.secrets)
 `
 )
 
@@ -44,7 +44,7 @@ func TestAnEpisodesToolsAndRewardsShareOneBox(t *testing.T) {
 	wantCall(t, first, "append", `{"text": "a"}`, "a")
 	wantCall(t, second, "append", `{"text": "x"}`, "x")
 	wantCall(t, first, "append", `{"text": "b"}`, "ab")
-	for name, want := range map[string]string{"OWNERS_TOKEN": "unset", "PROJECTS": "b", "ROWS": "c"} {
+	for name, want := range map[string]string{"OWNERS_TOKEN": "unset", "PROJECTS": "unset", "ROWS": "c"} {
 		wantCall(t, first, "variable", fmt.Sprintf(`{"name": %q}`, name), want)
 	}
 	if got := first.Score(t.Context(), reply("7")); got.Total != 1.5 {
@@ -102,10 +102,10 @@ func TestImagesThatCannotBeHadAreNamed(t *testing.T) {
 }
 
 // standInEngine logs each container, keeps it until its input ends, and publishes every port at $PUBLISHED.
-const standInEngine = `case $1 in
-image) echo id ;;
-port) echo "$PUBLISHED" ;;
-run) echo >>containers; shift $(($# - 3)); echo "$1"; cat >/dev/null ;;
+const standInEngine = `case "$1 $2" in
+image*) echo id ;;
+port*) echo "$PUBLISHED" ;;
+"run --interactive") echo >>containers; shift $(($# - 3)); echo "$1"; cat >/dev/null ;;
 esac`
 
 func TestLocalhostIsTheContainersForRowsWithAnImage(t *testing.T) {

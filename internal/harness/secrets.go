@@ -28,19 +28,18 @@ var (
 // look like a secret's.
 type secrets struct {
 	values  map[string]string
-	lines   map[string]int // of the names in .env
 	blanker *strings.Replacer
 }
 
 func (o *opening) readSecrets() {
 	s := &o.secrets
-	s.values, s.lines = map[string]string{}, map[string]int{}
+	s.values = map[string]string{}
 	if o.offersTools() {
 		s.readFile(filepath.Join(o.project.Dir, ".env"), &o.problems)
 	}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		if s.lines[name] > 0 || secretName.MatchString(name) {
+		if _, listed := s.values[name]; listed || secretName.MatchString(name) {
 			s.values[name] = value
 		}
 	}
@@ -79,7 +78,7 @@ func (s *secrets) readFile(path string, problems *project.Problems) {
 		}
 		switch match := assignment.FindStringSubmatch(string(line.Text)); {
 		case match != nil:
-			s.values[match[1]], s.lines[match[1]] = match[2]+match[3]+match[4], line.Number
+			s.values[match[1]] = match[2] + match[3] + match[4]
 		case line.Text[0] != '#': // the line is not quoted, since it may be a secret
 			problems.Add(fmt.Sprintf("%s:%d", path, line.Number), errors.New("expected KEY=value on one line, or a comment"))
 		}
