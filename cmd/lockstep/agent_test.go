@@ -59,6 +59,9 @@ func TestAnAgentIsTrainedOnExactlyWhatItSampled(t *testing.T) {
 	scored := w.score([]sequence{s}, "--adapter", "runs/warm/adapter")[0]
 	assertEndsWith(t, s.sampledOf(scored.Logprobs), s.sampledOf(s.Logprobs[1:]))
 	assertContains(t, w.read("agent/metrics.jsonl"), `"logprob_gap":0,`, `"forward_reused":1,`, `"turns":8,`, `"tool_calls":4,`, `"tool_errors":0,`)
+
+	shown := w.succeed("test", "--model", "warm", "--max-turns", "3", "rollout.max_tokens=100", "rollout.top_k=1").stdout
+	assertContains(t, shown, "turn 1, calls note\n", "tool result of note\n", "turn 2\n  | ok\n", "reward noted: 1.000")
 }
 
 // sampledOf picks, from a value for each token but the first, those of the sampled tokens.

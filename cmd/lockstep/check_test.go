@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"lockstep/internal/fixture"
@@ -117,10 +118,19 @@ func BenchmarkCheck(b *testing.B) {
 	w.write("train.jsonl", data.String())
 	w.write("rewards.py", graders)
 	w.write("tools.py", lookupTool)
+	before := childSeconds(b)
 	for b.Loop() {
 		out := w.succeed("check", "--model", cmp.Or(os.Getenv("LOCKSTEP_BENCH_MODEL"), w.Model), "rollout.max_turns=2")
 		if !strings.Contains(out.stdout, fmt.Sprint(rows, " rows")) || strings.Contains(out.stdout, "estimate") {
 			b.Fatalf("got %s", out.stdout)
 		}
 	}
+	b.ReportMetric((childSeconds(b)-before)/float64(b.N), "cpu-s/op")
+}
+
+// childSeconds returns the processor time of the programs that have ended, which a busy machine changes less.
+func childSeconds(b *testing.B) float64 {
+	var usage syscall.Rusage
+	check(b, syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage))
+	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
 }

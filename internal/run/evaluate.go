@@ -141,6 +141,7 @@ func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string)
 		if err := v.sample(ctx, policy, &rounds[i], rowDone); err != nil {
 			return nil, err
 		}
+		v.warnings.observe(label, rounds[i].groups)
 	}
 	return v.sampledReport(rounds)
 }
@@ -158,8 +159,6 @@ func (v evaluation) sample(ctx context.Context, policy grpo.Policy, r *round, ro
 	j := v.job
 	settings := grpo.Evaluation{Rollout: j.rollout(), Seed: j.Config.Trainer.Seed, Progress: func(grpo.Group) { rowDone() }}
 	settings.GroupSize, settings.Temperature = r.samples, r.temperature
-	if r.groups, err = grpo.Evaluate(ctx, policy, j.format, j.problems(v.data), settings); err == nil {
-		v.warnings.observe("evaluation", r.groups)
-	}
+	r.groups, err = grpo.Evaluate(ctx, policy, j.format, j.problems(v.data), settings)
 	return err
 }

@@ -40,7 +40,7 @@ func (t *training) runEval(ctx context.Context, step int, e project.Eval, data d
 	for _, pass := range e.Passes {
 		v.Passes = append(v.Passes, Pass{K: pass.K, Temperature: &pass.Temperature})
 	}
-	report, err := v.score(ctx, policy, e.Name)
+	report, err := v.score(ctx, policy, "eval "+e.Name)
 	if err != nil {
 		return err
 	}
