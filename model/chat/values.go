@@ -30,9 +30,11 @@ func parseValue(decoder *jsontext.Decoder) (jinja.Value, error) {
 	if err != nil {
 		return jinja.Undefined(), err
 	}
-	switch kind := token.Kind(); kind {
-	case '{', '[':
-		return parseContainer(decoder, kind)
+	switch token.Kind() {
+	case '{':
+		return parseObject(decoder)
+	case '[':
+		return parseList(decoder)
 	case '"':
 		return jinja.NewString(token.String()), nil
 	case '0':
@@ -43,26 +45,34 @@ func parseValue(decoder *jsontext.Decoder) (jinja.Value, error) {
 	return jinja.None(), nil
 }
 
-func parseContainer(decoder *jsontext.Decoder, opening jsontext.Kind) (jinja.Value, error) {
+func parseList(decoder *jsontext.Decoder) (jinja.Value, error) {
 	var items []jinja.Value
-	for next := decoder.PeekKind(); next != '}' && next != ']'; next = decoder.PeekKind() {
+	for decoder.PeekKind() != ']' {
 		item, err := parseValue(decoder)
 		if err != nil {
 			return item, err
 		}
 		items = append(items, item)
 	}
-	if _, err := decoder.ReadToken(); err != nil {
-		return jinja.Undefined(), err
-	}
-	if opening == '[' {
-		return jinja.NewList(items), nil
-	}
+	_, err := decoder.ReadToken()
+	return jinja.NewList(items), err
+}
+
+func parseObject(decoder *jsontext.Decoder) (jinja.Value, error) {
 	object := jinja.NewDict()
-	for pair := range slices.Chunk(items, 2) {
-		object.AsDict().Set(pair[0].AsString(), pair[1])
+	object.AsDict().Keys = make([]string, 0, 4)
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil || token.Kind() == '}' {
+			return object, err
+		}
+		key := token.String() // the token is void after the next read
+		value, err := parseValue(decoder)
+		if err != nil {
+			return value, err
+		}
+		object.AsDict().Set(key, value)
 	}
-	return object, nil
 }
 
 func parseNumber(number json.Number) (jinja.Value, error) {
