@@ -31,6 +31,9 @@ def spin(args: RewardArgs, messages: list) -> float:
     __import__("signal").signal(15, lambda *_: None)
     print("spinning")
     return 9 ** 9 ** 9 ** 9
+@reward
+def patient(args: RewardArgs, messages: list) -> float:
+    return grade(args, messages)
 `
 
 func survivors(t *testing.T, dir string) []string {
@@ -63,11 +66,11 @@ func TestAHangingGraderTimesOutAndLeavesNothing(t *testing.T) {
 		wantError(t, err, "rewards.py:13: timed out after 1s")
 	})
 	for range 8 {
-		calls.Go(func() { wantScore(t, pool, "grade", "2^2", 1) })
-		calls.Go(func() { wantScore(t, pool, "grade", "2^3", 0) })
+		calls.Go(func() { wantScore(t, pool, "patient", "2^2", 1) })
+		calls.Go(func() { wantScore(t, pool, "patient", "2^3", 0) })
 	}
 	calls.Wait()
-	wantScore(t, pool, "grade", "4", 1)
+	wantScore(t, pool, "patient", "4", 1)
 	if len(survivors(t, dir)) == 0 {
 		t.Fatal("the check cannot see even the running workers")
 	}
@@ -75,6 +78,26 @@ func TestAHangingGraderTimesOutAndLeavesNothing(t *testing.T) {
 	if alive := survivors(t, dir); alive != nil {
 		t.Errorf("processes %v outlived Close", alive)
 	}
+}
+
+// Graders often run code in a forked process and terminate it. Together these children's stacks would
+// fill the pipe that is meant for the worker's.
+func TestTerminatedChildrenLeaveNoStacks(t *testing.T) {
+	pool := start(t, Options{Size: 1, Dir: writeProject(t, evaluate+`import multiprocessing
+fork = multiprocessing.get_context("fork")
+def descend(depth, ready):
+    if depth: descend(depth - 1, ready)
+    ready.set()
+    while True: time.sleep(0.01)
+def terminated():
+    ready = fork.Event()
+    child = fork.Process(target=descend, args=(100, ready))
+    child.start(), ready.wait(), child.terminate(), child.join()
+    return child.exitcode == -15
+`)})
+	wantScore(t, pool, "evaluate", "sum(terminated() for _ in range(20))", 20)
+	_, err := callWith(t.Context(), pool, "evaluate", "__import__('ctypes').string_at(0)")
+	wantError(t, err, "rewards.py:4: the Python process ended")
 }
 
 func TestDefaultTimeoutCancellationAndClose(t *testing.T) {

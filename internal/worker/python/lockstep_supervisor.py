@@ -36,8 +36,7 @@ def fork_worker(requests: BinaryIO, replies: int) -> BinaryIO:
         requests.close()
         os.close(relay)
         os.close(stack)
-        faulthandler.enable(stack_writer, all_threads=False)
-        faulthandler.register(signal.SIGTERM, stack_writer, all_threads=False, chain=True)
+        print_last_stack(stack_writer)
         return open(relayed, "rb")
     os.close(relayed)
     os.close(stack_writer)
@@ -45,6 +44,20 @@ def fork_worker(requests: BinaryIO, replies: int) -> BinaryIO:
     threading.Thread(target=read_until_cut, args=(requests, backlog, worker), daemon=True).start()
     threading.Thread(target=pass_on, args=(backlog, relay), daemon=True).start()
     report(supervise(worker), stack, replies)
+
+
+def print_last_stack(descriptor: int) -> None:
+    """Have this process, but none that it forks, write where it is when it crashes or is terminated."""
+    os.set_blocking(descriptor, False)  # nobody reads before the end, and a full pipe must not delay that
+    faulthandler.enable(descriptor, all_threads=False)
+    faulthandler.register(signal.SIGTERM, descriptor, all_threads=False, chain=True)
+    os.register_at_fork(after_in_child=print_no_stack)
+
+
+def print_no_stack() -> None:
+    faulthandler.disable()
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # or else the project has set its own handler
+        faulthandler.unregister(signal.SIGTERM)
 
 
 def read_until_cut(requests: BinaryIO, backlog: queue.SimpleQueue[bytes], worker: int) -> None:
