@@ -95,6 +95,29 @@ func TestOnlyAFileThatIsAllSandboxedMayLackPackagesHere(t *testing.T) {
 	wantError(t, err, "tools.py:3: ModuleNotFoundError")
 }
 
+func TestAKeyThatOnlyTheOtherFunctionsNeedMayBeMissingInside(t *testing.T) {
+	t.Setenv("SEARCH_API_KEY", "key")
+	const source = header + `KEY = os.environ["SEARCH_API_KEY"]
+@tool(sandbox=True)
+def run(code: str) -> int:
+    """Evaluate."""
+    return eval(code)
+@tool
+def search() -> str:
+    """Use the key."""
+    return KEY
+`
+	var output bytes.Buffer
+	host := startTools(t, source, Options{Output: &output})
+	inside := host.Sandboxed(elsewhere(t.TempDir(), new(int)), "python3")
+	wantResult(t, inside, "run", "1", "1")
+	inside.Close()
+	host.Close()
+	if text := output.String(); !strings.Contains(text, "skipped in the sandbox: tools.py:2: KeyError: 'SEARCH_API_KEY'") {
+		t.Errorf("the output is %q", text)
+	}
+}
+
 func TestASandboxWithoutPython(t *testing.T) {
 	inside := startBoxed(t, new(bytes.Buffer)).Sandboxed(func(argv ...string) *exec.Cmd {
 		return exec.Command("sh", append([]string{"-c", `exec "$@"`, "sh"}, argv...)...)

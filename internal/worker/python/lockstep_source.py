@@ -24,13 +24,15 @@ class Source:
         self.folder = os.getcwd()
         self.path = os.path.join(self.folder, name)
         self.skipped: list[str] = []
+        self.skippable: tuple[type[Exception], ...] = (ImportError, FileNotFoundError)
 
     def load(self, text: bytes) -> None:
         """Run the file as a module.
 
         A sandbox may lack the packages and files that the file's other functions need, and this machine
         may lack those of a file whose functions all run in a sandbox. There, a top-level statement that
-        fails for such a reason is skipped.
+        fails for such a reason is skipped. A file that has other functions too was imported outside first,
+        so whatever else fails in the sandbox is for want of something there, like a key or the network.
         """
         is_utf16 = text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         tree = ast.parse(text.decode("utf-16") if is_utf16 else text, self.path)
@@ -38,6 +40,8 @@ class Source:
         spec = importlib.util.spec_from_file_location(name, self.path)
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        if self.sandboxed and not is_all_sandboxed(tree):
+            self.skippable = (Exception,)
         if self.sandboxed or is_all_sandboxed(tree):
             tree.body = [guard(part) for statement in tree.body for part in split_imports(statement)]
             vars(module)[RECORDER] = self.skip
@@ -49,7 +53,7 @@ class Source:
         """Record the exception that is being handled, if the import can go on after it."""
         error = sys.exc_info()[1]
         is_consequence = isinstance(error, NameError) and bool(self.skipped)
-        if not (isinstance(error, (ImportError, FileNotFoundError)) or is_consequence):
+        if not (isinstance(error, self.skippable) or is_consequence):
             return False
         assert error is not None
         self.skipped.append(f"{self.locate(error)}: {type(error).__name__}: {error}")
