@@ -87,6 +87,13 @@ func TestBubblewrapWritesOnlyToItsOwnFolders(t *testing.T) {
 	}
 }
 
+func TestBubblewrapPythonLoadsNothingFromTheWorkingFolder(t *testing.T) {
+	box := open(t, bubblewrapProvider(t), nil)
+	if got := run(t, box, box.Python(), "-c", "import sys; print(sys.flags.no_user_site)"); got != "1" {
+		t.Errorf("no_user_site is %s", got)
+	}
+}
+
 func TestBubblewrapHasALoopbackOfItsOwn(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)

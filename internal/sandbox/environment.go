@@ -39,6 +39,8 @@ func cleanEnvironment(python, path, home, temporary string, env map[string]strin
 	all := pythonVariables()
 	maps.Copy(all, map[string]string{
 		"PATH": path, "HOME": home, "TMPDIR": temporary, "LANG": "C.UTF-8",
+		// The home folder is the model's, and what it leaves there must not load into a reward's Python.
+		"PYTHONNOUSERSITE": "1",
 		// A thread for each core would use up the limits of a box on a large machine.
 		"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1",
 	})
