@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -189,11 +190,14 @@ func TestContainerKeeperRunsTheScriptsOfAnImage(t *testing.T) {
 	}
 }
 
-// realEngine is never guessed: a test should not make containers on an engine that it was not given.
+// realEngine finds the engine as a run would, and skips the test only if none answers.
 func realEngine(t *testing.T) (o Options, image string) {
-	o = Options{Backend: os.Getenv("LOCKSTEP_TEST_ENGINE"), Memory: testMemory, Project: t.TempDir()}
-	if image = os.Getenv("LOCKSTEP_TEST_IMAGE"); o.Backend == "" || image == "" {
-		t.Skip("no container engine: set LOCKSTEP_TEST_ENGINE to docker or podman, and LOCKSTEP_TEST_IMAGE to an image like python:3.11-slim")
+	o = Options{Memory: testMemory, Project: t.TempDir()}
+	image = cmp.Or(os.Getenv("LOCKSTEP_TEST_IMAGE"), "python:3.11-slim")
+	must(t, CheckImage(o.Project, image))
+	var err error
+	if o.Backend, err = Check(t.Context(), o, image); err != nil {
+		t.Skip(err)
 	}
 	list := func() string {
 		names, err := capture(exec.Command(o.Backend, "ps", "--all", "--quiet", "--filter", "label=lockstep.sandbox"))
