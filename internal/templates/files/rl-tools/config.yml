@@ -22,6 +22,7 @@ algorithm:
 rollout:
   max_turns: 2 # a call, then the answer
   max_tokens: 40 # a turn
+  max_context_window: 512 # the whole conversation
 
 trainer:
   max_steps: 16
