@@ -80,6 +80,9 @@ func TestEvalEstimatesPassAtK(t *testing.T) {
 	if len(got.Answers) != 24 || math.Abs(pass[1]-got.RewardMean) > 1e-12 || pass[3] != anyPassed || !(pass[1] < pass[2] && pass[2] < pass[3]) {
 		t.Errorf("got %v for a mean of %v, with a pass in %v of the groups", pass, got.RewardMean, anyPassed)
 	}
+	if reward, share := got.Intervals["rewards.regex"], got.Intervals["pass@1"]; math.Abs(reward.High-share.High) > 1e-12 || reward.High > 1 {
+		t.Errorf("a reward of 0 or 1 has the interval %v, and pass@1 %v", reward, share)
+	}
 	assertContains(t, w.succeed("eval", "--pass-total", "0").stdout, "9 rows", "temperature 0.2", "pass@1    1.000  0.701 to 1.000")
 	assertContains(t, w.succeed("eval", "--pass-total", "2", "-t", "0").stdout, "greedily", "pass@1    0.000  0.000 to 0.299")
 }

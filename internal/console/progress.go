@@ -22,6 +22,7 @@ type Progress struct {
 	interval time.Duration
 	started  time.Time
 	printed  time.Time
+	uneven   bool
 }
 
 // Start begins a task of total units. Off a terminal, its lines are at least interval apart.
@@ -44,6 +45,12 @@ func (c *Console) Start(label string, total int, interval time.Duration) *Progre
 	return p
 }
 
+// Uneven leaves out the time left, for units that are worked on at once and tend to finish together.
+func (p *Progress) Uneven() *Progress {
+	p.uneven = true
+	return p
+}
+
 // Update says that done units are finished. Details are short phrases, the most important first.
 func (p *Progress) Update(done int, details ...string) {
 	p.console.mu.Lock()
@@ -60,7 +67,7 @@ func (p *Progress) Update(done int, details ...string) {
 
 func (p *Progress) describe(done int, details []string) string {
 	parts := append([]string{fmt.Sprintf("%s %d/%d", p.label, done, p.total)}, details...)
-	if done > 0 && done < p.total {
+	if done > 0 && done < p.total && !p.uneven {
 		left := time.Since(p.started).Seconds() / float64(done) * float64(p.total-done)
 		parts = append(parts, clock(left)+" left")
 	}

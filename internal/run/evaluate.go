@@ -122,7 +122,7 @@ func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string)
 	rounds := v.rounds(v.job.Config)
 	rowDone := func() {}
 	if !v.quiet {
-		progress := v.job.console.Start(label, len(rounds)*len(v.data.rows), evalLineInterval)
+		progress := v.job.console.Start(label, len(rounds)*len(v.data.rows), evalLineInterval).Uneven()
 		defer progress.Close()
 		done := 0
 		rowDone = func() {

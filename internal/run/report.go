@@ -90,13 +90,15 @@ func (r *Report) add(m measure) *metrics.Number {
 func differences(after, before *Report) map[string]Interval {
 	changes := map[string]Interval{}
 	for _, m := range after.measures {
+		i := slices.IndexFunc(before.measures, func(old measure) bool { return old.key == m.key })
+		if i < 0 {
+			continue
+		}
 		estimate := stats.MeanDifference
-		if m.share {
+		if m.share && before.measures[i].share {
 			estimate = stats.ShareDifference
 		}
-		if i := slices.IndexFunc(before.measures, func(old measure) bool { return old.key == m.key }); i >= 0 {
-			changes[m.key] = newInterval(estimate(m.rows, before.measures[i].rows))
-		}
+		changes[m.key] = newInterval(estimate(m.rows, before.measures[i].rows))
 	}
 	return changes
 }
@@ -143,31 +145,34 @@ func (v evaluation) sampledReport(rounds []round) (*Report, error) {
 func (r *Report) addRewards(groups []grpo.Group, names []string) {
 	r.Rewards = map[string]metrics.Number{}
 	for _, name := range names {
-		rows := byRow(groups, func(e grpo.Episode) (float64, bool) {
+		m := scoreMeasure("rewards."+name, name, groups, func(e grpo.Episode) (float64, bool) {
 			score, named := e.Rewards[name]
 			return score, named
 		})
-		r.Rewards[name] = *r.add(measure{key: "rewards." + name, label: name, rows: rows})
+		r.Rewards[name] = *r.add(m)
 	}
-	total := measure{key: "reward_mean", rows: byRow(groups, func(e grpo.Episode) (float64, bool) { return e.Total, true })}
+	total := scoreMeasure("reward_mean", "", groups, func(e grpo.Episode) (float64, bool) { return e.Total, true })
 	if len(names) != 1 {
 		total.label = "total reward"
 	}
 	r.RewardMean = r.add(total)
 }
 
-// byRow sums a score over each group, leaving out those that are absent or failed.
-func byRow(groups []grpo.Group, score func(grpo.Episode) (float64, bool)) []stats.Ratio {
-	rows := make([]stats.Ratio, len(groups))
+// scoreMeasure sums a score over each group, leaving out those that are absent or failed. It is a share if
+// every row has it, and it is always 0 or 1.
+func scoreMeasure(key, label string, groups []grpo.Group, score func(grpo.Episode) (float64, bool)) measure {
+	m := measure{key: key, label: label, share: true, rows: make([]stats.Ratio, len(groups))}
 	for i, group := range groups {
 		for _, episode := range group.Episodes {
 			if value, present := score(episode); present && !math.IsNaN(value) {
-				rows[i].Sum += value
-				rows[i].Count++
+				m.rows[i].Sum += value
+				m.rows[i].Count++
+				m.share = m.share && (value == 0 || value == 1)
 			}
 		}
+		m.share = m.share && m.rows[i].Count > 0
 	}
-	return rows
+	return m
 }
 
 // divergences counts each sampled token once, as training's teacher_kl does.

@@ -114,7 +114,7 @@ func (j *Job) show(out io.Writer, r rollout, index, count int) error {
 // unfinished ones are stored as failed.
 func (j *Job) rollOut(ctx context.Context, policy grpo.Policy, folder string) ([]rollout, error) {
 	rollouts := make([]rollout, len(j.heldOut.rows))
-	progress := j.console.Start("rolling out", len(rollouts), evalLineInterval)
+	progress := j.console.Start("rolling out", len(rollouts), evalLineInterval).Uneven()
 	defer progress.Close()
 	var saveErr error
 	done := 0
