@@ -125,7 +125,7 @@ func (d *decoder) decode(branches []*branch, pool *pagePool) ([]draw, error) {
 				Temperature: g.Temperature,
 				TopP:        g.TopP,
 				TopK:        int32(g.TopK),
-				Uniform:     uniform(g.Seed, sample, len(b.tokens)),
+				Uniform:     uniform(g.Seed, g.FirstSample+sample, len(b.tokens)),
 			})
 		}
 	}

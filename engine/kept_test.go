@@ -98,3 +98,16 @@ func TestKeptPagesAreFreedWhenTheirContextEnds(t *testing.T) {
 		return nil
 	}))
 }
+
+func TestKeptPagesAreFreedOnceContinued(t *testing.T) {
+	e := startTiny(t, openDevice(t), nil)
+	r := Request{Prompt: randomTokens(1, 100), MaxTokens: 5, Temperature: 1, Keep: true}
+	turn := must(e.Sample(t.Context(), nil, r))(t)[0]
+	must(e.Sample(t.Context(), nil, Request{Prompt: slices.Concat(r.Prompt, turn.Tokens), MaxTokens: 2}))(t)
+	check(t, e.do(t.Context(), func() error {
+		if free := len(e.sampler.pool.free); free != e.memory.Pages {
+			t.Errorf("%d of %d pages are free", free, e.memory.Pages)
+		}
+		return nil
+	}))
+}

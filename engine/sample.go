@@ -21,6 +21,7 @@ type Request struct {
 	TopP        float32 // 0 and 1 keep all tokens
 	TopK        int     // 0 keeps all tokens
 	Seed        uint64
+	FirstSample int     // the number of the first, so that several requests can draw what one would
 	Stop        []int32 // tokens that end a completion
 	// Train says that the snapshot's trainer will take the gradient of these samples before its next step.
 	// With Limits.StepTokens, the engine then records their forward pass for that, as far as memory allows.

@@ -205,3 +205,12 @@ func TestCancellingStopsAPrefillAndFreesWhatItHeld(t *testing.T) {
 		t.Errorf("got error %v after Close, want %v", err, ErrClosed)
 	}
 }
+
+func TestSeveralRequestsCanDrawWhatOneWould(t *testing.T) {
+	e := startTiny(t, openDevice(t), nil)
+	r := Request{Prompt: randomTokens(1, 20), Samples: 3, MaxTokens: 8, Temperature: 1, Seed: 7}
+	for i, want := range must(e.Sample(t.Context(), nil, r))(t) {
+		r.Samples, r.FirstSample = 1, i
+		assertSameBits(t, "a sample drawn alone", must(e.Sample(t.Context(), nil, r))(t)[0].Logprobs, want.Logprobs)
+	}
+}

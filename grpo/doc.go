@@ -9,7 +9,8 @@
 //   - The token ids that were sampled are the ones that are trained. Text is for rewards, tools and logs.
 //   - An episode's context only grows, so every token is trained in the context that it was sampled in.
 //   - A tool call that is malformed or fails is answered with an error, and the episode goes on.
-//   - With deterministic rewards, a run depends only on its problems and settings, never on timing.
+//   - With deterministic tools and rewards, a run depends only on its problems and settings. Timing matters
+//     only to what times out.
 //   - A reward that fails, panics, hangs or is not finite costs that one score, and is reported.
 //   - The loss is normalised here, over the whole batch, so it does not depend on micro-batches.
 //   - The model is reached through [Policy] and [Learner], which deal in tokens and logprobs only.

@@ -81,7 +81,9 @@ func Summarize(groups []Group) Summary {
 func (s *Summary) count(e Episode) {
 	tokens := e.sampledTokens()
 	s.Episodes++
-	s.FailedRewards += len(e.Errors)
+	if !e.TimedOut || e.Turns > 0 { // otherwise no reward was called
+		s.FailedRewards += len(e.Errors)
+	}
 	s.TokensSampled += tokens
 	s.Turns += e.Turns
 	s.ToolCalls += e.ToolCalls

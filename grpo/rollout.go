@@ -26,6 +26,9 @@ type Rollout struct {
 	UseAllTurns   bool          // otherwise a turn without a tool call is the last
 	MaxToolTokens int           // a tool's result is cut to so many; 0 leaves it whole
 	Timeout       time.Duration // for an episode's turns and tool calls; 0 means none
+	// MaxOpen, if positive, bounds the episodes in play at once, in whole groups. The Timeout of the others has
+	// not begun, whereas it runs while an episode in play waits for the device.
+	MaxOpen int
 
 	// Teacher, if it is not nil, scores every sampled token, and training moves the policy toward it. It must
 	// have the policy's tokenizer.
@@ -102,6 +105,13 @@ func (e Episode) sampledTokens() int {
 // maxOpenGroups is enough to fill any device, and bounds what an evaluation of many problems queues.
 const maxOpenGroups = 2048
 
+func (r Rollout) openGroups() int {
+	if r.MaxOpen <= 0 {
+		return maxOpenGroups
+	}
+	return max(r.MaxOpen/max(r.GroupSize, 1), 1)
+}
+
 // roller samples and grades episodes under one policy.
 type roller struct {
 	Rollout
@@ -119,7 +129,7 @@ type roller struct {
 func (r roller) groups(ctx context.Context, chosen []int) ([]Group, error) {
 	groups := make([]Group, len(chosen))
 	tasks, taskCtx := errgroup.WithContext(ctx)
-	tasks.SetLimit(maxOpenGroups)
+	tasks.SetLimit(r.openGroups())
 	for i, problem := range chosen {
 		tasks.Go(func() error {
 			episodes, err := r.episodes(taskCtx, r.problems[problem], schedule.SamplingSeed(r.seed, r.step, i))

@@ -15,7 +15,8 @@ import (
 var errTimedOut = errors.New("the episode timed out")
 
 // episodes plays one group. Its first turns are one request, so that they share their computation, and from
-// there each episode goes at its own pace.
+// there each episode goes at its own pace. With a timeout each has its own request, for the same draws, because
+// one that runs out of time would otherwise take the finished ones with it.
 func (r roller) episodes(ctx context.Context, problem Problem, seed uint64) ([]Episode, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -27,21 +28,40 @@ func (r roller) episodes(ctx context.Context, problem Problem, seed uint64) ([]E
 	if err != nil {
 		return nil, err
 	}
+	if r.Timeout <= 0 {
+		return r.playFrom(ctx, problem, r.request(prompt, r.GroupSize, seed, 1))
+	}
+	episodes := make([][]Episode, max(r.GroupSize, 1))
+	tasks, ctx := errgroup.WithContext(ctx)
+	for i := range episodes {
+		tasks.Go(func() (err error) {
+			first := r.request(prompt, 1, seed, 1)
+			first.FirstSample = i
+			episodes[i], err = r.playFrom(ctx, problem, first)
+			return err
+		})
+	}
+	err = tasks.Wait()
+	return slices.Concat(episodes...), err
+}
+
+// playFrom plays an episode for each sample of a request for first turns.
+func (r roller) playFrom(ctx context.Context, problem Problem, first engine.Request) ([]Episode, error) {
 	tasks, ctx := errgroup.WithContext(ctx)
 	playing, stop := r.withTimeout(ctx)
 	defer stop()
-	openings, err := r.policy.Sample(playing, r.request(prompt, r.GroupSize, seed, 1))
+	openings, err := r.policy.Sample(playing, first)
 	if err != nil && timedOut(playing) {
-		return slices.Repeat([]Episode{r.neverStarted(problem, prompt)}, max(r.GroupSize, 1)), nil
+		return []Episode{r.neverStarted(problem, first.Prompt)}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
 	episodes := make([]Episode, len(openings))
 	for i, opening := range openings {
-		p := &player{roller: r, problem: problem, seed: seed + 1 + uint64(i)}
-		p.episode = Episode{Messages: slices.Clone(problem.Messages), PromptTokens: len(prompt)}
-		p.sequence.addRead(prompt)
+		p := &player{roller: r, problem: problem, seed: first.Seed + 1 + uint64(first.FirstSample+i)}
+		p.episode = Episode{Messages: slices.Clone(problem.Messages), PromptTokens: len(first.Prompt)}
+		p.sequence.addRead(first.Prompt)
 		tasks.Go(func() (err error) {
 			episodes[i], err = p.play(ctx, playing, opening)
 			return err

@@ -3,7 +3,9 @@ package grpo_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -317,8 +319,45 @@ func TestAnEpisodeThatTimesOutBeforeItsFirstTurnIsUnscored(t *testing.T) {
 	config := oneStep()
 	config.Timeout = time.Millisecond
 	step := train(t, &stalled{}, byteChat{}, problemsOf("1|0"), config)[0]
-	if step.TimedOut != config.GroupSize || step.Unscored != config.GroupSize || !math.IsNaN(step.LogprobGap) {
-		t.Errorf("%d timed out, %d are unscored, and the gap is %v", step.TimedOut, step.Unscored, step.LogprobGap)
+	if step.TimedOut != config.GroupSize || step.Unscored != config.GroupSize || step.FailedRewards > 0 || !math.IsNaN(step.LogprobGap) {
+		t.Errorf("got %+v, and a gap of %v", step.Summary, step.LogprobGap)
+	}
+}
+
+func TestEpisodesDrawApartAndKeepPagesOnlyForATurnThatMayFollow(t *testing.T) {
+	f := thinkingFormat(t)
+	for _, timeout := range []time.Duration{0, time.Hour} {
+		a, config := newActor(f, addCall, addCall, addCall), severalTurns(3)
+		config.Timeout = timeout
+		a.play(t, f, &calculator{}, config)
+		first, last := a.requests[0], a.requests[len(a.requests)-1]
+		seeds := map[uint64]bool{}
+		for _, r := range a.requests {
+			seeds[r.Seed-first.Seed] = true
+			if r.Keep != (len(r.Prompt) < len(last.Prompt)) {
+				t.Errorf("Keep is %v after %d of %d tokens", r.Keep, len(r.Prompt), len(last.Prompt))
+			}
+		}
+		if want := map[uint64]bool{0: true, 1: true, 2: true}; !maps.Equal(seeds, want) {
+			t.Errorf("with a timeout of %v, the seeds are the group's plus %v", timeout, seeds)
+		}
+	}
+}
+
+func TestCancellingDuringToolCallsClosesEverySessionAndTrainsNothing(t *testing.T) {
+	f := thinkingFormat(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	a, config := newActor(f, addCall, "x"), severalTurns(2)
+	config.Timeout = time.Hour
+	c := &calculator{run: func(ctx context.Context) string {
+		cancel()
+		<-ctx.Done()
+		return "cut short"
+	}}
+	err := grpo.Train(ctx, a, f, c.problems(), config, nil)
+	if !errors.Is(err, context.Canceled) || len(a.updates) > 0 || c.graded != nil || c.closed.Load() != c.opened.Load() {
+		t.Errorf("got %v after %d updates; graded %v; closed %d of %d", err, len(a.updates), c.graded, c.closed.Load(), c.opened.Load())
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"lockstep/model/chat"
 )
 
+const windowSetting = "rollout.max_context_window"
+
 // window returns the most tokens that a sequence may have, and what sets that limit.
 func (j *Job) window() (tokens int, source string) {
 	tokens, source = j.model.MaxPositions, "the model's context"
@@ -18,7 +20,7 @@ func (j *Job) window() (tokens int, source string) {
 	}
 	// Without the model's config.json, only the setting is known.
 	if limit := j.Config.Rollout.MaxContextWindow; tokens == 0 || limit < tokens && (j.samples() || j.Config.DatasetType != project.SFT) {
-		return limit, "rollout.max_context_window"
+		return limit, windowSetting
 	}
 	return tokens, source
 }
@@ -82,6 +84,10 @@ func (j *Job) rollout() grpo.Rollout {
 		UseAllTurns:     r.Termination == "max_turns",
 		MaxToolTokens:   r.MaxToolTokens,
 		Timeout:         r.Timeout,
+	}
+	if r.Timeout > 0 {
+		// A limit that suits a step must not run out in the queue of a long evaluation.
+		rollout.MaxOpen = j.Config.Data.BatchSize * j.Config.Data.GroupSize
 	}
 	if j.teacher != nil {
 		rollout.Teacher = j.teacher.policy

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -80,9 +81,12 @@ func (w *warnings) observeGap(s grpo.Step) {
 func (j *Job) truncationAdvice() string {
 	window, source := j.window()
 	switch {
-	case j.context() < window || j.multiTurn() && j.maxTokens() < window/2:
+	case j.multiTurn():
+		return fmt.Sprintf("a turn may have %d tokens (rollout.max_tokens) and an episode %d (%s), tools' results "+
+			"included, which rollout.max_tool_response cuts", j.maxTokens(), window, source)
+	case j.context() < window:
 		return "raise rollout.max_tokens if answers need more room"
-	case window < j.model.MaxPositions:
+	case source == windowSetting:
 		return "raise " + source + " and rollout.max_tokens if answers need more room"
 	}
 	return "they can fill " + source + ", so use shorter prompts, or lower rollout.max_tokens to spend less on them"
