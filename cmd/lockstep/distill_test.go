@@ -79,6 +79,18 @@ func TestATeacherWithAnotherTokenizerIsRefused(t *testing.T) {
 	assertContains(t, w.fail("check", "dataset_type=distill", "teacher.path="+teacher), "teacher.path has another tokenizer")
 }
 
+func TestATeacherThatIsTheStudentIsWarnedOf(t *testing.T) {
+	w := newWorkspace(t)
+	const warning = "the teacher is the student itself"
+	command := []string{"check", "dataset_type=distill", "teacher.path=" + w.Model}
+	assertContains(t, w.succeed(command...).stderr, warning)
+	command = append(command, "teacher.adapter="+w.Adapter)
+	if said := w.succeed(command...).stderr; strings.Contains(said, warning) {
+		t.Errorf("a teacher with an adapter of its own got %q", said)
+	}
+	assertContains(t, w.succeed(append(command, "model.adapter="+w.Adapter)...).stderr, warning)
+}
+
 func TestMidtrainTrainsEveryTokenOfTextsLongerThanTheContext(t *testing.T) {
 	w := newWorkspace(t)
 	row := fmt.Sprintf(`{"text": %q}`+"\n", strings.Repeat("All work and no play. ", 20))

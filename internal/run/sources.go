@@ -58,6 +58,7 @@ func (j *Job) readModels(ctx context.Context, o Options) error {
 		if s := read("teacher.path", &c.Teacher.Path, &c.Teacher.Adapter); s != nil {
 			j.teacher = &teacher{source: *s}
 			problems = append(problems, checkTeacher(s, student))
+			j.warnOfIdleTeacher()
 		}
 	}
 	return errors.Join(problems...)
@@ -146,6 +147,15 @@ func checkTeacher(teacher, student *source) error {
 			teacher.config.Vocab, student.config.Vocab)
 	}
 	return nil
+}
+
+// warnOfIdleTeacher warns of a run whose every advantage would be 0.
+func (j *Job) warnOfIdleTeacher() {
+	mine, theirs := j.Config.Model.Adapter, j.Config.Teacher.Adapter
+	if j.trains() && !j.teacherNeedsEngine() && (mine == theirs || sameFolder(mine, theirs)) {
+		j.console.Printf("warning: the teacher is the student itself, so nothing will be learned: " +
+			"set teacher.path to another model or to an earlier run")
+	}
 }
 
 func sameFolder(a, b string) bool {
