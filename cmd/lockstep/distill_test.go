@@ -91,6 +91,13 @@ func TestATeacherThatIsTheStudentIsWarnedOf(t *testing.T) {
 	assertContains(t, w.succeed(append(command, "model.adapter="+w.Adapter)...).stderr, warning)
 }
 
+func TestAModelsProblemNamesItsKeyAndWhereThatWasSet(t *testing.T) {
+	w := newWorkspace(t)
+	empty := t.TempDir()
+	assertContains(t, w.fail("check", "model.path="+empty), "command line: model.path cannot be used")
+	assertContains(t, w.fail("check", "model.adapter="+empty), "command line: model.adapter cannot be used")
+}
+
 func TestMidtrainTrainsEveryTokenOfTextsLongerThanTheContext(t *testing.T) {
 	w := newWorkspace(t)
 	row := fmt.Sprintf(`{"text": %q}`+"\n", strings.Repeat("All work and no play. ", 20))

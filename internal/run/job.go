@@ -76,7 +76,7 @@ func Prepare(ctx context.Context, o Options) (*Job, error) {
 	j := &Job{Config: p.Config, dir: p.Dir, eval: o.Eval, test: o.Test, modelIndex: o.model, said: o.said, console: o.Console}
 	j.notify(p.Notices)
 	// A project that is known to be wrong is not worth installing packages or pulling images for.
-	err = errors.Join(err, j.readModels(ctx, o))
+	err = errors.Join(err, j.readModels(ctx, p, o))
 	err = errors.Join(err, j.openHarness(ctx, p, o.Static || err != nil))
 	err = errors.Join(err, j.readRows(ctx, p))
 	if err == nil && j.trains() {

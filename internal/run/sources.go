@@ -35,29 +35,41 @@ type teacher struct {
 var errUnavailable = errors.New("cannot be fetched")
 
 // readModels reads what it can of the model and the teacher.
-func (j *Job) readModels(ctx context.Context, o Options) error {
+func (j *Job) readModels(ctx context.Context, p *project.Project, o Options) error {
 	var problems []error
-	read := func(key string, path, adapter *string) *source {
+	blame := func(key string, err error) {
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s: %s %w", p.Position(key), key, err))
+		}
+	}
+	read := func(section string, path, adapter *string) *source {
 		if *path == "" {
 			return nil // which the config's problems explain
 		}
+		key, adapterKey := section+".path", section+".adapter"
+		if *adapter == "" {
+			adapterKey = key // an earlier run may bring one
+		}
 		s, err := j.readSource(ctx, o, path, adapter)
-		if o.Static && errors.Is(err, errUnavailable) {
+		switch {
+		case o.Static && errors.Is(err, errUnavailable):
 			j.console.Printf("warning: %s %v\nIt was not checked, and `lockstep run` needs it.", key, err)
-		} else if err != nil {
-			problems = append(problems, fmt.Errorf("%s %w", key, err))
+		case err != nil:
+			blame(key, err)
+		default:
+			blame(adapterKey, s.readAdapter(*adapter))
 		}
 		return s
 	}
 	c := &j.Config
-	student := read("model.path", &c.Model.Path, &c.Model.Adapter)
+	student := read("model", &c.Model.Path, &c.Model.Adapter)
 	if student != nil {
 		problems = append(problems, j.useModel(student))
 	}
 	if c.DatasetType == project.Distill {
-		if s := read("teacher.path", &c.Teacher.Path, &c.Teacher.Adapter); s != nil {
+		if s := read("teacher", &c.Teacher.Path, &c.Teacher.Adapter); s != nil {
 			j.teacher = &teacher{source: *s}
-			problems = append(problems, checkTeacher(s, student))
+			blame("teacher.path", checkTeacher(s, student))
 			j.warnOfIdleTeacher()
 		}
 	}
@@ -75,7 +87,7 @@ func (j *Job) readSource(ctx context.Context, o Options, path, adapter *string) 
 	}
 	s := &source{name: *path, dir: dir}
 	if err == nil {
-		err = s.read(*adapter)
+		err = s.read()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot be used: %w", err)
@@ -95,18 +107,25 @@ func (j *Job) followRun(path, adapter *string) error {
 	return nil
 }
 
-func (s *source) read(adapter string) (err error) {
+func (s *source) read() (err error) {
 	if s.config, err = model.ReadConfig(s.dir); err != nil {
 		return err
 	}
 	if err := s.checkLocalWeights(); err != nil {
 		return err
 	}
-	if s.format, err = chat.Load(s.dir); err != nil || adapter == "" {
-		return err
-	}
-	s.adapter, err = lora.Read(adapter, s.config.Sites())
+	s.format, err = chat.Load(s.dir)
 	return err
+}
+
+func (s *source) readAdapter(dir string) (err error) {
+	if dir == "" {
+		return nil
+	}
+	if s.adapter, err = lora.Read(dir, s.config.Sites()); err != nil {
+		return fmt.Errorf("cannot be used: %w", err)
+	}
+	return nil
 }
 
 // checkLocalWeights reads the headers of a folder's weights. A hub model's are checked once fetched.
@@ -139,11 +158,11 @@ func checkTeacher(teacher, student *source) error {
 		return nil
 	}
 	if err := student.format.Tokenizer().CheckSame(teacher.format.Tokenizer()); err != nil {
-		return fmt.Errorf("teacher.path has another tokenizer than model.path, so it cannot score the student's tokens: %w; "+
+		return fmt.Errorf("has another tokenizer than model.path, so it cannot score the student's tokens: %w; "+
 			"choose a teacher of the same family", err)
 	}
 	if teacher.config.Vocab < student.config.Vocab {
-		return fmt.Errorf("teacher.path has %d tokens, but the student can sample %d: choose a teacher with at least as many",
+		return fmt.Errorf("has %d tokens, but the student can sample %d: choose a teacher with at least as many",
 			teacher.config.Vocab, student.config.Vocab)
 	}
 	return nil
