@@ -45,7 +45,7 @@ func (f *Format) StopTokens() []int32 {
 }
 
 // Encode returns a conversation's tokens, with the generation prompt unless the last message is the
-// assistant's. Tools' results stay text, even where they spell a control token.
+// assistant's. Tools' schemas and results stay text, even where they spell a control token.
 func (f *Format) Encode(messages []Message, o Options) ([]int32, error) {
 	prompt := len(messages) == 0 || messages[len(messages)-1].Role != roleAssistant
 	text, err := f.render(messages, o, prompt, time.Now())

@@ -45,6 +45,7 @@ func Load(dir string) (*Format, error) {
 	if source, ok := sources[toolTemplate]; ok {
 		f.withTools = newRenderer(source.path, source.text, t.NamedTokens())
 	}
+	f.standard.toolsets.plain, f.withTools.toolsets.plain = f.plainValue, f.plainValue
 	if f.stopTokens, err = f.readStopTokens(dir); err != nil {
 		return nil, err
 	}

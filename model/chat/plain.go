@@ -45,12 +45,16 @@ func (f *Format) plainMessage(m Message) Message {
 	if field(object, "content").IsList() {
 		object.AsDict().Set("content", jinja.NewString(m.Content)) // a token may be spelled across parts
 	}
-	return messageOf(mapLeaves(object, func(leaf jinja.Value) jinja.Value {
+	return messageOf(f.plainValue(object))
+}
+
+func (f *Format) plainValue(value jinja.Value) jinja.Value {
+	return mapLeaves(value, func(leaf jinja.Value) jinja.Value {
 		if leaf.IsString() {
 			return jinja.NewString(f.plainText(leaf.AsString()))
 		}
 		return leaf
-	}))
+	})
 }
 
 // Cut returns text if, as a tool's result, it has at most so many tokens. Otherwise it returns the opening that

@@ -20,7 +20,7 @@ type toolset struct {
 	toJSON   jinja.Value // the tojson filter, which writes each of these schemas only once
 }
 
-func parseToolset(tools json.RawMessage) (toolset, error) {
+func parseToolset(tools json.RawMessage, plain func(jinja.Value) jinja.Value) (toolset, error) {
 	schemas, err := parseJSON(tools)
 	if err != nil {
 		return toolset{}, fmt.Errorf("tools: %w", err)
@@ -31,6 +31,9 @@ func parseToolset(tools json.RawMessage) (toolset, error) {
 	notObject := func(tool jinja.Value) bool { return !tool.IsDict() }
 	if !schemas.IsList() || slices.ContainsFunc(schemas.AsList().Items, notObject) {
 		return toolset{}, errors.New(`tools must be a list of schemas like {"type": "function", "function": {...}}`)
+	}
+	if plain != nil {
+		schemas = plain(schemas)
 	}
 	list := schemas.AsList().Items
 	return toolset{schemas, hermesPreamble(list), rememberingToJSON(list)}, nil
@@ -84,6 +87,8 @@ func functionOf(wrapped jinja.Value) jinja.Value {
 
 // toolsetCache spares parsing the same tools for each row. When full it starts afresh.
 type toolsetCache struct {
+	plain func(jinja.Value) jinja.Value // if set, keeps schemas from spelling markup: a server may have written them
+
 	mutex  sync.Mutex
 	parsed map[string]toolset
 }
@@ -97,7 +102,7 @@ func (c *toolsetCache) get(tools json.RawMessage) (toolset, error) {
 	if set, ok := c.parsed[string(tools)]; ok {
 		return set, nil
 	}
-	set, err := parseToolset(tools)
+	set, err := parseToolset(tools, c.plain)
 	if err != nil {
 		return set, err
 	}
