@@ -158,7 +158,7 @@ func TestEvalsDuringTrainingChangeNoByte(t *testing.T) {
 	w.write("long.jsonl", promptRow(strings.Repeat("~", 200), lengthReward)+promptRow("five", lengthReward))
 	w.succeed("run", "--output", "plain", "trainer.max_steps=4")
 	w.write("config.yml", w.read("config.yml")+"evals: [{name: long, step: 2, file: long.jsonl, pass4: true}, {name: own, step: 3}]\n")
-	assertContains(t, w.succeed("run", "trainer.max_steps=4").stderr, "eval long, step 2: length ", "pass@4", "eval own, step 3")
+	assertContains(t, w.succeed("run", "trainer.max_steps=4").stderr, `evaluation "long", step 2: length `, "pass@4", `evaluation "own", step 3`)
 	for _, file := range []string{adapterFile, "/rollouts.jsonl"} {
 		if w.read("plain"+file) != w.read(defaultRun+file) {
 			t.Errorf("%s differs", file)

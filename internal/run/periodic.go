@@ -24,7 +24,7 @@ func (t *training) runDueEvals(ctx context.Context, step int) error {
 			continue
 		}
 		if err := t.runEval(ctx, step, e, t.periodic[i]); err != nil {
-			return fmt.Errorf("eval %s after step %d: %w", e.Name, step, err)
+			return fmt.Errorf("evaluation %q after step %d: %w", e.Name, step, err)
 		}
 	}
 	return nil
@@ -40,11 +40,11 @@ func (t *training) runEval(ctx context.Context, step int, e project.Eval, data d
 	for _, pass := range e.Passes {
 		v.Passes = append(v.Passes, Pass{K: pass.K, Temperature: &pass.Temperature})
 	}
-	report, err := v.score(ctx, policy, "eval "+e.Name)
+	report, err := v.score(ctx, policy, fmt.Sprintf("evaluation %q", e.Name))
 	if err != nil {
 		return err
 	}
-	t.console.Printf("eval %s, step %d: %s", e.Name, step, report.headline())
+	t.console.Printf("evaluation %q, step %d: %s", e.Name, step, report.headline())
 	if report.Scores != nil {
 		report.Answers = nil
 	}
