@@ -57,6 +57,31 @@ func TestTheModelsMistakesAreAnsweredAndScored(t *testing.T) {
 	wantCall(t, start(t, h, 2), "add", `{"a": 1}`, `Error: there is no tool "add": no tools are available`)
 }
 
+func TestResultsLoseCredentialsAndKeepSettings(t *testing.T) {
+	settings := []string{
+		"MAX_TOKENS=100", "TOTAL_TOKENS=10000000", "TOKENIZERS_PARALLELISM=false", "TOKENIZER=Qwen/Qwen3-8B", "KEYWORD=ice-cream",
+		"SORT_KEY=timestamp", "EOS_TOKEN=<|im_end|>", "POSTGRES_PASSWORD=postgres", "SITE=example.test",
+	}
+	credentials := []string{"SHOP_API_KEY=sk-12345678", "SHOP_API_KEY_2=sk-12345678-2", `db_password=a"b\c-1234`}
+	e := start(t, open(t, load(t, files{"tools.py": tools, ".env": strings.Join(append(settings, credentials...), "\n")},
+		"rollout.mcp_url="+serveTools(t, "echo").URL)), 0)
+	for _, line := range settings {
+		wantCall(t, e, "value", fmt.Sprintf(`{"code": "'%s'"}`, line), line)
+	}
+	for _, line := range credentials {
+		name, value, _ := strings.Cut(line, "=")
+		wantCall(t, e, "value", fmt.Sprintf(`{"code": "os.environ['%s']"}`, name), "[secret]")
+		wantCall(t, e, "echo", fmt.Sprintf(`{"a":%q}`, value), `{"a":"[secret]"}`)
+	}
+}
+
+func TestAnErrorKeepsTheFolderThatASettingNames(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv("HF_HOME", folder)
+	e := start(t, open(t, load(t, files{"tools.py": tools})), 0)
+	wantCall(t, e, "value", `{"code": "{}[os.environ['HF_HOME']]"}`, "Error: KeyError: '"+folder+"'")
+}
+
 func TestResultsAndErrorsAreCutToCharacters(t *testing.T) {
 	e := start(t, open(t, load(t, files{"tools.py": tools}, "rollout.max_tool_response_chars=3")), 0)
 	wantCall(t, e, "value", `{"code": "'éèêë'"}`, "éèê")
@@ -70,14 +95,13 @@ func TestASlowServerIsTheToolsFaultAndADeadOneIsNot(t *testing.T) {
 	h := open(t, load(t, files{".env": "WHERE=" + server.Listener.Addr().String()}, "rollout.mcp_url=${WHERE}"))
 	e := start(t, h, 0)
 	wantCall(t, e, "echo", `{"a":1}`, `{"a":1}`)
-	h.project.Config.Rollout.ToolTimeout /= 600
-	wantCall(t, e, "hang", `{}`, "Error: the tool hang timed out after 100ms")
+	h.project.Config.Rollout.ToolTimeout /= 30
+	wantCall(t, e, "hang", `{}`, "Error: the tool hang timed out after 2s")
 	if got := e.Score(t.Context(), reply("7")); got.Total != 1 {
 		t.Errorf("after a timeout the score is %v", got)
 	}
 
 	must(t, server.Config.Close())
-	h.project.Config.Rollout.ToolTimeout *= 10
 	_, err := e.Call(t.Context(), "echo", nil)
 	wantText(t, err, "is unavailable")
 	got := e.Score(t.Context(), reply("7"))

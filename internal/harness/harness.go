@@ -7,7 +7,7 @@
 //   - What the model did wrong is an error for it to read. What a server or a sandbox did wrong leaves
 //     the episode unscored.
 //   - A function marked sandbox=True is never called outside its episode's box.
-//   - No error holds a secret.
+//   - No error holds a secret, and no tool's result a credential.
 //   - Without rewards.py and a tools file, no Python is needed or started.
 package harness
 

@@ -26,7 +26,7 @@ func TestOpenReportsEverythingAtOnce(t *testing.T) {
 		".env":       "A=1\nsesame",
 		"rewards.py": header + "@reward\ndef right(args: RewardArgs, messages: list) -> float: return 1.0\n" +
 			"@reward\ndef lame(args: RewardArgs) -> float: return 1.0\n",
-		"tools.py":    header + "import no_such_package\n" + addTool,
+		"tools.py":    header + "import no_such_package as pipeline\n" + addTool,
 		"train.jsonl": rows(slices.Repeat([]string{`"rewards": ["rihgt", "length"]`}, 1000)...),
 	}
 	for _, static := range []bool{true, false} {
@@ -119,10 +119,11 @@ func TestDotEnv(t *testing.T) {
 	t.Setenv("F", "env")
 	t.Setenv("MY_API_KEY", "k=")
 	got := open(t, load(t, files{
-		".env": "\uFEFF# note\r\nA=1\r\nexport B = \"two # words\" # note\r\nC='x=y'\r\nD=\r\nE=a#b # note\r\nF=file",
+		".env": "\uFEFF# note\r\nA=1\r\nexport B = \"two # words\" # note\r\nC='x=y'\r\nD=\r\nG=  # to do\r\nI=#2\r\nJ = 3\r\nE=a#b # note\r\nF=file",
 	})).secrets.values
 	maps.DeleteFunc(got, func(name, _ string) bool { return name != "MY_API_KEY" && secretName.MatchString(name) })
 	want := map[string]string{"A": "1", "B": "two # words", "C": "x=y", "D": "", "E": "a#b", "F": "env", "MY_API_KEY": "k="}
+	maps.Copy(want, map[string]string{"G": "", "I": "#2", "J": "3"})
 	if !maps.Equal(got, want) {
 		t.Errorf("got the names %v, want %v", slices.Sorted(maps.Keys(got)), want)
 	}

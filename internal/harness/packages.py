@@ -6,6 +6,7 @@ It runs none of that file, and imports none of those packages.
 import ast
 import importlib.util
 import os
+import re
 import sys
 
 
@@ -20,7 +21,7 @@ def packages(statement: ast.stmt) -> list[str]:
 def main(path: str) -> None:
     with open(path, "rb") as file:
         source = file.read()
-    if any(word in source for word in (b"sys.path", b"sys.modules", b"addsitedir", b"pip")):
+    if re.search(rb"\b(sys\.path|sys\.modules|addsitedir|pip3?)\b", source):
         return  # the code finds packages in its own way
     statements = ast.parse(source).body
     sys.path.insert(0, os.path.dirname(path))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,15 +19,20 @@ const shortestSecret = 8
 
 var (
 	secretName = regexp.MustCompile(`API_KEY|SECRET|TOKEN|PROJECT_ID|KERNEL|OPENAI|GEMINI|HF_`)
+	// credentialName leaves out settings like TOKENIZER, MAX_TOKENS, KEYWORDS and KEY_FILE.
+	credentialName = regexp.MustCompile(`(?i)(KEY|API_?KEYS|SECRET|TOKEN|PASSWORD|PASSWD)(_?\d+)?$`)
+	// A word or a model's tag, as in SORT_KEY=timestamp or EOS_TOKEN=<|im_end|>, occurs in results by right.
+	ordinaryText = regexp.MustCompile(`^([A-Za-z][a-z_]{0,14}|<.*>)$`)
 	// A value is in double quotes, in single quotes or bare, and may have a comment after a space.
-	assignment = regexp.MustCompile(`^(?:export\s+)?([\w.-]+)\s*=\s*(?:"(.*?)"|'(.*?)'|(.*?))(?:\s+#.*)?$`)
+	assignment = regexp.MustCompile(`^(?:export\s+)?([\w.-]+)\s*=(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+#.*)?$`)
 )
 
 // secrets are the project's .env, overlaid by the environment variables that it also sets or whose names
 // look like a secret's.
 type secrets struct {
-	values  map[string]string
-	blanker *strings.Replacer
+	values    map[string]string
+	inErrors  *strings.Replacer
+	inResults *strings.Replacer // blanks credentials only, since the model learns from what it reads
 }
 
 func (o *opening) readSecrets() {
@@ -43,14 +47,28 @@ func (o *opening) readSecrets() {
 			s.values[name] = value
 		}
 	}
-	var pairs []string
-	longestFirst := func(a, b string) int { return len(b) - len(a) }
-	for _, value := range slices.SortedFunc(maps.Values(s.values), longestFirst) {
-		if len(value) >= shortestSecret && !isFolder(value) {
-			pairs = append(pairs, value, "[secret]")
+	var all, credentials []string
+	for name, value := range s.values {
+		if len(value) < shortestSecret || isFolder(value) {
+			continue
+		}
+		all = append(all, value)
+		if credentialName.MatchString(name) && !ordinaryText.MatchString(value) {
+			credentials = append(credentials, value)
 		}
 	}
-	s.blanker = strings.NewReplacer(pairs...)
+	s.inErrors, s.inResults = newBlanker(all), newBlanker(credentials)
+}
+
+// newBlanker also finds the values inside JSON strings. It tries the longest first, which may hold another.
+func newBlanker(values []string) *strings.Replacer {
+	slices.SortFunc(values, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	var pairs []string
+	for _, value := range values {
+		quoted := quote(value)
+		pairs = append(pairs, value, "[secret]", string(quoted[1:len(quoted)-1]), "[secret]")
+	}
+	return strings.NewReplacer(pairs...)
 }
 
 // isFolder spots settings like HF_HOME, whose blanking would garble the paths in messages.
@@ -78,7 +96,7 @@ func (s *secrets) readFile(path string, problems *project.Problems) {
 		}
 		switch match := assignment.FindStringSubmatch(string(line.Text)); {
 		case match != nil:
-			s.values[match[1]] = match[2] + match[3] + match[4]
+			s.values[match[1]] = match[2] + match[3] + strings.TrimSpace(match[4])
 		case line.Text[0] != '#': // the line is not quoted, since it may be a secret
 			problems.Add(fmt.Sprintf("%s:%d", path, line.Number), errors.New("expected KEY=value on one line, or a comment"))
 		}
@@ -92,5 +110,5 @@ func (s *secrets) redact(err error) error {
 	if err == nil {
 		return nil
 	}
-	return reworded{s.blanker.Replace(err.Error()), err}
+	return reworded{s.inErrors.Replace(err.Error()), err}
 }

@@ -115,7 +115,7 @@ func TestToolArguments(t *testing.T) {
 }
 
 func TestToolResults(t *testing.T) {
-	pool := startTools(t, toolsSource, Options{Secrets: map[string]string{"API_KEY": "12345678", "SITE": "example.test"}})
+	pool := startTools(t, toolsSource, Options{})
 	for code, want := range map[string]string{
 		"{'b': 'é<', 'a': (1, None)}":     `{"b": "é<", "a": [1, null]}`,
 		"args.metadata":                   `{"row": 7}`,
@@ -123,11 +123,10 @@ func TestToolResults(t *testing.T) {
 		"{(1, 2): b'x', 3: float('nan')}": `{"(1, 2)": "x", "3": "nan"}`,
 		"[datetime.date(2020, 1, 2), decimal.Decimal('1.50')]": `["2020-01-02", "1.50"]`,
 		"dataclasses.make_dataclass('P', ['x'])(1)":            `{"x": 1}`,
-		"'\\ud800'":                         `"?"`,
-		"asyncio.sleep(0, 5)":               `5`,
-		"os.system('echo {') or print('}')": `null`,
-		"[os.environ['SITE'], os.environ['API_KEY'], 12345678]": `["example.test", "[secret]", 12345678]`,
-		fmt.Sprintf("'é' * %d", MaxResultBytes/2-1):             `"` + strings.Repeat("é", MaxResultBytes/2-1) + `"`,
+		"'\\ud800'":                                 `"?"`,
+		"asyncio.sleep(0, 5)":                       `5`,
+		"os.system('echo {') or print('}')":         `null`,
+		fmt.Sprintf("'é' * %d", MaxResultBytes/2-1): `"` + strings.Repeat("é", MaxResultBytes/2-1) + `"`,
 	} {
 		wantResult(t, pool, "run", code, want)
 	}

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import json
 import math
+import os
 import re
 import reprlib
 from collections.abc import Collection, Iterator, Mapping
@@ -65,29 +66,10 @@ def plain_key(key: Any) -> Any:
     return str(key) if isinstance(converted, (list, dict)) else converted
 
 
-class Redactor:
-    """Keeps secrets out of what is logged and shown to the model."""
-
-    def __init__(self, secrets: dict[str, str]) -> None:
-        # Shorter values are settings, like TOKENIZERS_PARALLELISM=false.
-        self.all = sorted((value for value in secrets.values() if len(value) >= 8), key=len, reverse=True)
-        named = {
-            value for name, value in secrets.items() if re.search("KEY|SECRET|TOKEN|PASSW", name.upper())
-        }
-        self.credentials = [
-            json.dumps(value, ensure_ascii=False)[1:-1] for value in self.all if value in named
-        ]
-
-    def error(self, text: str) -> str:
-        for secret in self.all:
-            text = text.replace(secret, "[secret]")
-        return text
-
-    def result(self, text: str) -> str:
-        """Hide credentials in the strings of JSON. A result may well quote an address or a path from .env."""
-        for secret in self.credentials:
-            if secret in text:
-                parts = re.split(r'("[^"\\]*(?:\\.[^"\\]*)*")', text)
-                parts[1::2] = [string.replace(secret, "[secret]") for string in parts[1::2]]
-                text = "".join(parts)
-        return text
+def without_secrets(text: str, secrets: dict[str, str]) -> str:
+    """Blank secrets in an error before it is cut, after which half of one could not be recognised."""
+    for value in sorted(secrets.values(), key=len, reverse=True):
+        # The others are settings, like TOKENIZERS_PARALLELISM=false or HF_HOME.
+        if len(value) >= 8 and value in text and not os.path.isdir(value):
+            text = text.replace(value, "[secret]")
+    return text

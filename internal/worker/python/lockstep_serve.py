@@ -72,7 +72,7 @@ class Server:
         self.registry = lockstep_api.TOOL_REGISTRY if self.serves_tools else lockstep_api.REWARD_REGISTRY
         self.result_limit: int = load["result_limit"]
         self.secrets: dict[str, str] = load["secrets"] or {}
-        self.redactor = lockstep_results.Redactor(self.secrets)
+        self.redact = functools.partial(lockstep_results.without_secrets, secrets=self.secrets)
         self.calls: dict[int, Call] = {}
         self.main = MainThread()
         self.threads = Threads()
@@ -103,14 +103,14 @@ class Server:
                 {"tools": list(found.values())} if self.serves_tools else {"rewards": found}
             )
             if self.source.sandboxed:
-                fields["skipped"] = [self.redactor.error(line) for line in self.source.skipped]
+                fields["skipped"] = [self.redact(line) for line in self.source.skipped]
             self.send(number, "done", **fields)
         except BaseException as error:
             self.send(number, "failed", **self.describe(error))
 
     def describe(self, error: BaseException) -> dict[str, str]:
         text = str(error) if isinstance(error, lockstep_api.ArgumentError) else self.source.explain(error)
-        return {"error": self.redactor.error(text)[:MAX_ERROR_LENGTH], "position": self.source.locate(error)}
+        return {"error": self.redact(text)[:MAX_ERROR_LENGTH], "position": self.source.locate(error)}
 
     def run(self) -> None:
         """Run the loop, and stop it for each sync reward, which may want to run a loop itself."""
@@ -203,7 +203,7 @@ class Server:
     def succeed(self, call: Call, value: Any) -> None:
         fields: dict[str, Any]
         if self.serves_tools:
-            fields = {"result": self.redactor.result(lockstep_results.result(value, self.result_limit))}
+            fields = {"result": lockstep_results.result(value, self.result_limit)}
         else:
             fields = {"score": lockstep_results.score(value)}
         if call.finish():
