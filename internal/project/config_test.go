@@ -301,6 +301,8 @@ func TestUnreadableConfig(t *testing.T) {
 		"- a\n":                        "config.yml:1: expected",
 		"data:\n\tbatch_size: 1\n":     "config.yml:2: the line is indented with a tab",
 		"a: 1\nb: c: d\n":              "config.yml:2: ",
+		"a: 1\nb:\n  c: 2\n d: 3\n":    "config.yml:4: the line does not fit",
+		"a:\n  b: 1\n  c: \"x\" y":     "config.yml:3: the line does not fit",
 		"a: 1\n---\nb: 2\n":            "config.yml:2: a second YAML document",
 		"a: 1\n# caf\xe9\n":            "config.yml:2: the text is not UTF-8",
 		strings.Repeat("# pad\n", 2e5): "limit of 1 MiB",

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sort"
 	"strings"
 	"unicode/utf8"
 
@@ -136,6 +137,7 @@ func jsonAsYAML(text []byte) []byte {
 
 var (
 	yamlErrorLine = regexp.MustCompile(`^yaml: line (\d+): `)
+	misplaced     = regexp.MustCompile(`did not find expected (key|'-' indicator)`)
 	tabIndent     = regexp.MustCompile(`(?m)^ *\t\s*[^\s#]`)
 )
 
@@ -151,10 +153,22 @@ func syntaxError(path string, text []byte, err error) error {
 	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
 		return fmt.Errorf("%s:1: the file starts with Markdown's ```: remove that line and the one that closes it", path)
 	}
+	if misplaced.MatchString(err.Error()) && filepath.Ext(path) != ".json" {
+		return fmt.Errorf("%s:%d: the line does not fit the ones above: check its indentation and its quotes", path, misplacedLine(text))
+	}
 	if match := yamlErrorLine.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Errorf("%s:%s: %s", path, match[1], strings.TrimPrefix(err.Error(), match[0]))
+		return fmt.Errorf("%s:%s: not valid YAML here or just above: %s", path, match[1], strings.TrimPrefix(err.Error(), match[0]))
 	}
 	return fmt.Errorf("%s: %w", path, err)
+}
+
+// misplacedLine returns the first line that does not fit its block. The parser names the block's start instead.
+func misplacedLine(text []byte) int {
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	return sort.Search(len(lines), func(count int) bool {
+		err := yaml.Unmarshal(bytes.Join(lines[:count], nil), new(yaml.Node))
+		return err != nil && misplaced.MatchString(err.Error())
+	})
 }
 
 // addMapping adds the keys of one mapping. Keys merged in with << yield to those already present.
