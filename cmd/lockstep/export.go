@@ -16,7 +16,7 @@ func exportCommand(log *console.Console) *cobra.Command {
 		Use:     "export RUN [--output DIR]",
 		Aliases: []string{"download"},
 		Short:   "Copy a run's adapter, or merge it into a Hugging Face checkpoint",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneRun,
 		RunE: stoppable(func(ctx context.Context, args []string) error {
 			if options.Merge && options.Archive {
 				return usagef("--keep-archive packs the adapter, so it does not go with --merge")

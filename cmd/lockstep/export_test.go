@@ -61,3 +61,15 @@ func TestDownloadTakesAnIDAndNamesItsFolder(t *testing.T) {
 	w.succeed("run", "model.name=My model")
 	assertContains(t, w.succeed("download", "tiny").stderr, "wrote My_model")
 }
+
+func TestACheckpointStandsForItsRun(t *testing.T) {
+	w := newWorkspace(t)
+	w.succeed("run", "trainer.save_step=1")
+	checkpoint := defaultRun + "/checkpoints/step-1"
+	w.succeed("download", checkpoint, "--output", "early")
+	if w.read("early/adapter_model.safetensors") != w.read(checkpoint+"/adapter_model.safetensors") {
+		t.Error("the exported adapter differs from the checkpoint")
+	}
+	assertContains(t, w.succeed("test", "--model", checkpoint).stdout, " with ", checkpoint)
+	assertContains(t, w.fail("test", "--model", "early"), "give it as --adapter")
+}

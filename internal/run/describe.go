@@ -41,6 +41,13 @@ func unlessEmpty(prefix, text string) string {
 	return prefix + text
 }
 
+func counted(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(count, " ", noun)
+}
+
 func (j *Job) describeRows(d dataset) string {
 	tokens := fmt.Sprintf("%d tokens", d.tokens)
 	switch {
@@ -50,7 +57,7 @@ func (j *Job) describeRows(d dataset) string {
 		tokens += fmt.Sprintf(" (%d of the assistant)", d.targets)
 	}
 	window, _ := j.window()
-	text := fmt.Sprintf("%d rows, %s, longest %d of %d", len(d.rows), tokens, d.longest, window)
+	text := fmt.Sprintf("%s, %s, longest %d of %d", counted(len(d.rows), "row"), tokens, d.longest, window)
 	switch {
 	case j.format == nil:
 		return text + fmt.Sprintf(" (an estimate at %d bytes a token, for lack of a tokenizer)", bytesPerToken)
@@ -73,7 +80,7 @@ func (j *Job) method() string {
 func (j *Job) describeSteps() string {
 	c := j.Config
 	if !j.samples() {
-		return fmt.Sprintf("%d steps of %d rows", j.plan.Steps(), c.Data.BatchSize)
+		return fmt.Sprintf("%s of %s", counted(j.plan.Steps(), "step"), counted(c.Data.BatchSize, "row"))
 	}
 	length := fmt.Sprintf("up to %d new tokens", j.maxTokens())
 	if c.Rollout.MaxTokens == 0 {
@@ -82,5 +89,6 @@ func (j *Job) describeSteps() string {
 	if j.multiTurn() {
 		length = fmt.Sprintf("up to %d turns, each %s", c.Rollout.MaxTurns, length)
 	}
-	return fmt.Sprintf("%d steps of %d prompts x %d completions, %s", j.plan.Steps(), c.Data.BatchSize, c.Data.GroupSize, length)
+	return fmt.Sprintf("%s of %s x %s, %s", counted(j.plan.Steps(), "step"),
+		counted(c.Data.BatchSize, "prompt"), counted(c.Data.GroupSize, "completion"), length)
 }

@@ -30,7 +30,7 @@ type ExportOptions struct {
 
 // Export writes a run's adapter to a new folder, alone or merged into its model, and returns that folder.
 func Export(ctx context.Context, name string, o ExportOptions) (string, error) {
-	result, err := runs.Find(".", name)
+	result, err := runs.FindListed(".", name)
 	if err != nil {
 		return "", err
 	}

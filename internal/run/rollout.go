@@ -36,6 +36,7 @@ type rollout struct {
 	ToolErrors   []string        `json:"tool_errors,omitempty"`
 	Error        string          `json:"error,omitempty"`
 	Model        string          `json:"model"`
+	Adapter      string          `json:"adapter,omitempty"`
 	Row          string          `json:"row"`
 	TeacherKL    *metrics.Number `json:"teacher_kl,omitempty"`
 	Conversation []chat.Message  `json:"conversation"`
@@ -59,6 +60,7 @@ func (j *Job) newRollout(index int, e grpo.Episode, cause error) rollout {
 		Metadata:       row.Metadata,
 		ToolErrors:     errorTexts(e.ToolErrors),
 		Model:          j.Config.Model.Path,
+		Adapter:        j.Config.Model.Adapter,
 		Row:            row.Position(),
 		TeacherKL:      j.ifDistilling(e.TeacherKL),
 		Conversation:   append([]chat.Message{}, e.Messages...),

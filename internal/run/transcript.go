@@ -21,7 +21,7 @@ type transcript struct {
 
 func (r rollout) transcript(number, count, width int) string {
 	t := &transcript{width: width}
-	t.line("Rollout %d of %d: %s, %s", number, count, r.Row, r.Model)
+	t.line("Rollout %d of %d: %s, %s", number, count, r.Row, r.Model+unlessEmpty(" with ", r.Adapter))
 	turn := 0
 	for i, message := range r.Conversation {
 		heading := message.Role

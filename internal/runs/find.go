@@ -13,6 +13,8 @@ import (
 // ErrNotFound marks a name that is no run's. It may still be a model's.
 var ErrNotFound = errors.New("no such run")
 
+const adapterConfigFile = "adapter_config.json"
+
 // Result is what an earlier run produced.
 type Result struct {
 	Folder   string
@@ -27,28 +29,76 @@ var (
 )
 
 // Find returns the result of the run that name means. That is a run's folder, the name of one under runs/
-// in the project, or a run's id, of which four characters or more will do. The error is [ErrNotFound] only
-// if name could be something else.
+// in the project, or a run's id, of which four characters or more will do. The folder of one of a run's
+// adapters means that run with that adapter. The error is [ErrNotFound] only if name could be something else.
 func Find(projectDir, name string) (Result, error) {
 	folder, err := findFolder(projectDir, name)
+	if errors.Is(err, ErrNotFound) {
+		for _, dir := range []string{name, filepath.Join(projectDir, name)} {
+			if isAdapter(dir) {
+				return findOwner(dir)
+			}
+		}
+	}
 	if err != nil {
 		return Result{}, err
 	}
+	return readResult(folder, filepath.Join(folder, AdapterDir))
+}
+
+// FindListed is [Find], and also takes the name of any one run in the user's list. That would be too
+// eager where name may mean a model.
+func FindListed(projectDir, name string) (Result, error) {
+	result, err := Find(projectDir, name)
+	list, listErr := UserList()
+	if !errors.Is(err, ErrNotFound) || listErr != nil {
+		return result, err
+	}
+	all, _ := list.Statuses()
+	matches := slices.DeleteFunc(all, func(s Status) bool { return s.Folder == "" || !s.answersTo(name) })
+	switch len(matches) {
+	case 0:
+		return Result{}, err
+	case 1:
+		return Find(projectDir, matches[0].Folder)
+	}
+	return Result{}, matches.ambiguous(name)
+}
+
+// isAdapter is false for a model's folder that also holds an adapter.
+func isAdapter(dir string) bool {
+	_, adapterErr := os.Stat(filepath.Join(dir, adapterConfigFile))
+	_, modelErr := os.Stat(filepath.Join(dir, "config.json"))
+	return dir != "" && adapterErr == nil && modelErr != nil
+}
+
+// findOwner returns the run whose final adapter or checkpoint is in dir.
+func findOwner(dir string) (Result, error) {
+	for _, folder := range []string{filepath.Join(dir, ".."), filepath.Join(dir, "..", "..")} {
+		if isRunFolder(folder) {
+			return readResult(folder, dir)
+		}
+	}
+	return Result{}, fmt.Errorf("%s is an adapter outside any run: give it as --adapter or model.adapter, "+
+		"with its base as the model", dir)
+}
+
+func readResult(folder, adapter string) (Result, error) {
 	m, err := readManifest(folder)
 	if err != nil {
 		return Result{}, err
 	}
-	r := Result{Folder: folder, Manifest: m, Model: m.Model, Adapter: filepath.Join(folder, AdapterDir)}
+	r := Result{Folder: folder, Manifest: m, Model: m.Model, Adapter: adapter}
 	if _, err := os.Stat(r.Adapter); err != nil {
 		return Result{}, fmt.Errorf("the run in %s has no final adapter, because it is still running or was killed; "+
-			"any that trainer.save_step saved are in %s", folder, filepath.Join(folder, CheckpointsDir))
+			"name one of the folders that trainer.save_step saved in %s, if there are any", folder, filepath.Join(folder, CheckpointsDir))
 	}
 	return r, nil
 }
 
 // AdapterOf returns the adapter of the run that name means, or else name as an absolute path.
 func AdapterOf(projectDir, name string) (string, error) {
-	if _, err := os.Stat(filepath.Join(name, "adapter_config.json")); err == nil {
+	if _, err := os.Stat(filepath.Join(name, adapterConfigFile)); err == nil {
 		return filepath.Abs(name)
 	}
 	switch result, err := Find(projectDir, name); {
@@ -132,9 +182,13 @@ func (all Statuses) match(name string) (Status, error) {
 	case len(matches) == 0:
 		return Status{}, fmt.Errorf("%w: %q is not the id, name or folder of one; `lockstep status` lists them", ErrNotFound, name)
 	case len(matches) > 1 && matches[0].alive():
-		return Status{}, fmt.Errorf("%q means %d runs, so give an id:\n%s", name, len(matches), strings.TrimSpace(matches.String()))
+		return Status{}, matches.ambiguous(name)
 	}
 	return matches[len(matches)-1], nil
+}
+
+func (all Statuses) ambiguous(name string) error {
+	return fmt.Errorf("%q means %d runs, so give an id:\n%s", name, len(all), strings.TrimSpace(all.String()))
 }
 
 func (s Status) answersTo(name string) bool {

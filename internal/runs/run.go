@@ -81,6 +81,9 @@ func (r *Run) makeFolder(o Options) (err error) {
 	parents := missing(filepath.Join(o.ProjectDir, projectRuns))
 	r.Folder, err = newFolder(o.ProjectDir, o.Name)
 	r.made = append([]string{r.Folder}, parents...)
+	if numbered := filepath.Base(r.Folder); err == nil && numbered != o.Name {
+		o.Console.Printf("notice: %q is taken by an earlier run, so name this one as %q in --model, --adapter and export", o.Name, numbered)
+	}
 	return err
 }
 

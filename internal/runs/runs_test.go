@@ -204,3 +204,51 @@ func TestFind(t *testing.T) {
 		}
 	}
 }
+
+func writeAdapter(t *testing.T, dir string) {
+	check(t, os.MkdirAll(dir, 0o777))
+	check(t, os.WriteFile(filepath.Join(dir, adapterConfigFile), nil, 0o666))
+}
+
+func TestFindTakesTheCheckpointOfARunWithoutAFinalAdapter(t *testing.T) {
+	m := newMachine(t)
+	_, r := m.start("killed")
+	checkpoint := filepath.Join(r.Folder, CheckpointsDir, "step-2")
+	writeAdapter(t, checkpoint)
+	for _, name := range []string{checkpoint, "runs/killed/checkpoints/step-2/"} {
+		if found, err := Find(m.project, name); err != nil || found.Model != "owner/base" || found.Adapter != checkpoint {
+			t.Errorf("%s: got %+v, %v", name, found, err)
+		}
+	}
+	writeAdapter(t, filepath.Join(m.project, "exported"))
+	if _, err := Find(m.project, "exported"); err == nil || !strings.Contains(err.Error(), "--adapter") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestFindListedTakesAUniqueNameFromAnywhere(t *testing.T) {
+	m, elsewhere := newMachine(t), t.TempDir()
+	r := m.finished("warm")
+	if found, err := FindListed(elsewhere, "warm"); err != nil || found.Folder != r.Folder {
+		t.Errorf("got %+v, %v", found, err)
+	}
+	m.finished("warm")
+	if _, err := FindListed(elsewhere, "warm"); err == nil || !strings.Contains(err.Error(), "means 2 runs") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASecondRunOfANameSaysWhatItIsCalled(t *testing.T) {
+	m := newMachine(t)
+	for _, want := range []bool{false, true} {
+		var said strings.Builder
+		o := m.options("warm")
+		o.Console = console.New(&said)
+		_, r, err := Begin(t.Context(), o)
+		check(t, err)
+		t.Cleanup(r.Close)
+		if strings.Contains(said.String(), `"warm-2"`) != want {
+			t.Errorf("%s: said %q", r.Folder, said.String())
+		}
+	}
+}
