@@ -8,7 +8,7 @@ TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart test lint check-toolkit check-reference check-rnow check-hftokenizers check-arm64 images gpu-bundle bench-peers
+.PHONY: build quickstart tooltask test lint check-toolkit check-reference check-rnow check-hftokenizers check-arm64 images gpu-bundle bench-peers
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -19,6 +19,11 @@ quickstart: build
 	@set -e; project=$$(mktemp -d build/quickstart-XXXX); set -x; \
 	bin/lockstep init $$project --template quickstart; \
 	bin/lockstep run $$project trainer.seed=$(SEED)
+
+# Teaches the same model to use a tool, by SFT and then GRPO, and prints held-out success at each stage.
+tooltask: build
+	@mkdir -p build
+	LOCKSTEP=bin/lockstep bench/tooltask/run.sh $$(mktemp -d build/tooltask-XXXX) trainer.seed=$(SEED)
 
 test:
 	go test -timeout 30m ./...
