@@ -16,10 +16,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"sync"
 
 	"lockstep/internal/project"
 	"lockstep/internal/sandbox"
+	"lockstep/internal/worker"
 )
 
 const defaultMaxOpen = 32
@@ -56,7 +56,7 @@ type opening struct {
 func Open(ctx context.Context, p *project.Project, options Options) (*Harness, error) {
 	h := &Harness{
 		project: p,
-		output:  &lockedWriter{w: cmp.Or(options.Output, io.Discard)},
+		output:  worker.SharedOutput(options.Output),
 		slots:   make(chan struct{}, cmp.Or(p.Config.Sandbox.MaxOpen, defaultMaxOpen)),
 	}
 	o := &opening{Harness: h, static: options.Static}
@@ -117,16 +117,4 @@ func (h *Harness) imageOf(row *project.Row) string {
 		return ""
 	}
 	return row.Docker
-}
-
-// lockedWriter lets the pools of many episodes share a writer.
-type lockedWriter struct {
-	mu sync.Mutex
-	w  io.Writer
-}
-
-func (l *lockedWriter) Write(text []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(text)
 }

@@ -49,6 +49,11 @@ func TestOpenReportsEverythingAtOnce(t *testing.T) {
 	}
 }
 
+func TestAnUnknownRewardWithoutARewardsFile(t *testing.T) {
+	_, err := try(t, load(t, files{"train.jsonl": rows(`"rewards": ["right"]`)}), true)
+	wantText(t, err, `train.jsonl:1: reward "right" is not built in, and the project has no rewards.py`, "final_number")
+}
+
 func TestUnknownAndClashingTools(t *testing.T) {
 	_, err := try(t, load(t, files{"tools.py": header + addTool, "train.jsonl": rows("", `"tools": ["serach"]`)},
 		"rollout.mcp_url="+serveTools(t, "add", "search").URL), true)

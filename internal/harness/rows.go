@@ -3,6 +3,7 @@ package harness
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"lockstep/internal/project"
 	"lockstep/internal/reward"
@@ -58,6 +59,10 @@ func (h *Harness) rewardsOf(row *project.Row) []string {
 }
 
 func (o *opening) unknownReward(name string) error {
+	if o.code.rewards.file == "" {
+		return fmt.Errorf("reward %.60q is not built in, and the project has no %s: define it there, or use one of %s",
+			name, worker.File, strings.Join(reward.Names(), ", "))
+	}
 	var names []string
 	for _, f := range o.code.rewards.list {
 		names = append(names, f.Name)

@@ -1,12 +1,15 @@
 package worker
 
 import (
+	"cmp"
 	"io"
 	"strings"
 	"sync"
 )
 
-// lockedWriter lets the workers share a writer, and keeps its failure from becoming theirs.
+// SharedOutput lets many goroutines write to w, which may be nil, and keeps its failure from becoming theirs.
+func SharedOutput(w io.Writer) io.Writer { return &lockedWriter{w: cmp.Or(w, io.Discard)} }
+
 type lockedWriter struct {
 	mu sync.Mutex
 	w  io.Writer

@@ -109,7 +109,7 @@ func Start(ctx context.Context, o Options) (*Pool, error) {
 			return nil, err
 		}
 	}
-	o.Output = &lockedWriter{w: cmp.Or(o.Output, io.Discard)}
+	o.Output = SharedOutput(o.Output)
 	p := newPool(o, c)
 	var rewards, tools reply
 	var rewardsErr, toolsErr error
