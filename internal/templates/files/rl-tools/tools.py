@@ -1,4 +1,4 @@
-"""The model is shown each tool's name, docstring and parameters. It never sees `args`, which holds the row."""
+"""The model sees each tool's name, docstring and parameters, but never `args`, which holds the row."""
 
 from rnow.core import ToolArgs, tool
 
