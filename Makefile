@@ -33,7 +33,7 @@ lint: tool-golangci tool-lint
 	$(TOOLS)/lint/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(TOOLS)/lint/bin/ruff check
 	$(TOOLS)/lint/bin/ruff format --check
-	$(TOOLS)/lint/bin/mypy --strict internal/worker/python internal/harness
+	$(TOOLS)/lint/bin/mypy --strict --exclude testdata internal/worker/python internal/harness
 	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports --allow-untyped-decorators internal/templates/files
 	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports bench/peers
 
