@@ -34,7 +34,8 @@ lint: tool-golangci tool-lint
 	$(TOOLS)/lint/bin/ruff check
 	$(TOOLS)/lint/bin/ruff format --check
 	$(TOOLS)/lint/bin/mypy --strict --exclude testdata internal/worker/python internal/harness
-	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports --allow-untyped-decorators internal/templates/files
+	set -e; for template in $(sort $(dir $(wildcard internal/templates/files/*/*.py))); do \
+	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports --allow-untyped-decorators $$template; done
 	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports bench/peers
 
 # The committed CUDA images are up to date, and the emulator agrees with CuTe, CUTLASS and cuda.h.
