@@ -60,7 +60,8 @@ func TestRewardsOfRLSingleRankReplies(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, h.Close()) }()
 	answer := strings.Trim(string(p.Train[0].Metadata), `{"answer: }`)
-	for reply, want := range map[string]float64{answer: 2.25, "Surely " + answer: 2.125, "0": 1.25, "No idea": 0} {
+	long := strings.Repeat("well ", 10) + answer
+	for reply, want := range map[string]float64{answer: 3, long: 2.5, "0": 2, "No idea": 0} {
 		episode := h.Start(&p.Train[0])
 		if got := episode.Score(t.Context(), []chat.Message{{Role: "assistant", Content: reply}}); got.Total != want {
 			t.Errorf("%q scores %v, want %v", reply, got, want)

@@ -4,6 +4,7 @@ dataset_type: distill
 
 data:
   train_file: train.jsonl
+  val_split: 0.2 # held out; their KL to the teacher is shown before and after training
   batch_size: 4
   group_size: 2
 
@@ -15,8 +16,9 @@ teacher:
   path: HuggingFaceTB/SmolLM2-360M-Instruct # it must have the student's tokenizer
 
 rollout:
-  max_tokens: 24
+  max_tokens: 48
 
 trainer:
   num_epochs: 2
-  learning_rate: 3e-4
+  learning_rate: 5e-4
+  schedule: linear

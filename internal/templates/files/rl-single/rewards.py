@@ -21,5 +21,5 @@ def correct(args: RewardArgs, messages: list[dict[str, Any]]) -> float:
 
 @reward
 def brief(args: RewardArgs, messages: list[dict[str, Any]]) -> float:
-    """A small bonus that shrinks with every word."""
-    return 0.25 / max(len(get_response(messages).split()), 1)
+    """Being long costs less than being wrong."""
+    return 1.0 if len(get_response(messages).split()) <= 10 else 0.5
