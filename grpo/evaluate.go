@@ -11,7 +11,8 @@ import (
 type Evaluation struct {
 	Rollout // a GroupSize of 0 means 1
 	Seed    uint64
-	// Progress, if it is not nil, is called with each group as it finishes, one call at a time.
+	// Progress, if it is not nil, is called with each group as it finishes, one call at a time. With a
+	// teacher, no group finishes before all are sampled.
 	Progress func(Group)
 }
 

@@ -133,14 +133,11 @@ func (r roller) groups(ctx context.Context, chosen []int) ([]Group, error) {
 	for i, problem := range chosen {
 		tasks.Go(func() error {
 			episodes, err := r.episodes(taskCtx, r.problems[problem], schedule.SamplingSeed(r.seed, r.step, i))
-			if err == nil && r.Teacher != nil && r.finished != nil {
-				err = r.consultTeacher(taskCtx, Group{Episodes: episodes})
-			}
 			if err != nil {
 				return r.problems[problem].blame(problem, err)
 			}
 			groups[i] = Group{Problem: problem, Episodes: episodes}
-			if r.finished != nil {
+			if r.finished != nil && r.Teacher == nil {
 				r.finished(groups[i])
 			}
 			return nil
@@ -151,9 +148,8 @@ func (r roller) groups(ctx context.Context, chosen []int) ([]Group, error) {
 		// No problem is to blame, and rewards that were cut short must not pass for failures.
 		return nil, ctx.Err()
 	}
-	if err == nil && r.Teacher != nil && r.finished == nil {
-		// With nobody waiting for single groups, one call fills the teacher's batches better.
-		err = r.consultTeacher(ctx, groups...)
+	if err == nil && r.Teacher != nil {
+		err = r.finishWithTeacher(ctx, groups)
 	}
 	if err != nil {
 		return nil, err

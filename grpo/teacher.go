@@ -4,12 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"lockstep/engine"
 )
 
+// groupsPerConsultation trades shared prefixes and full batches against the wait for the first result.
+const groupsPerConsultation = 32
+
+// finishWithTeacher follows all sampling, because a teacher on the policy's engine would interrupt that.
+func (r roller) finishWithTeacher(ctx context.Context, groups []Group) error {
+	for some := range slices.Chunk(groups, groupsPerConsultation) {
+		if err := r.consultTeacher(ctx, some); err != nil {
+			return err
+		}
+		for i := 0; i < len(some) && r.finished != nil; i++ {
+			r.finished(some[i])
+		}
+	}
+	return nil
+}
+
 // consultTeacher has the teacher score the sampled tokens, in the contexts and at the temperature of the policy.
-func (r roller) consultTeacher(ctx context.Context, groups ...Group) error {
+func (r roller) consultTeacher(ctx context.Context, groups []Group) error {
 	var data []engine.Datum
 	for _, group := range groups {
 		for _, episode := range group.Episodes {

@@ -2,6 +2,7 @@ package grpo_test
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,8 +30,14 @@ func TestDistillingNeedsNoGrader(t *testing.T) {
 	train(t, learner, byteChat{}, problems, config)
 	assertNear(t, "derivatives", learner.dlogp[0], 0.5, 0.5)
 
-	groups, err := grpo.Evaluate(t.Context(), learner, byteChat{}, problems, grpo.Evaluation{Rollout: config.Rollout, Progress: func(grpo.Group) {}})
+	teacher := &scripted{reference: -3}
+	var reported []grpo.Group
+	evaluation := grpo.Evaluation{Rollout: grpo.Rollout{Teacher: teacher}, Progress: func(g grpo.Group) { reported = append(reported, g) }}
+	groups, err := grpo.Evaluate(t.Context(), learner, byteChat{}, slices.Repeat(problems, 40), evaluation)
 	check(t, err)
+	if len(reported) != 40 || reported[39].Episodes[0].TeacherKL != 2 || teacher.scores != 2 {
+		t.Errorf("%d groups were reported after %d calls of the teacher", len(reported), teacher.scores)
+	}
 	assertNear(t, "divergence", []float64{grpo.Summarize(groups).TeacherKL}, 2)
 }
 
