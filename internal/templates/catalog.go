@@ -29,7 +29,7 @@ func catalog() []template {
 			name: "rl-tools", summary: "an agent with a tool: a supervised warm-up, then GRPO", data: generated(shopData),
 			runs: []string{"--config warmup.yml", "model.path=warmup"},
 		},
-		{name: "distill", summary: "on-policy distillation from a teacher", data: generated(distillData)},
+		{name: "distill", summary: "on-policy distillation from a teacher", data: generated(quickstartData)},
 		{name: "midtrain", alias: "posttrain", summary: "continued pretraining on plain text", data: generated(logbookData)},
 		{name: "gsm8k", summary: "GRPO on GSM8K, from the hub or a local file", data: gsm8kData},
 	}

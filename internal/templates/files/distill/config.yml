@@ -1,12 +1,15 @@
 # On-policy distillation: the student answers each prompt, and is moved towards the probabilities that
-# the teacher gives to those very tokens. The rows need no answers and no rewards.
+# the teacher gives to those very tokens. Training never reads the rows' answers or rewards. They are
+# there so that you can see what it did for accuracy:
+#
+#   lockstep eval -m NAME dataset_type=rl
 dataset_type: distill
 
 data:
   train_file: train.jsonl
-  val_split: 0.2 # held out; their KL to the teacher is shown before and after training
-  batch_size: 4
-  group_size: 2
+  eval_file: eval.jsonl # its KL to the teacher is shown before and after training
+  batch_size: 8
+  group_size: 8
 
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -16,9 +19,9 @@ teacher:
   path: HuggingFaceTB/SmolLM2-360M-Instruct # it must have the student's tokenizer
 
 rollout:
-  max_tokens: 48
+  max_tokens: 16
 
 trainer:
-  num_epochs: 2
+  max_steps: 30
   learning_rate: 5e-4
   schedule: linear
