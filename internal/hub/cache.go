@@ -2,14 +2,11 @@ package hub
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
-	"golang.org/x/sys/unix"
-
+	"lockstep/internal/filelock"
 	"lockstep/internal/safetensors"
 	"lockstep/internal/staging"
 )
@@ -97,23 +94,8 @@ func (c cache) link(path, etag string) error {
 
 // lock waits until no other process, ours or Python's, works on a blob. Closing the file unlocks it.
 func (c cache) lock(ctx context.Context, etag string, onWait func()) (*os.File, error) {
-	if err := os.MkdirAll(c.locks, 0o777); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(filepath.Join(c.locks, etag+".lock"), os.O_CREATE|os.O_RDWR, 0o666)
-	if err != nil {
-		return nil, err
-	}
-	// Any other failure means a file system without locks, where the checksum still guards the result.
-	for first := true; errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); first = false {
-		if first {
-			onWait()
-		}
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
-			return nil, errors.Join(err, file.Close())
-		}
-	}
-	return file, nil
+	// On a file system without locks, the checksum still guards the result.
+	return filelock.Acquire(ctx, filepath.Join(c.locks, etag+".lock"), onWait)
 }
 
 func hasWeights(dir string) bool {

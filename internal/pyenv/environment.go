@@ -11,9 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
-	"golang.org/x/sys/unix"
+	"lockstep/internal/filelock"
 )
 
 // completeMark is written last. An environment cannot be built elsewhere and renamed, because its
@@ -115,7 +114,9 @@ func (e *environment) complete() bool {
 }
 
 func (e *environment) build(ctx context.Context, log io.Writer) error {
-	lock, err := e.lock(ctx, log)
+	lock, err := filelock.Acquire(ctx, e.dir+".lock", func() {
+		_, _ = fmt.Fprintf(log, "waiting for another run to install %s\n", File)
+	})
 	if err != nil {
 		return fmt.Errorf("cannot make an environment for %s: %w", File, err)
 	}
@@ -130,27 +131,4 @@ func (e *environment) build(ctx context.Context, log io.Writer) error {
 		return errors.Join(err, os.RemoveAll(e.dir))
 	}
 	return os.WriteFile(filepath.Join(e.dir, completeMark), nil, 0o666)
-}
-
-// lock waits until no other process builds the environment. Closing the file unlocks it.
-func (e *environment) lock(ctx context.Context, log io.Writer) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(e.dir), 0o777); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(e.dir+".lock", os.O_CREATE|os.O_RDWR, 0o666)
-	if err != nil {
-		return nil, err
-	}
-	// Any other failure means a file system without locks, where one run at a time still works.
-	for first := true; errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); first = false {
-		if first {
-			_, _ = fmt.Fprintf(log, "waiting for another run to install %s\n", File)
-		}
-		select {
-		case <-ctx.Done():
-			return nil, errors.Join(context.Cause(ctx), file.Close())
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
-	return file, nil
 }

@@ -1,0 +1,35 @@
+// Package filelock lets processes take turns at filling a cache.
+package filelock
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Acquire waits until no other process holds the lock file at path, and calls onWait once if one does.
+// Closing the file unlocks it. On a file system without locks it does not wait.
+func Acquire(ctx context.Context, path string, onWait func()) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	for first := true; errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); first = false {
+		if first {
+			onWait()
+		}
+		select {
+		case <-ctx.Done():
+			return nil, errors.Join(context.Cause(ctx), file.Close())
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	return file, nil
+}
