@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime"
@@ -90,13 +89,6 @@ func (j *Job) measure(d *dataset, index int) (size, error) {
 	return s, errors.Join(j.checkLength(s.longest, ""), j.checkTokens(example))
 }
 
-func (j *Job) tools(row *project.Row) json.RawMessage {
-	if j.harness == nil {
-		return nil
-	}
-	return j.harness.Tools(row)
-}
-
 // encode returns a row's sequences: where replies are sampled, just its prompt.
 func (j *Job) encode(row *project.Row) (sft.Example, error) {
 	if j.Config.DatasetType == project.Midtrain {
@@ -105,7 +97,7 @@ func (j *Job) encode(row *project.Row) (sft.Example, error) {
 		return sft.Document(tokens, window), err
 	}
 	options := j.template()
-	options.Tools = j.tools(row)
+	options.Tools = j.harness.Tools(row)
 	if j.samples() {
 		if err := j.format.Check(options); err != nil {
 			return nil, err
@@ -135,7 +127,7 @@ const (
 
 // estimate guesses a row's size without a tokenizer.
 func (j *Job) estimate(row *project.Row) size {
-	bytes := len(row.Text) + len(j.tools(row))
+	bytes := len(row.Text) + len(j.harness.Tools(row))
 	for _, message := range row.Messages {
 		bytes += len(message.Content)
 	}

@@ -61,7 +61,7 @@ func (j *Job) describeRows(d dataset) string {
 	switch {
 	case j.format == nil:
 		return text + fmt.Sprintf(" (an estimate at %d bytes a token, for lack of a tokenizer)", bytesPerToken)
-	case j.harness == nil || !j.harness.Exact():
+	case !j.harness.Exact():
 		return text + " (an estimate, since not every tool's schema is known before the run)"
 	}
 	return text

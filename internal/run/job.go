@@ -101,19 +101,12 @@ func (j *Job) notify(notices []string) {
 
 func (j *Job) openHarness(ctx context.Context, p *project.Project, static bool) (err error) {
 	j.harness, err = harness.Open(ctx, p, harness.Options{Output: j.console, Static: static})
-	if j.harness != nil {
-		j.notify(j.harness.Notices())
-	}
+	j.notify(j.harness.Notices())
 	return err
 }
 
 // Close stops the project's workers and sandboxes.
-func (j *Job) Close() error {
-	if j.harness == nil {
-		return nil
-	}
-	return j.harness.Close()
-}
+func (j *Job) Close() error { return j.harness.Close() }
 
 func (j *Job) trains() bool { return j.eval == nil && j.test == nil }
 

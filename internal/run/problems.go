@@ -25,7 +25,7 @@ type rowEnvironment struct {
 	row *project.Row
 }
 
-func (e rowEnvironment) Tools() json.RawMessage { return e.job.tools(e.row) }
+func (e rowEnvironment) Tools() json.RawMessage { return e.job.harness.Tools(e.row) }
 
 func (e rowEnvironment) Start(context.Context) (grpo.Session, error) {
 	return rowSession{e.job.harness.Start(e.row)}, nil
