@@ -50,6 +50,8 @@ type Data struct {
 	BatchSize int     `json:"batch_size"` // rows a step
 	GroupSize int     `json:"group_size"` // rollouts a row
 	Shuffle   bool    `json:"shuffle"`
+
+	Columns map[string]string `json:"columns,omitempty"` // a row's field -> the column of the files that holds it
 }
 
 // Model names the base model and shapes the adapter.
@@ -141,6 +143,9 @@ type Trainer struct {
 	WeightDecay     float64 `json:"weight_decay"`
 	GradClip        float64 `json:"grad_clip"` // 0 means off
 	SaveStep        int     `json:"save_step"` // also save every so many steps, or at EachEpoch; 0 means at the end only
+
+	SaveInterval    time.Duration `json:"save_interval_ns"` // also save when so long has passed since the last checkpoint; 0 means never
+	KeepCheckpoints int           `json:"keep_checkpoints"` // the newest so many, at least 2; 0 means all
 }
 
 // Engine says where to compute.
@@ -186,6 +191,8 @@ func defaultConfig() Config {
 			Beta2:           0.95,
 			Eps:             1e-8,
 			GradClip:        1,
+			SaveInterval:    10 * time.Minute,
+			KeepCheckpoints: 2,
 		},
 		Engine: Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
 	}

@@ -89,7 +89,7 @@ func TestDefaults(t *testing.T) {
 			MaxContextWindow: 32768, Temperature: 1, TopP: 1, RewardTimeout: time.Minute,
 			MaxTurns: 1, Termination: "last_tool", ToolTimeout: time.Minute,
 		},
-		Trainer: Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0},
+		Trainer: Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0, 10 * time.Minute, 2},
 		Engine:  Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
 	})
 }
@@ -98,7 +98,7 @@ const fullConfig = `project_name: "my/run 🙂"
 dataset_type: rl
 x-size: &size 2
 x-adam: &adam {beta1: 0.8, beta2: 0.5, eps: 1e-6}
-data: {train_file: rows/a.jsonl, eval_file: train.jsonl, batch_size: *size, group_size: "6", shuffle: no}
+data: {train_file: rows/a.jsonl, eval_file: train.jsonl, batch_size: *size, group_size: "6", shuffle: no, columns: {messages: messages}}
 model:
   path: rows
   adapter: start
@@ -148,6 +148,8 @@ trainer:
   weight_decay: "1e-2"
   grad_clip: 0
   save_step: 8
+  save_interval: 0
+  keep_checkpoints: 5
 engine: {device: cpu, memory: 3.5GiB, threads: 3, reuse_forward: false, check_every: 4}
 evals:
   - {name: sums, step: *size, pass4: true, pass4_temp: 1, file: train.jsonl, max_rows: 6}
@@ -157,7 +159,7 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 	want := Config{
 		Name:        "my-run 🙂",
 		DatasetType: RL,
-		Data:        Data{"rows/a.jsonl", "train.jsonl", 0, 2, 6, false},
+		Data:        Data{"rows/a.jsonl", "train.jsonl", 0, 2, 6, false, map[string]string{"messages": "messages"}},
 		Model:       Model{"rows", "start", 8, 4, []string{"q_proj", "v_proj"}, "My model"},
 		Algorithm:   Algorithm{"cispo", "gae", 0.5, "none", "sequence", 0, 0.1, 0.28, 3, true},
 		Rollout: Rollout{
@@ -167,7 +169,7 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 		Models:  []string{"rows"},
 		Sandbox: Sandbox{"none", 1 << 30, 5},
 		Evals:   []Eval{{"sums", 2, []Pass{{1, 0.2}, {4, 1}}, "train.jsonl", 6}},
-		Trainer: Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8},
+		Trainer: Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8, 0, 5},
 		Engine:  Engine{"cpu", 7 << 29, 3, false, 4},
 	}
 	for name, saved := range savedForms(t, fullConfig) {
@@ -265,6 +267,9 @@ func TestBadValuesAndUnbuiltFeaturesAreNamed(t *testing.T) {
 		"trainer.num_epochs=":               "or trainer.max_steps is required",
 		"trainer.max_steps=1e30":            "at most",
 		"trainer.save_step=-2":              "at least -1",
+		"trainer.keep_checkpoints=1":        "use 2 or more",
+		"trainer.save_interval=none":        "or 0 for never",
+		"data.columns=question":             "is a section",
 		"trainer.seed=-1":                   "whole number",
 		"engine.memory=8":                   "with its unit",
 		"model.lora_targets=q_proj,head":    `has "head"`,

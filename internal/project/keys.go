@@ -13,7 +13,7 @@ import (
 const maxGroupSize = 1 << 16
 
 func sections() []string {
-	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher", "sandbox"}
+	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher", "sandbox", "data.columns"}
 }
 
 // config asks for every valid key.
@@ -65,6 +65,25 @@ func (s *settings) data(d *Data, dir string) {
 		s.fail("data.group_size", "must be at most %d", maxGroupSize)
 	}
 	s.flag("data.shuffle", &d.Shuffle)
+	d.Columns = s.columns()
+}
+
+// columns takes any field's name. Whoever reads the rows knows which there are.
+func (s *settings) columns() map[string]string {
+	var columns map[string]string
+	for _, key := range s.order {
+		field, found := strings.CutPrefix(key, "data.columns.")
+		if !found {
+			continue
+		}
+		if column, ok := s.scalar(key); ok {
+			if columns == nil {
+				columns = map[string]string{}
+			}
+			columns[field] = column
+		}
+	}
+	return columns
 }
 
 func (s *settings) model(m *Model, dir string) {
@@ -215,11 +234,19 @@ func (s *settings) trainer(t *Trainer) {
 	s.number("trainer.eps", &t.Eps, above(0))
 	s.number("trainer.weight_decay", &t.WeightDecay, atLeast(0))
 	s.number("trainer.grad_clip", &t.GradClip, atLeast(0))
+	s.checkpoints(t)
+}
 
+func (s *settings) checkpoints(t *Trainer) {
 	saveStep := -1
 	s.integer("trainer.save_step", &saveStep, -1)
 	if saveStep >= 0 {
 		t.SaveStep = cmp.Or(saveStep, EachEpoch)
+	}
+	s.secondsOrOff("trainer.save_interval", &t.SaveInterval)
+	s.integer("trainer.keep_checkpoints", &t.KeepCheckpoints, 0)
+	if t.KeepCheckpoints == 1 {
+		s.fail("trainer.keep_checkpoints", "is 1, which leaves nothing to go back to if that one is damaged: use 2 or more, or 0 to keep all")
 	}
 }
 

@@ -59,7 +59,8 @@ func defaultIsSomething(key string) bool {
 		"algorithm.clip_low", "algorithm.clip_high", "algorithm.cispo_cap", "data.shuffle", "model.lora_targets",
 		"rollout.reasoning_mode", "rollout.reward_timeout", "trainer.learning_rate", "trainer.grad_clip",
 		"algorithm.adv_estimator", "algorithm.gae_lambda", "rollout.max_turns", "rollout.termination_policy",
-		"rollout.tool_timeout", "sandbox.backend", "sandbox.memory", "sandbox.max_open":
+		"rollout.tool_timeout", "sandbox.backend", "sandbox.memory", "sandbox.max_open",
+		"trainer.save_interval", "trainer.keep_checkpoints":
 		return true
 	}
 	return false
@@ -212,9 +213,20 @@ func (s *settings) integer(key string, dst *int, low int) {
 	}
 }
 
-func (s *settings) seconds(key string, dst *time.Duration) {
+func durations() bounds {
+	return bounds{"of seconds, from 0.001 to 1e9", func(x float64) bool { return x >= 0.001 && x <= 1e9 }}
+}
+
+func (s *settings) seconds(key string, dst *time.Duration) { s.duration(key, dst, durations()) }
+
+func (s *settings) secondsOrOff(key string, dst *time.Duration) {
+	b := durations()
+	s.duration(key, dst, bounds{b.words + ", or 0 for never", func(x float64) bool { return x == 0 || b.holds(x) }})
+}
+
+func (s *settings) duration(key string, dst *time.Duration, b bounds) {
 	seconds := dst.Seconds()
-	s.number(key, &seconds, bounds{"of seconds, from 0.001 to 1e9", func(x float64) bool { return x >= 0.001 && x <= 1e9 }})
+	s.number(key, &seconds, b)
 	*dst = time.Duration(seconds * float64(time.Second))
 }
 
