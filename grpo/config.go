@@ -19,9 +19,12 @@ type Config struct {
 	// Reference is the policy that the KL penalty keeps the learner near; nil is the base model.
 	Reference Policy
 	// CheckEvery, if positive, lets the engine reuse the sampler's forward pass in the update (it also needs
-	// engine.Limits.StepTokens). Step 1 and every so many steps then score one group afresh, and a gap ends
+	// engine.Limits.StepTokens). The first step and every so many steps then score one group afresh, and a gap ends
 	// the reuse. With 0 nothing is reused, and every step checks all that it trains on.
 	CheckEvery int
+	// StepsDone is the steps that the learner has already taken. Train goes on with the next, and given the
+	// learner's [engine.State] and [engine.Limits.Packing] of that time, ends with the bits of an unbroken run.
+	StepsDone int
 }
 
 // Schedule says which problems each step takes, and at which learning rate.
@@ -82,8 +85,8 @@ func (c Config) check() error {
 		return fmt.Errorf("GroupSize is %d: advantages compare a group's episodes, so use 2 or more", c.GroupSize)
 	case c.UpdatesPerBatch < 1:
 		return fmt.Errorf("UpdatesPerBatch is %d: it must be at least 1", c.UpdatesPerBatch)
-	case c.CheckEvery < 0:
-		return fmt.Errorf("CheckEvery is %d: it cannot be negative", c.CheckEvery)
+	case min(c.CheckEvery, c.StepsDone) < 0:
+		return errors.New("CheckEvery and StepsDone cannot be negative")
 	case !(min(c.ClipLow, c.ClipHigh, c.KLPenalty) >= 0):
 		return errors.New("ClipLow, ClipHigh and KLPenalty cannot be negative")
 	case c.Estimator == "gae" && !(c.Lambda >= 0 && c.Lambda <= 1):

@@ -45,7 +45,7 @@ func Train(ctx context.Context, l Learner, format Chat, problems []Problem, c Co
 		defer c.Reference.Release()
 	}
 	t := training{Config: c, reuse: c.CheckEvery > 0, learner: l, chat: format, problems: problems, plan: plan}
-	for number := 1; number <= plan.Steps(); number++ {
+	for number := c.StepsDone + 1; number <= plan.Steps(); number++ {
 		step, err := t.step(ctx, number)
 		if err != nil {
 			return fmt.Errorf("step %d: %w", number, err)
@@ -105,7 +105,7 @@ func (t *training) sample(ctx context.Context, number int) ([]Group, error) {
 func (t *training) learn(ctx context.Context, step *Step) (err error) {
 	b := newBatch(step.Groups, t.Config)
 	step.LogprobGap = math.NaN()
-	if len(b.data) == 0 && !t.reuse || t.reuse && (step.Number == 1 || step.Number%t.CheckEvery == 0) {
+	if len(b.data) == 0 && !t.reuse || t.reuse && (step.Number == t.StepsDone+1 || step.Number%t.CheckEvery == 0) {
 		if err := t.probeGap(ctx, step); err != nil {
 			return err
 		}

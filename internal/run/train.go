@@ -92,7 +92,7 @@ func (t *training) loop(ctx context.Context) error {
 	t.progress = t.console.Start("step", t.plan.Steps(), 0)
 	defer t.progress.Close()
 	if !t.Config.Samples() {
-		return sft.Train(ctx, t.trainer, t.train.examples, t.plan, func(s sft.Step) error { return t.recordSFT(ctx, s) })
+		return sft.Train(ctx, t.trainer, t.train.examples, t.plan, 0, func(s sft.Step) error { return t.recordSFT(ctx, s) })
 	}
 	config := grpo.Config{
 		Schedule:        grpo.Schedule(t.schedule()),

@@ -61,10 +61,10 @@ type Step struct {
 	Duration      time.Duration
 }
 
-// Train runs the plan and calls report after each step; an error from report ends the run. If ctx is
-// cancelled, the trainer has the weights of the last step that was reported.
-func Train(ctx context.Context, t Trainer, examples []Example, plan *schedule.Plan, report func(Step) error) error {
-	for number := 1; number <= plan.Steps(); number++ {
+// Train runs the plan from the step after stepsDone, and calls report after each; an error from report ends
+// the run. If ctx is cancelled, the trainer has the weights of the last step that was reported.
+func Train(ctx context.Context, t Trainer, examples []Example, plan *schedule.Plan, stepsDone int, report func(Step) error) error {
+	for number := stepsDone + 1; number <= plan.Steps(); number++ {
 		var batch Example
 		for _, row := range plan.Batch(number) {
 			batch = append(batch, examples[row]...)
