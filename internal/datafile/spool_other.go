@@ -1,0 +1,5 @@
+//go:build !linux
+
+package datafile
+
+func inMemory(string) bool { return false }
