@@ -145,7 +145,7 @@ type Trainer struct {
 	SaveStep        int     `json:"save_step"` // also save every so many steps, or at EachEpoch; 0 means at the end only
 
 	SaveInterval    time.Duration `json:"save_interval_ns"` // also save when so long has passed since the last checkpoint; 0 means never
-	KeepCheckpoints int           `json:"keep_checkpoints"` // the newest so many, at least 2; 0 means all
+	KeepCheckpoints int           `json:"keep_checkpoints"` // the newest so many, at least 2; 0 means those of SaveStep and the newest two
 }
 
 // Engine says where to compute.
@@ -192,7 +192,6 @@ func defaultConfig() Config {
 			Eps:             1e-8,
 			GradClip:        1,
 			SaveInterval:    10 * time.Minute,
-			KeepCheckpoints: 2,
 		},
 		Engine: Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
 	}

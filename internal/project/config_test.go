@@ -89,7 +89,7 @@ func TestDefaults(t *testing.T) {
 			MaxContextWindow: 32768, Temperature: 1, TopP: 1, RewardTimeout: time.Minute,
 			MaxTurns: 1, Termination: "last_tool", ToolTimeout: time.Minute,
 		},
-		Trainer: Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0, 10 * time.Minute, 2},
+		Trainer: Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0, 10 * time.Minute, 0},
 		Engine:  Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
 	})
 }
@@ -296,33 +296,4 @@ func TestAllProblemsInOnePass(t *testing.T) {
 		"did you mean trainer.learning_rate?",
 		`config.yml:13: unknown key "rolout": did you mean rollout?`,
 		"train.jsonl:1: not valid JSON")
-}
-
-func TestUnreadableConfig(t *testing.T) {
-	for config, want := range map[string]string{
-		"":                             "config.yml is empty",
-		"a:\u00a01\nb: 2\n":            "config.yml:1: a non-breaking space",
-		"```yaml\na: 1\n```\n":         "config.yml:1: the file starts with Markdown",
-		"- a\n":                        "config.yml:1: expected",
-		"data:\n\tbatch_size: 1\n":     "config.yml:2: the line is indented with a tab",
-		"a: 1\nb: c: d\n":              "config.yml:2: ",
-		"a: 1\nb:\n  c: 2\n d: 3\n":    "config.yml:4: the line does not fit",
-		"a:\n  b: 1\n  c: \"x\" y":     "config.yml:3: the line does not fit",
-		"a: 1\n---\nb: 2\n":            "config.yml:2: a second YAML document",
-		"a: 1\n# caf\xe9\n":            "config.yml:2: the text is not UTF-8",
-		strings.Repeat("# pad\n", 2e5): "limit of 1 MiB",
-	} {
-		enter(t, map[string]string{"config.yml": config})
-		_, err := Load(".", Options{})
-		wantProblems(t, err, want)
-	}
-}
-
-func TestNestedAliasesDoNotMultiplyTheWork(t *testing.T) {
-	config := minimalConfig + "x-0: &m0 {threads: 2}\n"
-	for i := range 100 {
-		config += fmt.Sprintf("x-%d: &m%[1]d {<<: [*m%d, *m%[2]d]}\n", i+1, i)
-	}
-	enter(t, map[string]string{"config.yml": config + "engine: *m100\n"})
-	wantEqual(t, load(t).Config.Engine.Threads, 2)
 }

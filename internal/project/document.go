@@ -12,16 +12,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sort"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-)
 
-const (
-	maxConfigBytes = 1 << 20
-	maxEvals       = 100
+	"lockstep/internal/datafile"
 )
 
 // readSettings flattens the configuration file and the overrides into dotted keys.
@@ -30,13 +26,22 @@ func readSettings(dir string, o Options, problems *Problems) (*settings, error) 
 	if err != nil {
 		return nil, err
 	}
-	root, err := parseConfig(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return parseSettings(path, file, o.Overrides, problems)
+}
+
+func parseSettings(path string, file io.Reader, overrides []string, problems *Problems) (*settings, error) {
+	root, err := parseConfig(path, file)
 	if err != nil {
 		return nil, err
 	}
 	s := &settings{file: path, entries: map[string]entry{}, known: map[string]bool{}, problems: problems}
-	s.addMapping("", root, false, map[*yaml.Node]bool{})
-	for _, override := range o.Overrides {
+	s.addMapping("", root, false)
+	for _, override := range overrides {
 		if err := s.override(override); err != nil {
 			return nil, err
 		}
@@ -64,45 +69,58 @@ func findConfig(dir, chosen string) (string, error) {
 }
 
 // parseConfig returns the file's top-level mapping. JSON is read as the YAML that it is.
-func parseConfig(path string) (*yaml.Node, error) {
-	text, err := readConfigText(path)
+func parseConfig(path string, file io.Reader) (*yaml.Node, error) {
+	text, err := readConfigText(path, file)
 	if err != nil {
 		return nil, err
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	var root *yaml.Node
-	for {
-		var document yaml.Node
-		err := decoder.Decode(&document)
-		switch {
-		case errors.Is(err, io.EOF) && root == nil:
-			return nil, fmt.Errorf("%s is empty: it needs dataset_type, data, model and trainer", path)
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, syntaxError(path, text, err)
-		}
-		switch content := document.Content[0]; {
-		case isNull(content):
-		case root != nil:
-			return nil, fmt.Errorf("%s:%d: a second YAML document starts here: keep one", path, document.Line)
-		case content.Kind != yaml.MappingNode:
-			return nil, fmt.Errorf("%s:%d: expected lines like `key: value`", path, content.Line)
-		default:
-			root = content
-		}
+	documents, err := parseDocuments(jsonAsYAML(path, text))
+	switch {
+	case err != nil:
+		return nil, syntaxError(path, text, err)
+	case len(documents) == 0:
+		return nil, fmt.Errorf("%s is empty: it needs dataset_type, data, model and trainer", path)
+	case len(documents) > 1:
+		return nil, fmt.Errorf("%s:%d: a second YAML document starts here: remove the ---, or keep one", path, documents[1].Line)
 	}
+	root := documents[0].Content[0]
+	if root.Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("%s:%d: expected lines like `key: value`", path, root.Line)
+	}
+	var e expansion
+	if err := e.walk(root, 0, false); err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", path, e.line, err)
+	}
+	return root, nil
 }
 
-var surrogatePair = regexp.MustCompile(`(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}`)
-
-func readConfigText(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// parseDocuments returns the first two documents that are not empty.
+func parseDocuments(text []byte) ([]*yaml.Node, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	var documents []*yaml.Node
+	for len(documents) < 2 {
+		document := new(yaml.Node)
+		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if !isNull(document.Content[0]) {
+			documents = append(documents, document)
+		}
 	}
-	defer func() { _ = file.Close() }()
-	decoded, err := asUTF8(file)
+	return documents, nil
+}
+
+var (
+	// The parser takes a tab for indentation even where nothing is indented.
+	tabbedBlank = regexp.MustCompile(`(?m)^ *\t[ \t]*(#|$)`)
+	oddIndent   = regexp.MustCompile(`^ *[\x{a0}\x{2002}\x{2003}\x{3000}]\p{Zs}*[\w.-]+:`)
+)
+
+// readConfigText returns UTF-8 whose lines end with LF.
+func readConfigText(path string, file io.Reader) ([]byte, error) {
+	decoded, err := datafile.AsUTF8(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -111,20 +129,29 @@ func readConfigText(path string) ([]byte, error) {
 		return nil, err
 	}
 	if len(text) > maxConfigBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB for a configuration", path, maxConfigBytes>>20)
+		return nil, fmt.Errorf("%s is larger than the limit of %d KiB for a configuration: is it the right file?", path, maxConfigBytes>>10)
 	}
-	if i := slices.IndexFunc(bytes.Split(text, []byte("\n")), func(l []byte) bool { return !utf8.Valid(l) }); i >= 0 {
-		return nil, fmt.Errorf("%s:%d: the text is not UTF-8: save the file as UTF-8", path, i+1)
+	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\uFEFF", "").Replace(string(text)))
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return nil, fmt.Errorf("%s:%d: the text is not UTF-8: save the file as UTF-8", path, i+1)
+		}
+		if oddIndent.Match(line) {
+			return nil, fmt.Errorf("%s:%d: the line is indented with non-breaking or wide spaces: type ordinary ones", path, i+1)
+		}
 	}
-	text = bytes.TrimPrefix(text, []byte(byteOrderMark))
-	if filepath.Ext(path) == ".json" {
-		text = jsonAsYAML(text)
-	}
-	return text, nil
+	return tabbedBlank.ReplaceAll(text, []byte("$1")), nil
 }
 
+func isJSON(path string) bool { return filepath.Ext(path) == ".json" }
+
+var surrogatePair = regexp.MustCompile(`(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}`)
+
 // jsonAsYAML rewrites the escapes that JSON has and the YAML parser lacks.
-func jsonAsYAML(text []byte) []byte {
+func jsonAsYAML(path string, text []byte) []byte {
+	if !isJSON(path) {
+		return text
+	}
 	text = []byte(strings.NewReplacer(`\\`, `\x5c`, `\/`, "/").Replace(string(text)))
 	return surrogatePair.ReplaceAllFunc(text, func(pair []byte) []byte {
 		var character string
@@ -135,52 +162,17 @@ func jsonAsYAML(text []byte) []byte {
 	})
 }
 
-var (
-	yamlErrorLine = regexp.MustCompile(`^yaml: line (\d+): `)
-	misplaced     = regexp.MustCompile(`did not find expected (key|'-' indicator)`)
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t\s*[^\s#]`)
-)
-
-func syntaxError(path string, text []byte, err error) error {
-	if tab := tabIndent.FindIndex(text); tab != nil && filepath.Ext(path) != ".json" {
-		line := 1 + bytes.Count(text[:tab[0]], []byte("\n"))
-		return fmt.Errorf("%s:%d: the line is indented with a tab: YAML needs spaces", path, line)
-	}
-	if before, _, found := bytes.Cut(text, []byte(":\u00a0")); found {
-		line := 1 + bytes.Count(before, []byte("\n"))
-		return fmt.Errorf("%s:%d: a non-breaking space follows the colon: type an ordinary one", path, line)
-	}
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
-		return fmt.Errorf("%s:1: the file starts with Markdown's ```: remove that line and the one that closes it", path)
-	}
-	if misplaced.MatchString(err.Error()) && filepath.Ext(path) != ".json" {
-		return fmt.Errorf("%s:%d: the line does not fit the ones above: check its indentation and its quotes", path, misplacedLine(text))
-	}
-	if match := yamlErrorLine.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Errorf("%s:%s: not valid YAML here or just above: %s", path, match[1], strings.TrimPrefix(err.Error(), match[0]))
-	}
-	return fmt.Errorf("%s: %w", path, err)
-}
-
-// misplacedLine returns the first line that does not fit its block. The parser names the block's start instead.
-func misplacedLine(text []byte) int {
-	lines := bytes.SplitAfter(text, []byte("\n"))
-	return sort.Search(len(lines), func(count int) bool {
-		err := yaml.Unmarshal(bytes.Join(lines[:count], nil), new(yaml.Node))
-		return err != nil && misplaced.MatchString(err.Error())
-	})
-}
-
 // addMapping adds the keys of one mapping. Keys merged in with << yield to those already present.
-// Only sections are entered and each mapping is merged once, so aliases cannot multiply the work.
-func (s *settings) addMapping(prefix string, mapping *yaml.Node, merged bool, visited map[*yaml.Node]bool) {
-	if visited[mapping] {
-		return
-	}
-	visited[mapping] = true
+func (s *settings) addMapping(prefix string, mapping *yaml.Node, merged bool) {
 	var merges []*yaml.Node
+	written := map[string]*yaml.Node{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		name, value := resolve(pair[0]), resolve(pair[1])
+		if first := written[name.Value]; first != nil {
+			s.repeat(prefix+name.Value, s.at(pair[0]), s.at(first))
+			continue
+		}
+		written[name.Value] = pair[0]
 		switch {
 		case name.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			merges = append(merges, value.Content...)
@@ -196,28 +188,36 @@ func (s *settings) addMapping(prefix string, mapping *yaml.Node, merged bool, vi
 			s.problems.Add(s.at(merge), errors.New("<< needs a mapping or a list of mappings"))
 			continue
 		}
-		s.addMapping(prefix, resolve(merge), true, visited)
+		s.addMapping(prefix, resolve(merge), true)
 	}
+}
+
+func (s *settings) repeat(key, position, first string) {
+	fix := "keep one"
+	if strings.HasSuffix(key, "<<") {
+		fix = "merge several with <<: [*a, *b]"
+	}
+	s.problems.Add(position, fmt.Errorf("%.100q is already set at %s: %s", key, first, fix))
 }
 
 func (s *settings) addKey(key string, e entry, merged bool) {
 	if first, exists := s.entries[key]; exists {
 		if !merged {
-			s.problems.Add(e.position, fmt.Errorf("%q is already set at %s: keep one", key, first.position))
+			s.repeat(key, e.position, first.position)
 		}
 		return
 	}
 	s.set(key, e)
 	switch {
 	case slices.Contains(sections(), key) && e.node.Kind == yaml.MappingNode:
-		s.addMapping(key+".", e.node, false, map[*yaml.Node]bool{})
-	case key == "evals" && len(e.node.Content) > maxEvals:
+		s.addMapping(key+".", e.node, false)
+	case key == "evals" && e.node.Kind == yaml.SequenceNode && len(e.node.Content) > maxEvals:
 		s.fail(key, "has more than the limit of %d entries", maxEvals)
 	case key == "evals" && e.node.Kind == yaml.SequenceNode:
 		for i, item := range e.node.Content {
 			s.set(evalKey(i), entry{node: resolve(item), position: s.at(item)})
 			if resolve(item).Kind == yaml.MappingNode {
-				s.addMapping(evalKey(i)+".", resolve(item), false, map[*yaml.Node]bool{})
+				s.addMapping(evalKey(i)+".", resolve(item), false)
 			}
 		}
 	}
@@ -229,6 +229,9 @@ func (s *settings) override(text string) error {
 	key, value, found := strings.Cut(text, "=")
 	key = strings.NewReplacer("[", ".", "]", "").Replace(strings.TrimSpace(key)) // evals[0].step
 	if !found || key == "" {
+		if start, _, isURL := strings.Cut(text, "://"); isURL { // the rest may hold a key
+			text = start + "://..."
+		}
 		return fmt.Errorf("%q: %w", text, ErrUsage)
 	}
 	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: strings.TrimSpace(value)}

@@ -246,7 +246,7 @@ func (s *settings) checkpoints(t *Trainer) {
 	s.secondsOrOff("trainer.save_interval", &t.SaveInterval)
 	s.integer("trainer.keep_checkpoints", &t.KeepCheckpoints, 0)
 	if t.KeepCheckpoints == 1 {
-		s.fail("trainer.keep_checkpoints", "is 1, which leaves nothing to go back to if that one is damaged: use 2 or more, or 0 to keep all")
+		s.fail("trainer.keep_checkpoints", "is 1, which leaves nothing to go back to if that one is damaged: use 2 or more, or remove the key")
 	}
 }
 

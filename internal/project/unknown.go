@@ -10,6 +10,7 @@ import (
 
 // reportUnknown must come after every valid key has been asked for.
 func (s *settings) reportUnknown() {
+	unknown := 0
 	for _, key := range s.order {
 		e := s.entries[key]
 		switch {
@@ -17,7 +18,11 @@ func (s *settings) reportUnknown() {
 			if s.isMisshapen(key) {
 				s.fail(key, "is a section: put its keys on indented lines below it, or write %s.KEY=value", key)
 			}
-		case !s.known[key]:
+		case s.known[key]:
+		case unknown >= maxListed: // it will only be counted, and a suggestion takes time
+			s.problems.Add(e.position, fmt.Errorf("unknown key %.100q", key))
+		default:
+			unknown++
 			s.problems.Add(e.position, fmt.Errorf("unknown key %.100q: did you mean %s?", key, s.suggest(key)))
 		}
 	}
@@ -35,6 +40,9 @@ func (s *settings) suggest(key string) string {
 	}
 	best, bestDistance := "", math.MaxInt
 	for _, name := range slices.Concat(sections(), slices.Sorted(maps.Keys(s.known))) {
+		if strings.HasPrefix(name, "data.columns.") { // these are whatever was written
+			continue
+		}
 		d := min(distance(key, name), 1+2*distance(leaf, name[strings.LastIndex(name, ".")+1:]))
 		if d < bestDistance {
 			best, bestDistance = name, d
