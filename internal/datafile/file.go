@@ -71,12 +71,8 @@ func (f *File) Records() iter.Seq2[Record, error] {
 	}
 }
 
-// Stream is Records for a caller that will not Read: it gives no places and copies nothing to disk.
-func (f *File) Stream() iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) { emit(f.path, yield, nil, f.pass) }
-}
-
-// Stream reads records from r as they arrive. They have no places.
+// Stream reads records from r as they arrive, for a caller that will not come back to them: they
+// have no places.
 func Stream(r io.Reader, name string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		emit(name, yield, nil, func(out *output) error { return readAny(r, name, out) })

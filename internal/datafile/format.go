@@ -44,8 +44,10 @@ func (e *lineError) Unwrap() error { return e.err }
 // readAny takes off the compression and the encoding, and hands the rest to its format's reader.
 func readAny(r io.Reader, name string, out *output) error {
 	c := newCursor(r)
-	if whole, ok := r.(*io.SectionReader); ok && c.startsWith(parquetMagic) {
-		return readParquet(whole, out)
+	if c.startsWith(parquetMagic) {
+		if whole := wholeFile(r); whole != nil {
+			return readParquet(whole, out)
+		}
 	}
 	if c.startsWith(gzipMagic) {
 		expanded, err := newGzipReader(c)
@@ -68,6 +70,22 @@ func readAny(r io.Reader, name string, out *output) error {
 		return &lineError{c.line, err}
 	}
 	return err
+}
+
+// wholeFile returns nil if r is a pipe or otherwise cannot be read at any offset.
+func wholeFile(r io.Reader) *io.SectionReader {
+	file, ok := r.(interface {
+		io.ReaderAt
+		io.Seeker
+	})
+	if !ok {
+		return nil
+	}
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil
+	}
+	return io.NewSectionReader(file, 0, size)
 }
 
 func readText(c *cursor, name string, out *output) error {

@@ -1,0 +1,93 @@
+package datafile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+)
+
+// savedForms returns text as various editors and shells save it.
+func savedForms(t *testing.T, text string) map[string]string {
+	t.Helper()
+	crlf := strings.ReplaceAll(text, "\n", "\r\n")
+	forms := map[string]string{
+		"clean":           text,
+		"crlf":            crlf,
+		"cr":              strings.ReplaceAll(text, "\n", "\r"),
+		"no last newline": strings.TrimSuffix(text, "\n"),
+	}
+	for name, e := range map[string]encoding.Encoding{
+		"bom":           unicode.UTF8BOM,
+		"utf-16le":      unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+		"utf-16be":      unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+		"utf-16le bare": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"utf-16be bare": unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+		"utf-32le":      utf32.UTF32(utf32.LittleEndian, utf32.UseBOM),
+		"utf-32be":      utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
+	} {
+		encoded, err := e.NewEncoder().String(crlf)
+		must(t, err)
+		forms[name] = encoded
+	}
+	return forms
+}
+
+func collect(r io.Reader) []string {
+	var got []string
+	for line, err := range Lines(r, "f") {
+		if err != nil {
+			got = append(got, err.Error())
+		} else {
+			got = append(got, fmt.Sprintf("%d %s", line.Number, line.Text))
+		}
+	}
+	return got
+}
+
+func TestLinesHoweverSaved(t *testing.T) {
+	want := []string{"1 {é🙂\u2028}", "4 b", "5 c"}
+	for name, saved := range savedForms(t, "{é🙂\u2028}\n\n \t\n b \n\uFEFFc\n") {
+		t.Run(name, func(t *testing.T) {
+			wantEqual(t, collect(strings.NewReader(saved)), want)
+			wantEqual(t, collect(iotest.OneByteReader(strings.NewReader(saved))), want)
+		})
+	}
+	wantEqual(t, collect(strings.NewReader("")), nil)
+	wantEqual(t, collect(strings.NewReader("1")), []string{"1 1"})
+}
+
+func TestLinesGoOnAfterBadText(t *testing.T) {
+	wantEqual(t, collect(strings.NewReader("a\ncaf\xe9\nb")),
+		[]string{"1 a", "f:2: the text is not UTF-8: save the file as UTF-8", "3 b"})
+}
+
+func TestAFailedReadYieldsNoPartOfALine(t *testing.T) {
+	broken := io.MultiReader(strings.NewReader("whole\nhal"), iotest.ErrReader(errors.New("disk failed")))
+	wantEqual(t, collect(broken), []string{"1 whole", "f:2: disk failed"})
+}
+
+type endless string
+
+func (e endless) Read(p []byte) (int, error) {
+	for n := copy(p, e); n < len(p); {
+		n += copy(p[n:], p[:n])
+	}
+	return len(p), nil
+}
+
+func TestLineLimit(t *testing.T) {
+	var sizes []int
+	var last error
+	for line, err := range Lines(io.MultiReader(io.LimitReader(endless("x"), maxRecordBytes), strings.NewReader("\n"), endless("x")), "f") {
+		sizes, last = append(sizes, len(line.Text)), err
+	}
+	wantEqual(t, sizes, []int{maxRecordBytes, 0})
+	wantError(t, last, "f:2: the line is longer than the limit of 64 MiB")
+}
