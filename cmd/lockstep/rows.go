@@ -15,8 +15,8 @@ import (
 	"lockstep/model/chat"
 )
 
-const rowsHelp = `FILE is JSON Lines, and standard input by default. A row holds "tokens", "text", or "messages"
-with optional "tools".`
+const rowsHelp = `FILE is JSON Lines, a JSON list, CSV, TSV or Parquet, and standard input by default. A row holds
+"tokens", "text", or "messages" with optional "tools".`
 
 // rowFlags are what tokenize, score and generate have in common.
 type rowFlags struct {

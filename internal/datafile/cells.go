@@ -11,6 +11,7 @@ import (
 type cellReader struct {
 	*cursor
 	separator byte
+	padded    bool   // a space follows each separator, as in a table that was typed
 	lineEnd   string // of the first row
 }
 
@@ -22,6 +23,9 @@ func (r *cellReader) row() ([][]byte, error) {
 	for more := true; more; more = r.skip(string(r.separator)) {
 		if len(ends) == maxColumns {
 			return nil, errTooWide
+		}
+		if r.padded && len(ends) > 0 {
+			r.skip(" ")
 		}
 		if err := r.cell(&text); errors.Is(err, errTooLong) {
 			return nil, fmt.Errorf("the row is %w: look for a quote that is not closed", err)

@@ -67,6 +67,12 @@ func (c *cursor) skip(prefix string) bool {
 	return found
 }
 
+// skipAny passes the bytes of set that come next in the window, and reports whether there were any.
+func (c *cursor) skipAny(set string) bool {
+	window := c.peek(1)
+	return len(c.advance(len(window)-len(bytes.TrimLeft(window, set)))) > 0
+}
+
 // advance passes n bytes that peek has shown, and returns them. They last until the next peek.
 func (c *cursor) advance(n int) []byte {
 	passed := c.unread[:n]

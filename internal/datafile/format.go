@@ -92,11 +92,10 @@ func readText(c *cursor, name string, out *output) error {
 	skipBlankLines(c)
 	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
 	if !c.startsWith("{") && !c.startsWith("[") {
-		first := c.peekLine()
-		if err := foreignText(first); err != nil {
+		if err := foreignText(c.peekLine()); err != nil {
 			return err
 		}
-		if extension == ".csv" || extension == ".tsv" || extension == ".tab" || plainHeader.Match(first) {
+		if extension == ".csv" || extension == ".tsv" || extension == ".tab" || startsLikeTable(c) {
 			return readTable(c, extension, out)
 		}
 	}
@@ -112,19 +111,27 @@ func readText(c *cursor, name string, out *output) error {
 // skipBlankLines keeps the space that starts a line with text: a tab there follows an empty cell.
 func skipBlankLines(c *cursor) {
 	for c.offset <= maxRecordBytes {
-		c.skip(byteOrderMark)
+		if c.skip(byteOrderMark) || c.skipAny("\r\n") {
+			continue
+		}
 		if c.startsWith("{") || c.startsWith("[") {
 			return
 		}
 		line := c.peekLine()
-		if len(bytes.Trim(line, " \t")) > 0 || len(c.peek(1)) == 0 {
+		if len(line) == 0 || len(bytes.Trim(line, " \t")) > 0 {
 			return
 		}
-		c.advance(max(len(line), 1))
+		c.advance(len(line))
 	}
 }
 
-// plainHeader tells a table that has no name to go by, as on standard input.
+// startsLikeTable tells a table that has no extension to go by, as on standard input, from JSON Lines
+// under a stray line.
+func startsLikeTable(c *cursor) bool {
+	first := string(c.peekLine())
+	return len(first) < windowBytes/2 && plainHeader.MatchString(first) && !c.startsWith(first+"\n{") && !c.startsWith(first+"\r\n{")
+}
+
 var plainHeader = regexp.MustCompile(`^("?[\w.]*"?)([,;\t]"?[A-Za-z_][\w.]*"?)+$`)
 
 // foreignFormat names a binary format that people take for a data file.

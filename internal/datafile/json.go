@@ -13,14 +13,11 @@ import (
 // skipSpace passes what may stand between rows, and reports whether something follows.
 func skipSpace(c *cursor) (bool, error) {
 	for start := c.offset; c.offset-start <= maxRecordBytes; {
-		window := c.peek(1)
-		if len(window) == 0 {
+		if len(c.peek(1)) == 0 {
 			return false, c.failure()
 		}
-		blank := len(window) - len(bytes.TrimLeft(window, " \t\r\n"))
-		c.advance(blank)
 		// Files that were joined with cat keep a mark at the start of each part, and text from a web page has no-break spaces.
-		if blank == 0 && !c.skip(byteOrderMark) && !c.skip("\u00a0") {
+		if !c.skipAny(" \t\r\n") && !c.skip(byteOrderMark) && !c.skip("\u00a0") {
 			return true, nil
 		}
 	}

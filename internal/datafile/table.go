@@ -20,8 +20,13 @@ type table struct {
 // readTable reads rows under a header, as objects.
 func readTable(c *cursor, extension string, out *output) error {
 	cells := cellReader{cursor: c, separator: findSeparator(c, extension)}
+	header := c.peekLine()
+	cells.padded = bytes.Count(header, []byte{cells.separator, ' '}) == max(bytes.Count(header, []byte{cells.separator}), 1)
 	var t *table
 	for len(c.peek(1)) > 0 {
+		if c.skipAny("\r\n") {
+			continue
+		}
 		line := c.line
 		row, err := cells.row()
 		switch {

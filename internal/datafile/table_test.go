@@ -5,7 +5,8 @@ import "testing"
 func TestTables(t *testing.T) {
 	for _, content := range []string{
 		"a,b\n1,5\" disk\n",
-		" a ; b \n1;5\" disk\n",
+		" a ;b \n1;5\" disk\n",
+		"a, b\n1, \"5\"\" disk\"\n",
 		"a|b\n1|5\" disk\n",
 		"a,b,,\n1,5\" disk,,\n,,,\n",
 		"a,b\n1,5\" disk,\n",
@@ -16,6 +17,7 @@ func TestTables(t *testing.T) {
 	}
 	wantTranscript(t, "f.csv", "sep=;\na,b;c\n1,5;\n", `3 {"a,b":"1,5","c":null}`)
 	wantTranscript(t, "f.csv", "\"a,b,c\";d\n1;2\n", `2 {"a,b,c":"1","d":"2"}`)
+	wantTranscript(t, "f.jsonl", "a,b\n{}", "1 a,b", "2 {}")
 	wantTranscript(t, "f.tsv", "text\none, two\n", `2 {"text":"one, two"}`)
 	wantTranscript(t, "f.csv", "a\n\"1\r\n2\r3\"\n4", `2 {"a":"1\r\n2\r3"}`, `5 {"a":"4"}`)
 }

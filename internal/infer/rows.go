@@ -1,4 +1,4 @@
-// Package infer tokenizes, scores and continues the rows of a JSON Lines file.
+// Package infer tokenizes, scores and continues the rows of a data file.
 //
 // Invariants:
 //   - There is one result a row, in the rows' order, and it does not depend on the other rows' content.
@@ -14,9 +14,11 @@ import (
 	"io"
 	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"lockstep/internal/console"
+	"lockstep/internal/datafile"
 	"lockstep/internal/hub"
-	"lockstep/internal/project"
 	"lockstep/model/chat"
 )
 
@@ -24,7 +26,7 @@ import (
 type Input struct {
 	Model     string
 	Reader    io.Reader
-	Name      string    // of Reader, for errors
+	Name      string    // of Reader: for errors, and its extension marks CSV
 	Thinking  *bool     // enable_thinking for the chat template
 	Downloads io.Writer // for their progress
 }
@@ -45,7 +47,7 @@ func newEncoder(ctx context.Context, in Input) (*encoder, error) {
 	return &encoder{Input: in, dir: dir, format: format}, nil
 }
 
-// row is a line of input. Of several forms, the first one here is used.
+// row is a record of the input. Of several forms, the first one here is used.
 type row struct {
 	Tokens   []*int32        `json:"tokens"` // pointers, or a null would pass for token 0
 	Messages []chat.Message  `json:"messages"`
@@ -55,10 +57,43 @@ type row struct {
 
 const rowShape = `a row is an object with "tokens" (a list of ids), "messages" (a list of messages) or "text" (a string)`
 
-func (e *encoder) encode(line []byte) ([]int32, error) {
-	var r row
-	if err := json.Unmarshal(line, &r); err != nil {
-		return nil, explainJSON(err)
+func parseRow(record datafile.Record) (r row, err error) {
+	if record.Cells {
+		return parseCells(record.JSON)
+	}
+	if err := json.Unmarshal(record.JSON, &r); err != nil {
+		return r, explainJSON(err)
+	}
+	if !jsontext.Value(record.JSON).IsValid(jsontext.AllowInvalidUTF8(true)) {
+		return r, errors.New("a key appears twice in one object: remove one")
+	}
+	return r, nil
+}
+
+// parseCells takes a row of CSV, whose values are all text.
+func parseCells(object []byte) (r row, err error) {
+	var cells map[string]*string
+	if err := json.Unmarshal(object, &cells); err != nil {
+		return r, err
+	}
+	r.Text = cells["text"]
+	for _, list := range []struct {
+		column string
+		into   any
+	}{{"tokens", &r.Tokens}, {"messages", &r.Messages}, {"tools", &r.Tools}} {
+		if cell := cells[list.column]; cell != nil {
+			if err := json.Unmarshal([]byte(*cell), list.into); err != nil {
+				return r, fmt.Errorf("the column %s must hold a list as JSON, as json.dumps writes it: %w", list.column, err)
+			}
+		}
+	}
+	return r, nil
+}
+
+func (e *encoder) encode(record datafile.Record) ([]int32, error) {
+	r, err := parseRow(record)
+	if err != nil {
+		return nil, err
 	}
 	if r.Tokens != nil {
 		return r.ids()
@@ -100,16 +135,16 @@ func explainJSON(err error) error {
 
 // each calls use with each row's tokens, and stops at the first error, to which it adds the row's place.
 func (e *encoder) each(ctx context.Context, use func(tokens []int32) error) error {
-	for line, err := range project.Lines(e.Reader, e.Name) {
+	for record, err := range datafile.Stream(e.Reader, e.Name) {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
-		tokens, err := e.encode(line.Text)
+		tokens, err := e.encode(record)
 		if err == nil {
 			err = use(tokens)
 		}
 		if err != nil {
-			return fmt.Errorf("%s:%d: %w", e.Name, line.Number, err)
+			return fmt.Errorf("%s:%d: %w", e.Name, record.Line, err)
 		}
 	}
 	return nil

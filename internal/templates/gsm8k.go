@@ -1,20 +1,16 @@
 package templates
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/parquet-go/parquet-go"
-
+	"lockstep/internal/datafile"
 	"lockstep/internal/hub"
-	"lockstep/internal/project"
 )
 
 const (
@@ -61,53 +57,24 @@ func gsm8kTraining(path string) (files, error) {
 	return files{"train.jsonl": slices.Concat(rows[:cut]...), "dev.jsonl": slices.Concat(rows[cut:]...)}, nil
 }
 
-// readWordProblems turns a JSON Lines or Parquet file into the lines of a project's data file.
-func readWordProblems(path string) ([][]byte, error) {
+// readWordProblems turns a file in any format into the lines of a project's data file.
+func readWordProblems(path string) (rows [][]byte, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w: give a JSON Lines or Parquet file whose rows have a question and an answer", err)
 	}
 	defer func() { _ = file.Close() }()
-	buffered := bufio.NewReader(file)
-	if head, _ := buffered.Peek(4); string(head) == "PAR1" { // any error comes again with the next read
-		return readParquet(path)
-	}
-	return readLines(buffered, path)
-}
-
-func readLines(r io.Reader, path string) (rows [][]byte, err error) {
-	for line, err := range project.Lines(r, path) {
+	for record, err := range datafile.Stream(file, path) {
 		if err != nil {
 			return nil, err
 		}
 		var problem wordProblem
-		if err := json.Unmarshal(line.Text, &problem); err != nil {
-			return nil, fmt.Errorf("%s:%d: write one object a line, with the strings question and answer (%w)", path, line.Number, err)
+		if err := json.Unmarshal(record.JSON, &problem); err != nil {
+			return nil, fmt.Errorf("%s:%d: write one object a line, with the strings question and answer (%w)", path, record.Line, err)
 		}
 		row, err := problem.row()
 		if err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", path, line.Number, err)
-		}
-		rows = append(rows, row)
-	}
-	return rows, nil
-}
-
-func readParquet(path string) (rows [][]byte, err error) {
-	defer func() {
-		// The library panics on some damaged files, and on columns that it cannot convert.
-		if cause := recover(); cause != nil {
-			rows, err = nil, fmt.Errorf("%s cannot be read as Parquet with the string columns question and answer: %v", path, cause)
-		}
-	}()
-	problems, err := parquet.ReadFile[wordProblem](path)
-	if err != nil {
-		return nil, fmt.Errorf("%s cannot be read as Parquet: %w", path, err)
-	}
-	for i, problem := range problems {
-		row, err := problem.row()
-		if err != nil {
-			return nil, fmt.Errorf("%s: row %d: %w", path, i+1, err)
+			return nil, fmt.Errorf("%s:%d: %w", path, record.Line, err)
 		}
 		rows = append(rows, row)
 	}

@@ -69,9 +69,9 @@ func TestGSM8KRefusesABadFileAndWritesNothing(t *testing.T) {
 	for want, content := range map[string][]byte{
 		"problems has 0 rows":                     nil,
 		"problems:3: a row needs a question":      []byte(problemLines + `{"question": "Why?"}`),
-		"problems:1: write one object a line":     []byte("question,answer\n"),
-		"problems: row 1: a row needs a question": readFile(t, "testdata/other-columns.parquet"),
-		"problems cannot be read as Parquet":      parquet[:len(parquet)/2],
+		"problems:1: write one object a line":     []byte("What is 2+2?\n"),
+		"problems:1: a row needs a question":      readFile(t, "testdata/other-columns.parquet"),
+		"problems: the Parquet file is cut short": parquet[:len(parquet)/2],
 	} {
 		dir, err := writeDataset(t, content)
 		if err == nil || !strings.Contains(err.Error(), want) {
