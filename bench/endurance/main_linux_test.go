@@ -1,0 +1,61 @@
+package endurance
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// patience bounds every wait. It is reached only if something hangs.
+const patience = 5 * time.Minute
+
+// program is the path of the program under test.
+var program string
+
+func TestMain(m *testing.M) {
+	if signal.Ignored(os.Interrupt) {
+		// As in a script's background job. The program would inherit that, but does not inherit a handler.
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
+	}
+	code, err := buildAndTest(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	os.Exit(code)
+}
+
+func buildAndTest(m *testing.M) (int, error) {
+	if program = os.Getenv("LOCKSTEP_BINARY"); program != "" {
+		return m.Run(), nil
+	}
+	dir, err := os.MkdirTemp("", "lockstep-endurance-")
+	if err != nil {
+		return 1, err
+	}
+	program = filepath.Join(dir, "lockstep")
+	if output, err := exec.Command("go", "build", "-o", program, "lockstep/cmd/lockstep").CombinedOutput(); err != nil {
+		return 1, fmt.Errorf("go build: %w\n%s", err, output)
+	}
+	return m.Run(), os.RemoveAll(dir)
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// eventually reports whether done became true within our patience.
+func eventually(done func() bool) bool {
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,7 @@
+from rnow.core import tool
+
+
+@tool
+def square(n: int) -> int:
+    """Squares."""
+    return n * n
