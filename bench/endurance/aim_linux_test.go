@@ -104,7 +104,7 @@ func (p *project) landing(found remains) phase {
 		return saving
 	case strings.HasPrefix(found.metrics, left.metrics):
 		return startingUp
-	case p.hasCheckpoint(steps):
+	case p.hasCheckpoint(p.steps):
 		return finishing
 	}
 	return stepping

@@ -125,7 +125,7 @@ func (p *project) assertExercised(s scenario, r result) {
 		}
 		calls += step.ToolCalls - step.ToolErrors
 	}
-	if logged != steps || s.kind == "rl" && calls == 0 {
+	if logged != p.steps || s.kind == "rl" && calls == 0 {
 		p.fail("the run has %d steps and %d good tool calls", logged, calls)
 	}
 }

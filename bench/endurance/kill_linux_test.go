@@ -12,42 +12,60 @@ import (
 )
 
 var (
-	kills = flag.Int("kills", 16, "the least number of kills, which the dataset types and devices share equally")
+	kills = flag.Int("kills", 0, "run the long version, with at least so many kills")
 	seed  = flag.Uint64("seed", 1, "chooses the moments")
 )
 
-func scenarios() []scenario { return []scenario{rl(), sft(), distill(), midtrain()} }
+// A trial is a scenario on a device, and how often to interrupt it.
+type trial struct {
+	scenario
+	device string
+	steps  int
+	quota  int
+}
+
+// killTrials gives the emulator short runs and a fifth of the kills, because it takes a second for a step.
+func killTrials() []trial {
+	if *kills == 0 {
+		return []trial{{sft(), "cuda", 3, 1}, {rl(), "cpu", 5, 2}, {sft(), "cpu", 8, 6}, {distill(), "cpu", 8, 4}, {midtrain(), "cpu", 8, 4}}
+	}
+	var trials []trial
+	for _, s := range []scenario{rl(), sft(), distill(), midtrain()} {
+		trials = append(trials, trial{s, "cuda", 5, (*kills + 19) / 20}, trial{s, "cpu", 8, (*kills + 4) / 5})
+	}
+	return trials
+}
+
+func stopTrials() []trial {
+	trials := []trial{{sft(), "cpu", 8, 2 + *kills/20}, {distill(), "cpu", 8, 2 + *kills/20}}
+	if *kills > 0 {
+		trials = append(trials, trial{rl(), "cpu", 8, *kills / 20}, trial{midtrain(), "cpu", 8, *kills / 20})
+	}
+	return trials
+}
 
 func TestKilledRunsResumeToTheSameBytes(t *testing.T) {
-	devices := []string{"cpu", "cuda"}
-	cases := len(devices) * len(scenarios())
-	for _, device := range devices {
-		for _, s := range scenarios() {
-			t.Run(device+"/"+s.kind, func(t *testing.T) {
-				t.Parallel()
-				p := newProject(t, s)
-				p.use(device)
-				p.endure(s, syscall.SIGKILL, (*kills+cases-1)/cases)
-			})
-		}
-	}
+	runTrials(t, killTrials(), syscall.SIGKILL)
 }
 
 func TestRunsStoppedAtAnyMomentResumeToTheSameBytes(t *testing.T) {
-	for _, s := range scenarios() {
-		t.Run(s.kind, func(t *testing.T) {
-			t.Parallel()
-			newProject(t, s).endure(s, syscall.SIGTERM, max(1, *kills/16))
-		})
-	}
+	runTrials(t, stopTrials(), syscall.SIGTERM)
 }
 
-func (p *project) use(device string) {
-	p.settings = append(p.settings, "engine.device="+device)
-	if device == "cuda" {
-		e, err := emulator.Build()
-		check(p.t, err)
-		p.env = append(p.env, e.Environment()...)
+func runTrials(t *testing.T, trials []trial, signal syscall.Signal) {
+	t.Parallel()
+	for _, trial := range trials {
+		t.Run(trial.device+"-"+trial.kind, func(t *testing.T) {
+			t.Parallel()
+			p := newProject(t, trial.scenario)
+			p.steps, p.settings = trial.steps, append(p.settings, "engine.device="+trial.device)
+			if trial.device == "cuda" {
+				e, err := emulator.Build()
+				check(t, err)
+				p.env = append(p.env, e.Environment()...)
+			}
+			p.endure(trial.scenario, signal, trial.quota)
+		})
 	}
 }
 
@@ -60,7 +78,8 @@ func (p *project) endure(s scenario, signal syscall.Signal, quota int) {
 	landed, runs := tally{}, 0
 	for ; landed.total() < quota; runs++ {
 		p.write(transcript, "")
-		for landed.total() < quota && p.interrupt(spans.draw(random), signal, landed) {
+		for unfinished := true; unfinished && landed.total() < quota; {
+			unfinished = p.interrupt(spans.draw(random), signal, landed)
 		}
 		p.succeed(p.training("--resume")) // if the run had finished, this must change nothing
 		p.assertNoSurvivors()

@@ -39,7 +39,7 @@ func BenchmarkLargeFile(b *testing.B) {
 			if said := strings.ReplaceAll(large.read(transcript), ",", ""); !strings.Contains(said, fmt.Sprint(rows, " rows")) {
 				large.fail("the command does not speak of %d rows", rows)
 			}
-			if name == "run" && large.stepsLogged() != steps {
+			if name == "run" && large.stepsLogged() != large.steps {
 				large.fail("the run logged %d steps", large.stepsLogged())
 			}
 			b.ReportMetric(float64(rows), "rows")

@@ -1,6 +1,7 @@
 package endurance
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -29,6 +30,9 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndTest(m *testing.M) (int, error) {
+	if err := skipPythonWrapper(); err != nil {
+		return 1, err
+	}
 	if program = os.Getenv("LOCKSTEP_BINARY"); program != "" {
 		return m.Run(), nil
 	}
@@ -41,6 +45,15 @@ func buildAndTest(m *testing.M) (int, error) {
 		return 1, fmt.Errorf("go build: %w\n%s", err, output)
 	}
 	return m.Run(), os.RemoveAll(dir)
+}
+
+// skipPythonWrapper names the interpreter itself. A wrapper such as pyenv's would slow every worker's start.
+func skipPythonWrapper() error {
+	path, err := exec.Command(cmp.Or(os.Getenv("LOCKSTEP_PYTHON"), "python3"), "-c", "import sys; print(sys.executable, end='')").Output()
+	if err != nil {
+		return fmt.Errorf("looking for Python: %w", err)
+	}
+	return os.Setenv("LOCKSTEP_PYTHON", string(path))
 }
 
 func check(t testing.TB, err error) {

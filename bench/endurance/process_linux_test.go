@@ -2,6 +2,7 @@ package endurance
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,7 +33,7 @@ func (p *project) command(args ...string) *exec.Cmd {
 }
 
 func (p *project) training(flags ...string) *exec.Cmd {
-	return p.command(slices.Concat([]string{"run", "--output", output}, flags, p.settings)...)
+	return p.command(slices.Concat([]string{"run", "--output", output, fmt.Sprint("trainer.max_steps=", p.steps)}, flags, p.settings)...)
 }
 
 func (p *project) start(cmd *exec.Cmd) process {

@@ -51,36 +51,33 @@ const config = `dataset_type: %s
 data: {batch_size: 2, eval_file: eval.jsonl}
 model: {path: model, qlora_rank: 4}
 trainer:
-  max_steps: %d
   learning_rate: 0.01
   schedule: cosine
   warmup_steps: 2
   weight_decay: 0.01
   keep_checkpoints: 2
-evals: [{name: periodic, step: 4}]
+evals: [{name: periodic, step: 3}]
 engine: {device: cpu, threads: 1}
 `
-
-// steps is the length of a scenario's run: more than two epochs.
-const steps = 8
 
 // project is a project folder, with a tiny model in it.
 type project struct {
 	t        testing.TB
 	dir      string
 	env      []string
+	steps    int
 	settings []string
 }
 
 func newProject(t testing.TB, s scenario) *project {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
-	p := &project{t: t, dir: dir, settings: s.settings}
+	p := &project{t: t, dir: dir, steps: 8, settings: s.settings}
 	p.env = []string{"HF_HOME=" + t.TempDir(), "HF_HUB_OFFLINE=1", "LOCKSTEP_STATE_DIR=" + t.TempDir()}
 	tiny := fixture.LoadWithTokenizer(t, "qwen3")
 	check(t, os.Rename(tiny.Model, p.path("model")))
 	check(t, os.Rename(tiny.Adapter, p.path("adapter")))
-	p.write("config.yml", fmt.Sprintf(config, s.kind, steps))
+	p.write("config.yml", fmt.Sprintf(config, s.kind))
 	p.write("train.jsonl", s.rows(1, 5))
 	p.write("eval.jsonl", s.rows(6, 6))
 	if s.kind == "rl" {

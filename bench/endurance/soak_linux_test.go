@@ -2,7 +2,6 @@ package endurance
 
 import (
 	"flag"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -38,6 +37,7 @@ type sample struct {
 // BenchmarkLongRun compares the second fifth of a run with its last fifth. The first is for warming up.
 func BenchmarkLongRun(b *testing.B) {
 	p := newProject(b, rl())
+	p.steps = *soakSteps
 	check(b, os.Mkdir(p.path("tmp"), 0o777))
 	p.env = append(p.env, "TMPDIR="+p.path("tmp"), "LOCKSTEP_STATE_DIR="+p.path("state"))
 	var samples []sample
@@ -58,7 +58,7 @@ func BenchmarkLongRun(b *testing.B) {
 func (p *project) soak() (samples []sample) {
 	check(p.t, os.RemoveAll(p.path(output)))
 	// At a low rate the episodes stay alike, so late steps do the work of early ones.
-	running := p.start(p.training(fmt.Sprint("trainer.max_steps=", *soakSteps), "trainer.learning_rate=1e-5", "evals.0.step=20"))
+	running := p.start(p.training("trainer.learning_rate=1e-5", "evals.0.step=20"))
 	for ; !running.hasEnded(); time.Sleep(100 * time.Millisecond) {
 		s := sample{step: p.stepsLogged()}
 		for _, g := range gauges() {
@@ -66,7 +66,7 @@ func (p *project) soak() (samples []sample) {
 		}
 		samples = append(samples, s)
 	}
-	if !running.ProcessState.Success() || p.stepsLogged() != *soakSteps {
+	if !running.ProcessState.Success() || p.stepsLogged() != p.steps {
 		p.fail("the run ended with %v after %d steps", running.ProcessState, p.stepsLogged())
 	}
 	p.assertNoSurvivors()

@@ -10,39 +10,40 @@ import (
 	"testing"
 )
 
-// heldAfter is a step that has no checkpoint, unless a stop writes one.
-const heldAfter = 3
-
-func TestEachWayToEndARunLetsItResumeToTheSameBytes(t *testing.T) {
-	t.Parallel()
-	reference := newProject(t, rl())
-	reference.succeed(reference.training())
-	want := reference.takeResult().withoutCheckpoints()
-	for name, end := range map[string]func(*project){
-		"SIGINT":        func(p *project) { p.assertSavesOn(func(r process) { p.signal(r, syscall.SIGINT) }) },
-		"SIGTERM":       func(p *project) { p.assertSavesOn(func(r process) { p.signal(r, syscall.SIGTERM) }) },
-		"stop":          func(p *project) { p.assertSavesOn(func(process) { p.succeed(p.command("stop", output)) }) },
-		"second SIGINT": (*project).assertExitsOnSecondInterrupt,
-		"SIGKILL":       (*project).killWhileHeld,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			p := newProject(t, rl())
-			end(p)
-			p.assertNoSurvivors() // though the rewards would go on waiting
-			check(t, os.Remove(p.path("hold")))
-			p.succeed(p.training("--resume"))
-			p.assertSame(p.takeResult().withoutCheckpoints(), want)
-		})
-	}
+// newHoldable returns an rl project that needs few workers, and has no checkpoints but those of stops.
+func newHoldable(t *testing.T) *project {
+	p := newProject(t, rl())
+	check(t, os.Remove(p.path("tools.py")))
+	p.settings = []string{"data.batch_size=1", "data.group_size=2", "rollout.max_tokens=6", "evals=null"}
+	return p
 }
 
-// startHeld returns once the run's rewards are waiting, in the step that follows heldAfter.
-func (p *project) startHeld(cmd *exec.Cmd) process {
-	p.write("hold", fmt.Sprint(heldAfter))
+// One run is ended in each way in turn, a step further on each time.
+func TestEachWayToEndARunLetsItResumeToTheSameBytes(t *testing.T) {
+	t.Parallel()
+	p := newHoldable(t)
+	p.succeed(p.training())
+	want := p.takeResult().withoutCheckpoints()
+
+	p.assertSavesOn(1, func(r process) { p.signal(r, syscall.SIGINT) })
+	p.assertSavesOn(2, func(r process) { p.signal(r, syscall.SIGTERM) })
+	p.assertSavesOn(3, func(process) { p.succeed(p.command("stop", output)) })
+	p.assertExitsOnSecondInterrupt(4)
+	running := p.startHeld(6, p.training("--resume"))
+	p.signal(running, syscall.SIGKILL)
+	p.wait(running)
+	p.release()
+
+	p.succeed(p.training("--resume"))
+	p.assertSame(p.takeResult().withoutCheckpoints(), want)
+}
+
+// startHeld returns once so many steps are done, and the next one's rewards are waiting.
+func (p *project) startHeld(steps int, cmd *exec.Cmd) process {
+	p.write("hold", fmt.Sprint(steps))
 	running := p.start(cmd)
 	if !eventually(func() bool { return p.has("held") || running.hasEnded() }) || running.hasEnded() {
-		p.fail("the run did not reach step %d", heldAfter+1)
+		p.fail("the run did not reach step %d", steps+1)
 	}
 	if len(p.processes()) < 2 {
 		p.fail("the workers cannot be seen, so neither could survivors")
@@ -50,12 +51,20 @@ func (p *project) startHeld(cmd *exec.Cmd) process {
 	return running
 }
 
-func (p *project) assertSavesOn(stop func(process)) {
-	running := p.startHeld(p.training())
+// release lets rewards finish again, once those that were waiting have gone with their run.
+func (p *project) release() {
+	p.assertNoSurvivors()
+	check(p.t, os.Remove(p.path("hold")))
+	check(p.t, os.Remove(p.path("held")))
+}
+
+func (p *project) assertSavesOn(step int, stop func(process)) {
+	running := p.startHeld(step, p.training("--resume"))
 	stop(running)
-	if status := p.wait(running); !p.saidInterrupted(status) || !p.hasCheckpoint(heldAfter) {
+	if status := p.wait(running); !p.saidInterrupted(status) || !p.hasCheckpoint(step) {
 		p.fail("the run ended with %v, and left %v", running.ProcessState, p.entries(output))
 	}
+	p.release()
 }
 
 func (p *project) saidInterrupted(status syscall.WaitStatus) bool {
@@ -63,26 +72,21 @@ func (p *project) saidInterrupted(status syscall.WaitStatus) bool {
 	return status.ExitStatus() == 1 && strings.Contains(said[strings.LastIndex(said, "lockstep: ")+1:], "interrupted")
 }
 
-func (p *project) killWhileHeld() {
-	running := p.startHeld(p.training())
-	p.signal(running, syscall.SIGKILL)
-	p.wait(running)
-}
-
 // assertExitsOnSecondInterrupt first makes an orderly exit impossible, by filling the pipe that the run reports to.
-func (p *project) assertExitsOnSecondInterrupt() {
+func (p *project) assertExitsOnSecondInterrupt(step int) {
 	reader, writer, err := os.Pipe()
 	check(p.t, err)
 	defer reader.Close()
 	defer writer.Close()
-	cmd := p.training()
+	cmd := p.training("--resume")
 	cmd.Stderr = writer
-	running := p.startHeld(cmd)
+	running := p.startHeld(step, cmd)
 	p.fill(fmt.Sprint("/proc/self/fd/", writer.Fd()))
 	// Signals that come close together may count as one, so two may not be enough.
 	if !eventually(func() bool { p.signal(running, syscall.SIGINT); return running.hasEnded() }) {
 		p.fail("SIGINT does not end a run that is stopping")
 	}
+	p.release()
 }
 
 // fill opens a pipe anew, so that its writes do not block though the program's do.

@@ -95,7 +95,7 @@ func (w *watcher) phaseAfter(folder, name string, mask uint32) phase {
 		if name == metricsFile && is(syscall.IN_MODIFY) {
 			return stepping
 		}
-		if hidden && is(syscall.IN_CREATE) && w.project.hasCheckpoint(steps) {
+		if hidden && is(syscall.IN_CREATE) && w.project.hasCheckpoint(w.project.steps) {
 			return finishing
 		}
 	case output + "/" + checkpointsDir:
