@@ -19,11 +19,11 @@ type Config struct {
 	// Reference is the policy that the KL penalty keeps the learner near; nil is the base model.
 	Reference Policy
 	// CheckEvery, if positive, lets the engine reuse the sampler's forward pass in the update (it also needs
-	// engine.Limits.StepTokens). The first step and every so many steps then score one group afresh, and a gap ends
+	// engine.Limits.StepTokens). Step 1 and every so many steps then score one group afresh, and a gap ends
 	// the reuse. With 0 nothing is reused, and every step checks all that it trains on.
 	CheckEvery int
 	// StepsDone is the steps that the learner has already taken. Train goes on with the next, and given the
-	// learner's [engine.State] and [engine.Limits.Packing] of that time, ends with the bits of an unbroken run.
+	// trainer's State and the engine's Packing of that time, ends with the bits of an unbroken run.
 	StepsDone int
 }
 

@@ -17,7 +17,7 @@ type Evaluation struct {
 }
 
 // Evaluate samples and grades a group for each problem, and returns them in the problems' order.
-func Evaluate(ctx context.Context, p Policy, format Chat, problems []Problem, e Evaluation) ([]Group, error) {
+func Evaluate(ctx context.Context, p Policy, format Chat, problems Problems, e Evaluation) ([]Group, error) {
 	if err := checkProblems(problems, false); err != nil {
 		return nil, err
 	}
@@ -30,7 +30,7 @@ func Evaluate(ctx context.Context, p Policy, format Chat, problems []Problem, e 
 			e.Progress(g)
 		}
 	}
-	all := make([]int, len(problems))
+	all := make([]int, problems.Len())
 	for i := range all {
 		all[i] = i
 	}

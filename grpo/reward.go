@@ -15,11 +15,27 @@ import (
 // Problem is a prompt, and the way to grade answers to it. With a teacher, and in an evaluation, it needs
 // neither a Grader nor an Environment.
 type Problem struct {
-	Name        string // for error messages; optional
+	Name        string // for error messages and logs; optional
 	Messages    []chat.Message
 	Grader      Grader
 	Environment Environment // in place of Grader, for episodes with tools
 }
+
+// Problems is a numbered set of problems, which need not be in memory. [ProblemList] is the usual one.
+type Problems interface {
+	Len() int
+	// Problem is called, concurrently, each time that a problem is sampled. An error ends the run.
+	Problem(index int) (Problem, error)
+}
+
+// ProblemList is [Problems] in memory. All of them are checked before the first is sampled.
+type ProblemList []Problem
+
+// Len returns the number of problems.
+func (l ProblemList) Len() int { return len(l) }
+
+// Problem returns one of them.
+func (l ProblemList) Problem(index int) (Problem, error) { return l[index], nil }
 
 // Grader scores a conversation: the problem's messages and then the model's. It is called
 // concurrently. [Rewards] is the usual one.
@@ -124,8 +140,10 @@ func (r Reward) call(ctx context.Context, messages []chat.Message) (float64, err
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
-func checkProblems(problems []Problem, needGrades bool) error {
-	for i, problem := range problems {
+// checkProblems checks those that are in memory. Others are checked as they are read.
+func checkProblems(problems Problems, needGrades bool) error {
+	list, _ := problems.(ProblemList)
+	for i, problem := range list {
 		if err := problem.check(needGrades); err != nil {
 			return problem.blame(i, err)
 		}

@@ -37,7 +37,8 @@ type Rollout struct {
 
 // Group is the episodes of one problem.
 type Group struct {
-	Problem  int // an index into the problems
+	Problem  int    // an index into the problems
+	Name     string // the problem's
 	Episodes []Episode
 }
 
@@ -115,13 +116,14 @@ func (r Rollout) openGroups() int {
 // roller samples and grades episodes under one policy.
 type roller struct {
 	Rollout
-	policy   Policy
-	chat     Chat
-	problems []Problem
-	seed     uint64
-	step     int
-	record   bool        // the update will reuse the forward pass
-	finished func(Group) // optional; called concurrently
+	policy     Policy
+	chat       Chat
+	problems   Problems
+	seed       uint64
+	step       int
+	record     bool // the update will reuse the forward pass
+	needGrades bool
+	finished   func(Group) // optional; called concurrently
 }
 
 // groups rolls out the chosen problems at once, so that they share the device's batches and tools and
@@ -131,12 +133,13 @@ func (r roller) groups(ctx context.Context, chosen []int) ([]Group, error) {
 	tasks, taskCtx := errgroup.WithContext(ctx)
 	tasks.SetLimit(r.openGroups())
 	for i, problem := range chosen {
-		tasks.Go(func() error {
-			episodes, err := r.episodes(taskCtx, r.problems[problem], schedule.SamplingSeed(r.seed, r.step, i))
-			if err != nil {
-				return r.problems[problem].blame(problem, err)
+		if taskCtx.Err() != nil {
+			break
+		}
+		tasks.Go(func() (err error) {
+			if groups[i], err = r.group(taskCtx, problem, schedule.SamplingSeed(r.seed, r.step, i)); err != nil {
+				return err
 			}
-			groups[i] = Group{Problem: problem, Episodes: episodes}
 			if r.finished != nil && r.Teacher == nil {
 				r.finished(groups[i])
 			}
@@ -155,4 +158,19 @@ func (r roller) groups(ctx context.Context, chosen []int) ([]Group, error) {
 		return nil, err
 	}
 	return groups, nil
+}
+
+func (r roller) group(ctx context.Context, index int, seed uint64) (Group, error) {
+	problem, err := r.problems.Problem(index)
+	if err != nil {
+		return Group{}, err
+	}
+	if err := problem.check(r.needGrades); err != nil {
+		return Group{}, problem.blame(index, err)
+	}
+	episodes, err := r.episodes(ctx, problem, seed)
+	if err != nil {
+		return Group{}, problem.blame(index, err)
+	}
+	return Group{Problem: index, Name: problem.Name, Episodes: episodes}, nil
 }

@@ -123,8 +123,8 @@ func asNumber(_ context.Context, messages []chat.Message) (float64, error) {
 	return strconv.ParseFloat(strings.TrimSpace(messages[len(messages)-1].Content), 64)
 }
 
-func problemsOf(prompts ...string) []grpo.Problem {
-	var problems []grpo.Problem
+func problemsOf(prompts ...string) grpo.ProblemList {
+	var problems grpo.ProblemList
 	for _, prompt := range prompts {
 		problems = append(problems, grpo.Problem{
 			Messages: []chat.Message{{Role: "user", Content: prompt}},
@@ -143,7 +143,7 @@ func oneStep() grpo.Config {
 	return config
 }
 
-func train(t *testing.T, l grpo.Learner, format grpo.Chat, problems []grpo.Problem, c grpo.Config) []grpo.Step {
+func train(t *testing.T, l grpo.Learner, format grpo.Chat, problems grpo.ProblemList, c grpo.Config) []grpo.Step {
 	t.Helper()
 	var steps []grpo.Step
 	check(t, grpo.Train(t.Context(), l, format, problems, c, func(s grpo.Step) error {

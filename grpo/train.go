@@ -35,8 +35,8 @@ type Step struct {
 //
 // If ctx is cancelled, Train returns its error, and the learner has the weights of the last step that
 // was reported.
-func Train(ctx context.Context, l Learner, format Chat, problems []Problem, c Config, report func(Step) error) error {
-	plan, err := schedule.New(schedule.Config(c.Schedule), len(problems))
+func Train(ctx context.Context, l Learner, format Chat, problems Problems, c Config, report func(Step) error) error {
+	plan, err := schedule.New(schedule.Config(c.Schedule), problems.Len())
 	if err := errors.Join(err, c.check(), checkProblems(problems, c.Teacher == nil)); err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ type training struct {
 	Config
 	learner  Learner
 	chat     Chat
-	problems []Problem
+	problems Problems
 	plan     *schedule.Plan
 	reuse    bool
 }
@@ -73,6 +73,10 @@ func (t *training) step(ctx context.Context, number int) (Step, error) {
 	start := time.Now()
 	groups, err := t.sample(ctx, number)
 	if err != nil {
+		return Step{}, err
+	}
+	// What ends the run may have ended the graders too, and their failures are not this step's rewards.
+	if err := ctx.Err(); err != nil {
 		return Step{}, err
 	}
 	setAdvantages(groups, t.Objective)
@@ -98,6 +102,7 @@ func (t *training) sample(ctx context.Context, number int) ([]Group, error) {
 	}
 	defer policy.Release()
 	r := roller{Rollout: t.Rollout, policy: policy, chat: t.chat, problems: t.problems, seed: t.Seed, step: number, record: t.reuse}
+	r.needGrades = t.Teacher == nil
 	return r.groups(ctx, t.plan.Batch(number))
 }
 
@@ -105,7 +110,7 @@ func (t *training) sample(ctx context.Context, number int) ([]Group, error) {
 func (t *training) learn(ctx context.Context, step *Step) (err error) {
 	b := newBatch(step.Groups, t.Config)
 	step.LogprobGap = math.NaN()
-	if len(b.data) == 0 && !t.reuse || t.reuse && (step.Number == t.StepsDone+1 || step.Number%t.CheckEvery == 0) {
+	if len(b.data) == 0 && !t.reuse || t.reuse && (step.Number == 1 || step.Number%t.CheckEvery == 0) {
 		if err := t.probeGap(ctx, step); err != nil {
 			return err
 		}

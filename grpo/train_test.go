@@ -201,17 +201,17 @@ func TestAReportCanEndTheRun(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	twice := grpo.Rewards{{Name: "a", Score: asNumber}, {Name: "a", Score: asNumber}}
-	tests := map[string]func(*grpo.Config, []grpo.Problem){
-		"Epochs or MaxSteps":  func(c *grpo.Config, _ []grpo.Problem) { c.MaxSteps = 0 },
-		"batch size":          func(c *grpo.Config, _ []grpo.Problem) { c.BatchSize = 0 },
-		"GroupSize":           func(c *grpo.Config, _ []grpo.Problem) { c.GroupSize = 0 },
-		`Loss is "dapo"`:      func(c *grpo.Config, _ []grpo.Problem) { c.Loss = "dapo" },
-		`decay "step"`:        func(c *grpo.Config, _ []grpo.Problem) { c.Decay = "step" },
-		"MaxTokens":           func(c *grpo.Config, _ []grpo.Problem) { c.Aggregation = "constant" },
-		"KLPenalty":           func(c *grpo.Config, _ []grpo.Problem) { c.KLPenalty = math.NaN() },
-		"problem 1: it needs": func(_ *grpo.Config, p []grpo.Problem) { p[1].Grader = nil },
-		`are named "a"`:       func(_ *grpo.Config, p []grpo.Problem) { p[0].Grader = twice },
-		"problem 1: no room":  func(_ *grpo.Config, p []grpo.Problem) { p[1].Messages[0].Content = "refuse" },
+	tests := map[string]func(*grpo.Config, grpo.ProblemList){
+		"Epochs or MaxSteps":  func(c *grpo.Config, _ grpo.ProblemList) { c.MaxSteps = 0 },
+		"batch size":          func(c *grpo.Config, _ grpo.ProblemList) { c.BatchSize = 0 },
+		"GroupSize":           func(c *grpo.Config, _ grpo.ProblemList) { c.GroupSize = 0 },
+		`Loss is "dapo"`:      func(c *grpo.Config, _ grpo.ProblemList) { c.Loss = "dapo" },
+		`decay "step"`:        func(c *grpo.Config, _ grpo.ProblemList) { c.Decay = "step" },
+		"MaxTokens":           func(c *grpo.Config, _ grpo.ProblemList) { c.Aggregation = "constant" },
+		"KLPenalty":           func(c *grpo.Config, _ grpo.ProblemList) { c.KLPenalty = math.NaN() },
+		"problem 1: it needs": func(_ *grpo.Config, p grpo.ProblemList) { p[1].Grader = nil },
+		`are named "a"`:       func(_ *grpo.Config, p grpo.ProblemList) { p[0].Grader = twice },
+		"problem 1: no room":  func(_ *grpo.Config, p grpo.ProblemList) { p[1].Messages[0].Content = "refuse" },
 	}
 	for want, spoil := range tests {
 		config, problems := oneStep(), problemsOf("1|0", "1|0")

@@ -112,8 +112,8 @@ func (c calculation) Grade(_ context.Context, messages []chat.Message) grpo.Grad
 
 func (c calculation) Close() { c.closed.Add(1) }
 
-func (c *calculator) problems() []grpo.Problem {
-	return []grpo.Problem{{Messages: []chat.Message{{Role: "user", Content: "What is 6*7?"}}, Environment: c}}
+func (c *calculator) problems() grpo.ProblemList {
+	return grpo.ProblemList{{Messages: []chat.Message{{Role: "user", Content: "What is 6*7?"}}, Environment: c}}
 }
 
 const addCall = `<tool_call>{"name": "add", "arguments": {"a": 1}}</tool_call>`

@@ -33,7 +33,7 @@ func main() {
 	trainer, err := model.Engine.NewTrainer(ctx, weights)
 	check(err)
 
-	var problems []grpo.Problem
+	var problems grpo.ProblemList
 	for _, topic := range []string{"the sun", "a river", "bread", "a violin"} {
 		problems = append(problems, grpo.Problem{
 			Messages: []chat.Message{{Role: "user", Content: "What is " + topic + "?"}},

@@ -135,7 +135,7 @@ func BenchmarkTurnOf256Episodes(b *testing.B) {
 				var turn sync.WaitGroup
 				for n := range 256 {
 					turn.Go(func() {
-						e := h.Start(&p.Train[0])
+						e := h.Start(rowOf(b, p, 0))
 						defer e.Close()
 						if got, err := e.Call(b.Context(), name, json.RawMessage(fmt.Sprintf(`{"n": %d}`, n))); got != fmt.Sprint(n) {
 							b.Errorf("episode %d got %q and the error %v", n, got, err)

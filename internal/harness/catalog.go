@@ -35,8 +35,14 @@ type offer struct {
 	sandbox bool            // whether one of them is a sandboxed function
 }
 
+// Offers are kept up to a size, since every row may list other tools.
+const (
+	maxOfferBytes = 16 << 20
+	offerBytes    = 256 // about what one costs beyond its text
+)
+
 // Tools returns the list of schemas that a row is offered, in OpenAI's shape, or nil. Rows that list the
-// same names share it, so the caller must not change it.
+// same names may share it, so the caller must not change it.
 func (h *Harness) Tools(row *project.Row) json.RawMessage { return h.offer(row).schemas }
 
 func (h *Harness) offer(row *project.Row) *offer {
@@ -49,10 +55,14 @@ func (h *Harness) offer(row *project.Row) *offer {
 		key = "only " + strings.Join(row.Tools, "\x00")
 	}
 	known, found := s.offers.Load(key)
-	if !found {
-		known, _ = s.offers.LoadOrStore(key, s.choose(row.Tools))
+	if found {
+		return known.(*offer)
 	}
-	return known.(*offer)
+	chosen := s.choose(row.Tools)
+	if h.offerBytes.Add(int64(offerBytes+len(key)+2*len(chosen.schemas))) <= maxOfferBytes {
+		s.offers.Store(key, chosen)
+	}
+	return chosen
 }
 
 func (c *catalog) choose(names []string) *offer {
@@ -90,7 +100,7 @@ func (o *opening) addPythonTools(c *catalog) {
 	c.complete = c.complete && o.code.tools.complete
 	for _, f := range o.code.tools.list {
 		c.tools = append(c.tools, tool{
-			name: f.Name, origin: f.Position, schema: schemaOf(f.Name, f.Description, f.Parameters), sandbox: f.Sandbox,
+			name: f.Name, origin: f.Position, schema: o.schemaOf(f.Name, f.Description, f.Parameters), sandbox: f.Sandbox,
 		})
 	}
 }
@@ -102,11 +112,12 @@ func (o *opening) addServerTools(c *catalog, s *server, tools []mcp.Tool) {
 			o.serverProblem(fmt.Errorf("%s has a tool %.60q, and so has %s: rename or remove one", origin, t.Name, earlier.origin))
 			continue
 		}
-		c.tools = append(c.tools, tool{name: t.Name, origin: origin, schema: schemaOf(t.Name, t.Description, t.Parameters), server: s})
+		c.tools = append(c.tools, tool{name: t.Name, origin: origin, schema: o.schemaOf(t.Name, t.Description, t.Parameters), server: s})
 	}
 }
 
-func schemaOf(name, description string, parameters json.RawMessage) json.RawMessage {
-	return fmt.Appendf(nil, `{"type":"function","function":{"name":%s,"description":%s,"parameters":%s}}`,
-		quote(name), quote(description), parameters)
+// schemaOf blanks credentials, such as a parameter's default, which would otherwise be in every prompt.
+func (o *opening) schemaOf(name, description string, parameters json.RawMessage) json.RawMessage {
+	return o.secrets.inJSON(fmt.Appendf(nil, `{"type":"function","function":{"name":%s,"description":%s,"parameters":%s}}`,
+		quote(name), quote(description), parameters))
 }

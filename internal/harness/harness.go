@@ -7,7 +7,7 @@
 //   - What the model did wrong is an error for it to read. What a server or a sandbox did wrong leaves
 //     the episode unscored.
 //   - A function marked sandbox=True is never called outside its episode's box.
-//   - No error holds a secret, and no tool's result a credential.
+//   - No error and no output holds a secret, and no tool's result or schema a credential.
 //   - Without rewards.py and a tools file, no Python is needed or started.
 package harness
 
@@ -16,10 +16,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"lockstep/internal/project"
 	"lockstep/internal/sandbox"
-	"lockstep/internal/worker"
+	"lockstep/internal/secret"
 )
 
 const defaultMaxOpen = 32
@@ -33,7 +34,7 @@ type Options struct {
 // Harness is safe for concurrent use.
 type Harness struct {
 	project *project.Project
-	output  io.Writer
+	output  *secret.Writer
 	secrets secrets
 	notices []string
 
@@ -41,6 +42,8 @@ type Harness struct {
 	servers []*server
 	sites   map[string]*site // by image; "" is for the rows without one
 	slots   chan struct{}    // holds a token for each open box
+
+	offerBytes atomic.Int64 // of the offers made so far, at all sites
 }
 
 // An opening is the state of Open.
@@ -56,17 +59,20 @@ type opening struct {
 func Open(ctx context.Context, p *project.Project, options Options) (*Harness, error) {
 	h := &Harness{
 		project: p,
-		output:  worker.SharedOutput(options.Output),
 		slots:   make(chan struct{}, cmp.Or(p.Config.Sandbox.MaxOpen, defaultMaxOpen)),
 	}
 	o := &opening{Harness: h, static: options.Static}
 	o.readSecrets()
+	h.output = h.secrets.inErrors.Writer(cmp.Or(options.Output, io.Discard))
 	o.outlineCode(ctx)
 	o.findSites()
 	o.listServers(ctx)
 	o.importCode(ctx)
 	o.prepareSites(ctx)
 	o.checkRows()
+	for i, notice := range h.notices {
+		h.notices[i] = h.secrets.inResults.Blank(notice)
+	}
 	return h, h.secrets.redact(cmp.Or(context.Cause(ctx), o.problems.Err()))
 }
 
@@ -100,6 +106,7 @@ func (h *Harness) Close() error {
 			s.client.Close()
 		}
 	}
+	h.output.Flush()
 	return nil
 }
 

@@ -4,8 +4,8 @@ import (
 	"os"
 	"regexp"
 
+	"lockstep/internal/datafile"
 	"lockstep/internal/mcp"
-	"lockstep/internal/project"
 )
 
 // These look at lines, not at syntax, and the code may never reach them. So they give notices only.
@@ -45,7 +45,7 @@ func (o *opening) noteMissingSecrets(path string) {
 	}
 }
 
-func (o *opening) noteSecret(path string, line project.Line, reader, name, value string) {
+func (o *opening) noteSecret(path string, line datafile.Line, reader, name, value string) {
 	switch {
 	case value == "":
 		o.notice("%s:%d: %s reads %s, which is not set: put %[4]s=... in .env", path, line.Number, reader, name)
@@ -55,24 +55,27 @@ func (o *opening) noteSecret(path string, line project.Line, reader, name, value
 }
 
 func (o *opening) namesInRows() map[string]bool {
+	const mostNames = 10_000 // one that is left out costs at most a needless notice
 	names := map[string]bool{}
-	for row := range o.project.Rows() {
+	for row := range o.kinds {
 		for name := range row.DockerEnv {
-			names[name] = true
+			if len(names) < mostNames {
+				names[name] = true
+			}
 		}
 	}
 	return names
 }
 
 // codeLines leaves out comments, and what cannot be read: the outline reports that.
-func codeLines(path string) []project.Line {
+func codeLines(path string) []datafile.Line {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil
 	}
 	defer func() { _ = file.Close() }()
-	var lines []project.Line
-	for line, err := range project.Lines(file, path) {
+	var lines []datafile.Line
+	for line, err := range datafile.Lines(file, path) {
 		if err == nil && line.Text[0] != '#' {
 			lines = append(lines, line)
 		}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"lockstep/internal/project"
 )
 
 const addTool = `
@@ -73,12 +71,12 @@ func TestStaticRunsNothingAndOffersWhatARunWould(t *testing.T) {
 	}
 	running := open(t, p)
 	for row, want := range []string{"add search", "", "search", "add search"} {
-		static, live := checked.Tools(&p.Train[row]), running.Tools(&p.Train[row])
+		static, live := checked.Tools(rowOf(t, p, row)), running.Tools(rowOf(t, p, row))
 		if got := offered(t, running, row); got != want || spaced(static) != spaced(live) {
 			t.Errorf("row %d is offered %q, want %q; checked %s, running %s", row, got, want, static, live)
 		}
 	}
-	wantText(t, string(running.Tools(&p.Train[0])), `[{"type":"function","function":{"name":"add","description":"Add <two> numbers.","parameters":{`)
+	wantText(t, string(running.Tools(rowOf(t, p, 0))), `[{"type":"function","function":{"name":"add","description":"Add <two> numbers.","parameters":{`)
 }
 
 func TestWhatEachDatasetTypeUses(t *testing.T) {
@@ -135,12 +133,12 @@ func TestDotEnv(t *testing.T) {
 }
 
 func BenchmarkCheck100000Rows(b *testing.B) {
-	p := load(b, files{"tools.py": header + addTool, "train.jsonl": rows(`"tools": ["add"]`)})
-	p.Train = slices.Repeat([]project.Row{p.Train[0]}, 100_000)
+	p := load(b, files{"tools.py": header + addTool, "train.jsonl": strings.Repeat(rows(`"tools": ["add"]`)+"\n", 100_000)})
 	for b.Loop() {
 		h, err := try(b, p, true)
 		must(b, err)
-		for row := range p.Rows() {
+		for row, err := range p.Rows() {
+			must(b, err)
 			if h.Tools(row) == nil {
 				b.Fatal("a row has no tools")
 			}

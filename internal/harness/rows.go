@@ -11,44 +11,86 @@ import (
 	"lockstep/internal/worker"
 )
 
-// checkRows finds the names that lead nowhere, and the arguments that built-in rewards lack.
+// kinds yields rows that stand for all, as far as their rewards, tools and sandboxes go.
+func (o *opening) kinds(yield func(*project.Row) bool) {
+	for row, err := range o.project.Kinds() {
+		if err != nil {
+			o.problems.Add("", err)
+		} else if !yield(row) {
+			return
+		}
+	}
+}
+
+// checkRows finds the names that lead nowhere, and the arguments that built-in rewards lack. It reads all
+// rows only if there is something to report.
 func (o *opening) checkRows() {
-	// Finding the nearest name is slow, and a mistake is often in every row.
-	type mistake struct {
-		name string
-		site *site // nil for a reward
-	}
-	explained := map[mistake]error{}
-	report := func(row *project.Row, m mistake, explain func() error) {
-		if explained[m] == nil {
-			explained[m] = explain()
+	checker := rowChecker{opening: o, builtIn: reward.Names(), explained: map[mistake]error{}}
+	faulty := false
+	for row := range o.kinds {
+		if faulty = len(checker.faults(row)) > 0; faulty {
+			break
 		}
-		o.problems.Add(row.Position(), explained[m])
 	}
-	builtIn := reward.Names()
-	for row := range o.project.Rows() {
-		for _, name := range o.rewardsOf(row) {
-			switch _, defined := o.code.rewards.byName[name]; {
-			case defined || !o.code.rewards.complete || slices.Contains(o.code.rewards.imported, name):
-			case !slices.Contains(builtIn, name):
-				report(row, mistake{name, nil}, func() error { return o.unknownReward(name) })
-			default:
-				if _, err := reward.NewGrader(name, row.Metadata); err != nil {
-					o.problems.Add(row.Position(), fmt.Errorf("reward %s: %w", name, err))
-				}
+	if !faulty {
+		return
+	}
+	for row, err := range o.project.Rows() {
+		if err != nil {
+			o.problems.Add("", err)
+			return
+		}
+		for _, fault := range checker.faults(row) {
+			o.problems.Add(row.Position(), fault)
+		}
+	}
+}
+
+type rowChecker struct {
+	*opening
+	builtIn   []string
+	explained map[mistake]error // finding the nearest name is slow, and a mistake is often in every row
+}
+
+type mistake struct {
+	name string
+	site *site // nil for a reward
+}
+
+func (c *rowChecker) explain(m mistake, explain func(name string) error) error {
+	const mostKept = 1000
+	err := c.explained[m]
+	if err == nil {
+		if err = explain(m.name); len(c.explained) < mostKept {
+			c.explained[m] = err
+		}
+	}
+	return err
+}
+
+func (c *rowChecker) faults(row *project.Row) (faults []error) {
+	for _, name := range c.rewardsOf(row) {
+		switch _, defined := c.code.rewards.byName[name]; {
+		case defined || !c.code.rewards.complete || slices.Contains(c.code.rewards.imported, name):
+		case !slices.Contains(c.builtIn, name):
+			faults = append(faults, c.explain(mistake{name, nil}, c.unknownReward))
+		default:
+			if _, err := reward.NewGrader(name, row.Metadata); err != nil {
+				faults = append(faults, fmt.Errorf("reward %s: %w", name, err))
 			}
 		}
-		s := o.sites[o.imageOf(row)]
-		for _, name := range row.Tools {
-			_, known := find(s.tools, name)
-			if !known && s.complete && o.offersTools() && !slices.Contains(o.code.tools.imported, name) {
-				report(row, mistake{name, s}, func() error { return s.unknownTool(name) })
-			}
-		}
-		if err := sandbox.CheckEnv(row.DockerEnv); err != nil {
-			o.problems.Add(row.Position(), fmt.Errorf("docker_env: %w", err))
+	}
+	s := c.sites[c.imageOf(row)]
+	for _, name := range row.Tools {
+		_, known := find(s.tools, name)
+		if !known && s.complete && c.offersTools() && !slices.Contains(c.code.tools.imported, name) {
+			faults = append(faults, c.explain(mistake{name, s}, s.unknownTool))
 		}
 	}
+	if err := sandbox.CheckEnv(row.DockerEnv); err != nil {
+		faults = append(faults, fmt.Errorf("docker_env: %w", err))
+	}
+	return faults
 }
 
 func (h *Harness) rewardsOf(row *project.Row) []string {

@@ -21,7 +21,8 @@ func TestScoresEqualThoseOfTheRnowPackage(t *testing.T) {
 	must(t, err)
 	lines := strings.Split(string(data), "\n")
 	h := open(t, p)
-	for i, row := range p.Train {
+	for i := range p.Train.Len() {
+		row := rowOf(t, p, i)
 		var stored struct{ Want reward.Result }
 		must(t, json.Unmarshal([]byte(lines[row.Line-1]), &stored))
 		if got := start(t, h, i).Score(t.Context(), row.Messages); !maps.Equal(got.Values, stored.Want.Values) || got.Total != stored.Want.Total {
@@ -62,8 +63,9 @@ func TestTotals(t *testing.T) {
 		"broken_gate shut":   0,
 		"length shut":        0,
 	} {
-		h.project.Train[0].Rewards = strings.Fields(names)
-		got := start(t, h, 0).Score(t.Context(), reply("7"))
+		e := start(t, h, 0)
+		e.row.Rewards = strings.Fields(names)
+		got := e.Score(t.Context(), reply("7"))
 		if fmt.Sprint(got.Total) != fmt.Sprint(want) || len(got.Errors) != strings.Count(names, "broken") {
 			t.Errorf("%s: got %v, want a total of %v", names, got, want)
 		}

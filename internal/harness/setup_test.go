@@ -67,6 +67,13 @@ func load(t testing.TB, contents files, overrides ...string) *project.Project {
 	return p
 }
 
+func rowOf(t testing.TB, p *project.Project, index int) *project.Row {
+	t.Helper()
+	row, err := p.Train.Row(index)
+	must(t, err)
+	return row
+}
+
 func try(t testing.TB, p *project.Project, static bool) (*Harness, error) {
 	t.Helper()
 	h, err := Open(t.Context(), p, Options{Static: static, Output: t.Output()})
@@ -82,7 +89,7 @@ func open(t testing.TB, p *project.Project) *Harness {
 }
 
 func start(t *testing.T, h *Harness, row int) *Episode {
-	e := h.Start(&h.project.Train[row])
+	e := h.Start(rowOf(t, h.project, row))
 	t.Cleanup(e.Close)
 	return e
 }
@@ -106,7 +113,7 @@ func reply(text string) []chat.Message {
 func offered(t *testing.T, h *Harness, row int) string {
 	t.Helper()
 	var schemas []struct{ Function struct{ Name string } }
-	if encoded := h.Tools(&h.project.Train[row]); encoded != nil {
+	if encoded := h.Tools(rowOf(t, h.project, row)); encoded != nil {
 		must(t, json.Unmarshal(encoded, &schemas))
 	}
 	var names []string

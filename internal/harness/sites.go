@@ -27,7 +27,7 @@ type needs struct{ tools, rewards, servers bool }
 
 func (o *opening) findSites() {
 	o.sites = map[string]*site{}
-	for row := range o.project.Rows() {
+	for row := range o.kinds {
 		if image := o.imageOf(row); o.sites[image] == nil {
 			o.sites[image] = &site{image: image, catalog: catalog{complete: true}}
 		}
@@ -58,7 +58,7 @@ func (o *opening) findNeeds() {
 	if !o.project.Config.Samples() {
 		return
 	}
-	for row := range o.project.Rows() {
+	for row := range o.kinds {
 		s := o.sites[o.imageOf(row)]
 		n := needs{
 			tools: slices.ContainsFunc(s.tools, func(t tool) bool {
@@ -157,7 +157,7 @@ func (o *opening) noteSandboxes() {
 	if s := o.sites[""]; backend == sandbox.None && s != nil && s.firstInBox != nil {
 		o.notice("sandbox.backend is none: functions with sandbox=True run unconfined, with your permissions")
 	}
-	for row := range o.project.Rows() {
+	for row := range o.kinds {
 		switch image := o.imageOf(row); {
 		case row.Docker == "":
 			continue

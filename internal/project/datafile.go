@@ -1,121 +1,116 @@
 package project
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
+	"hash/maphash"
 	"io/fs"
-	"os"
-	"runtime"
 
-	"golang.org/x/sync/errgroup"
+	"lockstep/internal/datafile"
 )
 
-// chunkBytes is about how much of a data file one goroutine parses at a time.
-const chunkBytes = 256 << 10
+// A dataFile is an open file and the index of its good rows.
+type dataFile struct {
+	path   string
+	schema schema
+	file   *datafile.File
+	index  *datafile.Index // its tags are the rows' fingerprints
+	kinds  kinds
+}
 
-// A chunk is a run of lines, and then what they came to.
-type chunk struct {
-	lines    []Line
-	size     int
-	rows     []Row
-	faults   []fault
+func (f *dataFile) close() error { return errors.Join(f.index.Close(), f.file.Close()) }
+
+// A checked is what a chunk of records came to.
+type checked struct {
+	rows     []checkedRow
 	misspelt []misspelling
+	mapped   map[string]bool // the fields whose column of data.columns was found
 }
 
-type fault struct {
-	position string
-	err      error
+type checkedRow struct {
+	read
+	row         Row
+	faults      []error
+	fingerprint uint64
+	kind        string
 }
 
-// readRows returns the good rows of a file and reports the others, in the file's order. With an
-// unknown dataset type it checks what all types share.
-func readRows(path, datasetType string, problems *Problems) ([]Row, []misspelling) {
-	file, err := os.Open(path)
+// readFile indexes the good rows of a file and reports the others, in the file's order. It returns nil for a
+// file that cannot be opened.
+func (p *Project) readFile(path string, problems *Problems) *Rows {
+	file, err := datafile.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s does not exist: data files are looked for in the project's folder", path)
 	}
 	if err != nil {
 		problems.Add("", err)
-		return nil, nil
+		return nil
 	}
-	defer func() { _ = file.Close() }()
-	chunks := parseChunks(file, path, datasetType)
-	count, before := 0, problems.count
-	for _, c := range chunks {
-		count += len(c.rows)
-		for _, f := range c.faults {
-			problems.Add(f.position, f.err)
-		}
+	f := &dataFile{path: path, schema: schemaOf(p.Config), file: file, index: file.NewIndex()}
+	before := problems.count
+	misspelt, err := f.load(p.seed, problems)
+	if err != nil {
+		problems.Add("", err)
 	}
-	if count == 0 && problems.count == before {
+	for _, m := range misspelt {
+		p.notice("%s", m)
+	}
+	if f.index.Len() == 0 && problems.count == before {
 		problems.Add(path, errors.New("the file has no rows"))
 	}
-	rows := make([]Row, 0, count)
-	var misspelt misspellings
-	for _, c := range chunks {
-		rows = append(rows, c.rows...)
-		misspelt.merge(c.misspelt)
-	}
-	return rows, misspelt.found
+	return &Rows{file: f, count: f.index.Len()}
 }
 
-// parseChunks reads on one core and parses on all.
-func parseChunks(r io.Reader, path, datasetType string) []*chunk {
-	var (
-		chunks  []*chunk
-		parsing errgroup.Group
-	)
-	parsing.SetLimit(runtime.GOMAXPROCS(0))
-	current := &chunk{}
-	flush := func() {
-		full := current
-		chunks, current = append(chunks, full), &chunk{}
-		parsing.Go(func() error { full.parse(path, datasetType); return nil })
+func (f *dataFile) load(seed maphash.Seed, problems *Problems) ([]misspelling, error) {
+	var misspelt misspellings
+	mapped := map[string]bool{}
+	for chunk := range inParallel(f.file.Records(), func(records []read) checked { return f.check(records, seed) }) {
+		for i := range chunk.rows {
+			if err := f.add(&chunk.rows[i], problems); err != nil {
+				return nil, err
+			}
+		}
+		misspelt.merge(chunk.misspelt)
+		for field := range chunk.mapped {
+			mapped[field] = true
+		}
 	}
-	for line, err := range Lines(r, path) {
-		if err == nil && len(chunks) == 0 && len(current.lines) == 0 && !looksLikeLines(line.Text) {
-			current.faults = append(current.faults, fault{fmt.Sprint(path, ":", line.Number), errNotLines})
-			break
-		}
-		// A chunk's faults of reading come before those of its lines, which keeps the file's order.
-		if err != nil && len(current.lines) > 0 || current.size >= chunkBytes {
-			flush()
-		}
-		if err != nil {
-			current.faults = append(current.faults, fault{"", err})
+	if f.index.Len() == 0 {
+		return misspelt.found, nil
+	}
+	return misspelt.found, f.schema.checkFound(f.path, mapped)
+}
+
+func (f *dataFile) check(records []read, seed maphash.Seed) checked {
+	parser := rowParser{schema: f.schema}
+	rows := make([]checkedRow, len(records))
+	for i, record := range records {
+		c := &rows[i]
+		c.read, c.row = record, Row{File: f.path, Line: record.Line}
+		if c.err != nil {
 			continue
 		}
-		current.lines = append(current.lines, line)
-		current.size += len(line.Text)
-	}
-	flush()
-	_ = parsing.Wait() // faults are in the chunks
-	return chunks
-}
-
-var errNotLines = errors.New("this is not JSON Lines: write each row as one JSON object on one line " +
-	"(`jq -c` does, or `jq -c '.[]'` for a list)")
-
-// looksLikeLines spots a JSON list or indented JSON by its first line, which spares a message for
-// every later one.
-func looksLikeLines(first []byte) bool {
-	return first[0] != '[' && !bytes.Equal(first, []byte("{"))
-}
-
-func (c *chunk) parse(path, datasetType string) {
-	parser := rowParser{datasetType: datasetType}
-	c.rows = make([]Row, 0, len(c.lines))
-	for _, line := range c.lines {
-		row := Row{File: path, Line: line.Number}
-		faults := parser.parse(&row, line.Text)
-		for _, err := range faults {
-			c.faults = append(c.faults, fault{row.Position(), err})
-		}
-		if len(faults) == 0 {
-			c.rows = append(c.rows, row)
+		if c.faults = parser.check(&c.row, record.Record); len(c.faults) == 0 {
+			c.fingerprint, c.kind = fingerprint(&c.row, seed), kindOf(&c.row, f.schema.datasetType)
 		}
 	}
-	c.lines, c.misspelt = nil, parser.misspelt.found
+	return checked{rows, parser.misspelt.found, parser.found}
+}
+
+// add indexes a row or reports it. After an error of its own, no more can be added.
+func (f *dataFile) add(c *checkedRow, problems *Problems) error {
+	if c.err != nil {
+		problems.Add("", c.err)
+		return nil
+	}
+	for _, err := range c.faults {
+		problems.Add(c.row.Position(), err)
+	}
+	if len(c.faults) > 0 {
+		return nil
+	}
+	if err := f.kinds.add(c.kind, &c.row); err != nil {
+		return err
+	}
+	return f.index.Add(c.Record, c.fingerprint)
 }

@@ -106,16 +106,16 @@ func freeName(name string, evals []Eval) string {
 }
 
 // EvalRows returns the rows that one of Config.Evals measures.
-func (p *Project) EvalRows(e Eval) []Row {
+func (p *Project) EvalRows(e Eval) *Rows {
 	rows := p.Train
 	switch {
 	case e.File != "":
-		rows = p.files[e.File]
-	case len(p.Eval) > 0:
+		rows = p.rowsOf(e.File)
+	case p.Eval.Len() > 0:
 		rows = p.Eval
 	}
 	if e.MaxRows > 0 {
-		rows = rows[:min(len(rows), e.MaxRows)]
+		rows = rows.First(e.MaxRows)
 	}
 	return rows
 }

@@ -27,14 +27,14 @@ func TestEvals(t *testing.T) {
 		{Name: "eval_2", Step: 9, Passes: []Pass{{1, 0.2}}},
 	})
 	wantEqual(t, p.EvalRows(p.Config.Evals[0]), p.Train)
-	wantEqual(t, lineNumbers(p.EvalRows(p.Config.Evals[1])), []int{2, 3})
-	wantEqual(t, len(slices.Collect(p.Rows())), 7)
+	wantEqual(t, lineNumbers(t, p.EvalRows(p.Config.Evals[1])), []int{2, 3})
+	wantEqual(t, countRows(t, p.Rows()), 7)
 	wantEqual(t, p.Notices, []string{"settings of the hosted service have no effect here: evals.0.eval_id; " +
 		"a hosted eval cannot be fetched, so evals measure the training rows, as none are held out (see data.val_split)"})
 
 	p = load(t, "data.eval_file=hard.jsonl")
 	wantEqual(t, p.EvalRows(p.Config.Evals[0]), p.Eval)
-	wantEqual(t, len(slices.Collect(p.Rows())), 7)
+	wantEqual(t, countRows(t, p.Rows()), 7)
 }
 
 func TestEvalsInOverrides(t *testing.T) {
@@ -72,7 +72,7 @@ func TestOnlyRLHasPassAtK(t *testing.T) {
 	enter(t, map[string]string{"train.jsonl": promptRow, "text.jsonl": `{"text": "a"}`})
 	p := load(t, distill("evals.0.step=1", "evals.0.file=train.jsonl", "evals.0.pass4=true")...)
 	wantEqual(t, p.Config.Evals, []Eval{{Name: "eval", Step: 1, File: "train.jsonl"}})
-	wantEqual(t, len(slices.Collect(p.Rows())), 1)
+	wantEqual(t, countRows(t, p.Rows()), 1)
 	wantProblems(t, errors.New(strings.Join(p.Notices, "\n")), "evals.0.pass4")
 
 	p = load(t, "dataset_type=midtrain", "data.train_file=text.jsonl", "trainer.eval_step=1")

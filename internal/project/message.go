@@ -1,6 +1,7 @@
 package project
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,25 +11,16 @@ import (
 	"lockstep/model/chat"
 )
 
-// A conversation is what the messages so far allow the next one to be.
-type conversation struct {
+// A history is what the messages so far allow the next one to be.
+type history struct {
 	lastRole string
 	callIDs  []string // of the assistant's latest message
 }
 
-func (p *rowParser) messages(fields object) []chat.Message {
-	items, _ := p.split.list(fields.get("messages"))
-	if len(items) == 0 {
-		hint := ""
-		if fields.get("text") != nil {
-			hint = `: for rows of "text", use dataset_type midtrain`
-		}
-		p.fail(`the row needs messages, like "messages": [{"role": "user", "content": "..."}]%s`, hint)
-		return nil
-	}
+func (p *rowParser) messages(items []json.RawMessage) []chat.Message {
 	faults := len(p.faults)
 	messages := make([]chat.Message, len(items))
-	var before conversation
+	var before history
 	for i, item := range items {
 		var err error
 		if messages[i], err = p.message(item, &before); err != nil {
@@ -42,14 +34,14 @@ func (p *rowParser) messages(fields object) []chat.Message {
 }
 
 // message adds the rules for training data to those of chat.Message.
-func (p *rowParser) message(raw json.RawMessage, before *conversation) (chat.Message, error) {
+func (p *rowParser) message(raw json.RawMessage, before *history) (chat.Message, error) {
 	fields, ok := p.split.object(raw)
 	if !ok {
 		return chat.Message{}, errors.New("must be a JSON object")
 	}
 	// Tables exported as JSON give every message every key, and templates ask only whether a key is there.
 	fields = slices.DeleteFunc(fields, func(m member) bool {
-		return string(m.value) == "null" || m.name == "tool_calls" && isEmpty(m.value)
+		return m.isNull() || m.name == "tool_calls" && isEmpty(m.value)
 	})
 	role := fields.text("role")
 	if err := p.follow(before, role, fields); err != nil {
@@ -65,6 +57,11 @@ func (p *rowParser) message(raw json.RawMessage, before *conversation) (chat.Mes
 	default:
 		return chat.Message{}, errors.New("needs content: a string in quotes, or a list of text parts")
 	}
+	for i, field := range fields {
+		if opensWith(field.value, '[') && (field.name == "content" || field.name == "tool_calls") {
+			fields[i].value = p.withoutNulls(field.value)
+		}
+	}
 	var m chat.Message
 	if err := m.UnmarshalJSON(fields.encode()); err != nil {
 		return m, fmt.Errorf("cannot be used: %w", err)
@@ -76,13 +73,35 @@ func (p *rowParser) message(raw json.RawMessage, before *conversation) (chat.Mes
 	return m, nil
 }
 
+// withoutNulls drops the null members of a list's objects, which are content parts or tool calls, and of a
+// call's function. A null among its arguments is a value.
+func (p *rowParser) withoutNulls(list json.RawMessage) json.RawMessage {
+	if !bytes.Contains(list, []byte("null")) {
+		return list
+	}
+	items, _ := p.split.list(list)
+	cleaned := make([][]byte, len(items))
+	for i, item := range items {
+		fields, isObject := p.split.object(item)
+		for k, field := range fields {
+			if function, ok := p.split.object(field.value); ok && field.name == "function" {
+				fields[k].value = slices.DeleteFunc(function, member.isNull).encode()
+			}
+		}
+		if cleaned[i] = item; isObject {
+			cleaned[i] = slices.DeleteFunc(fields, member.isNull).encode()
+		}
+	}
+	return slices.Concat([]byte("["), bytes.Join(cleaned, []byte(",")), []byte("]"))
+}
+
 func isEmpty(value json.RawMessage) bool {
-	return string(value) == `""` || opensWith(value, '[') && strings.Trim(string(value), "[] \t") == ""
+	return string(value) == `""` || opensWith(value, '[') && strings.Trim(string(value), "[] \t\r\n") == ""
 }
 
 // follow checks a message's role and tool fields against what came before it. A result may follow an
 // assistant's message without tool_calls, which then holds its calls as text.
-func (p *rowParser) follow(before *conversation, role string, fields object) (err error) {
+func (p *rowParser) follow(before *history, role string, fields object) (err error) {
 	previous := before.lastRole
 	before.lastRole = role
 	switch calls, id := fields.get("tool_calls"), fields.text("tool_call_id"); {
@@ -131,8 +150,8 @@ func (p *rowParser) areArguments(value json.RawMessage) bool {
 	if !opensWith(value, '"') {
 		return opensWith(value, '{')
 	}
-	_, err := p.split.line([]byte(strings.TrimSpace(unquote(value))))
-	return err == nil
+	text := []byte(strings.TrimSpace(unquote(value)))
+	return opensWith(text, '{') && validate(text) == nil
 }
 
 func (p *rowParser) checkTurns(messages []chat.Message) {
@@ -140,7 +159,7 @@ func (p *rowParser) checkTurns(messages []chat.Message) {
 	switch samples := p.datasetType == RL || p.datasetType == Distill; {
 	case samples && byAssistant(messages[len(messages)-1]):
 		p.fail("with dataset_type %s the messages are the prompt and must not end with the assistant's: "+
-			"move the answer to metadata, or use dataset_type sft", p.datasetType)
+			"move the reply to an answer field or to metadata, or use dataset_type sft", p.datasetType)
 	case p.datasetType == SFT && !slices.ContainsFunc(messages, byAssistant):
 		p.fail("an sft row needs an assistant message to learn from")
 	}

@@ -23,7 +23,7 @@ func TestToolUseIsKeptAndEmptyFieldsAreDropped(t *testing.T) {
 		`{"role": "assistant", "content": "<tool_call>", "tool_calls": [ ]}`,
 		`{"content": "2", "role": "tool"}`)
 	must(t, err)
-	got, err := json.Marshal(p.Train[0].Messages)
+	got, err := json.Marshal(all(t, p.Train)[0].Messages)
 	must(t, err)
 	wantEqual(t, string(got), `[{"role":"user","content":"é �"},{"role":"assistant","tool_calls":[`+addCall+`],"content":""},`+
 		result+`,{"role":"assistant","content":"\u003ctool_call\u003e"},{"content":"2","role":"tool"}]`)

@@ -17,10 +17,12 @@ type member struct {
 	value json.RawMessage
 }
 
+func (m member) isNull() bool { return string(m.value) == "null" }
+
 // get returns nil for a key that is absent or null.
 func (o object) get(key string) json.RawMessage {
 	for _, m := range o {
-		if m.name == key && string(m.value) != "null" {
+		if m.name == key && !m.isNull() {
 			return m.value
 		}
 	}

@@ -3,17 +3,17 @@
 // Invariants:
 //   - A key or a row field is honoured, refused by name, or named in a notice. None is ignored, apart
 //     from labels and a row's own extra fields.
-//   - Every non-blank line of a data file becomes a row or a problem. No row is dropped or cut.
+//   - Every record of a data file becomes a row or a problem. No row is dropped or cut.
+//   - Rows stay on disk. Load parses each once, and a row is parsed again whenever it is asked for.
 //   - One call reports all problems, each with its file and line.
 //   - The address of an MCP server appears in no message, and only its host in a marshalled Config.
-//   - Nothing here writes a file or runs the project's code.
+//   - Nothing here writes to the project or runs the project's code.
 package project
 
 import (
 	"errors"
+	"hash/maphash"
 	"iter"
-	"maps"
-	"slices"
 )
 
 // ErrUsage marks an override that is not written as key=value.
@@ -31,13 +31,14 @@ type Options struct {
 type Project struct {
 	Dir     string
 	Config  Config
-	Train   []Row
-	Eval    []Row    // from data.eval_file or data.val_split; nil without either
+	Train   *Rows
+	Eval    *Rows    // from data.eval_file or data.val_split; nil without either
 	Notices []string // what the user should know although the project can run
 
 	ToolsFile string // in Dir: "tools.py", "env.py", or "" without one
 
-	files    map[string][]Row // the rows of every data file, by path
+	files    []*Rows      // of every data file that could be opened
+	seed     maphash.Seed // of the rows' fingerprints
 	position func(key string) string
 }
 
@@ -50,31 +51,43 @@ func (p *Project) Position(key string) string {
 	return p.position(key)
 }
 
-// Rows yields every row that a run can use, once: for training, held out, and in the files of evals.
-func (p *Project) Rows() iter.Seq[*Row] {
-	return func(yield func(*Row) bool) {
-		sets := [][]Row{p.Train}
-		if p.Config.Data.EvalFile != p.Config.Data.TrainFile {
-			sets = append(sets, p.Eval)
-		}
-		for _, path := range slices.Sorted(maps.Keys(p.files)) {
-			if path != p.Config.Data.EvalFile && path != p.Config.Data.TrainFile {
-				sets = append(sets, p.files[path])
-			}
-		}
-		for _, rows := range sets {
-			for i := range rows {
-				if !yield(&rows[i]) {
-					return
-				}
+// Rows reads every row that a run can use, once: for training, held out, and in the files of evals. An error
+// ends it.
+func (p *Project) Rows() iter.Seq2[*Row, error] {
+	return func(yield func(*Row, error) bool) {
+		for _, rows := range p.files {
+			if !rows.yieldAll(yield) {
+				return
 			}
 		}
 	}
 }
 
+// Entries returns the rows of the training file, with those that data.val_split holds out.
+func (p *Project) Entries() *Rows { return p.rowsOf(p.Config.Data.TrainFile) }
+
+func (p *Project) rowsOf(path string) *Rows {
+	for _, rows := range p.files {
+		if rows.File() == path {
+			return rows
+		}
+	}
+	return nil
+}
+
+// Close closes the data files. No row can be read after it.
+func (p *Project) Close() error {
+	var err error
+	for _, rows := range p.files {
+		err = errors.Join(err, rows.file.close())
+	}
+	p.files = nil
+	return err
+}
+
 // Load reads the project in dir. Its error lists every problem, one a line. Unless the configuration
 // could not be parsed at all, the project comes back beside that error with its good rows, so that
-// further checks can add to the same report.
+// further checks can add to the same report. A project that comes back must be closed.
 func Load(dir string, o Options) (*Project, error) {
 	if dir == "" {
 		dir = "."
@@ -84,7 +97,7 @@ func Load(dir string, o Options) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Project{Dir: dir, Config: s.config(dir), files: map[string][]Row{}, position: s.position}
+	p := &Project{Dir: dir, Config: s.config(dir), seed: maphash.MakeSeed(), position: s.position}
 	p.findTools()
 	p.readData(s, &problems)
 	p.explain(s)
@@ -92,42 +105,43 @@ func Load(dir string, o Options) (*Project, error) {
 }
 
 func (p *Project) readData(s *settings, problems *Problems) {
+	p.checkColumns(s)
+	done := map[string]*Rows{} // a file is read once, however many keys name it
+	read := func(path string) *Rows {
+		if _, found := done[path]; !found && path != "" {
+			if done[path] = p.readFile(path, problems); done[path] != nil {
+				p.files = append(p.files, done[path])
+			}
+		}
+		return done[path]
+	}
 	data := &p.Config.Data
 	before := problems.count
-	p.Train = p.read(data.TrainFile, problems)
-	complete := problems.count == before
+	p.Train = read(data.TrainFile)
+	complete := problems.count == before && p.Train != nil
 	switch {
 	case data.EvalFile != "":
-		p.Eval = p.read(data.EvalFile, problems)
+		p.Eval = read(data.EvalFile)
 	case data.ValSplit == 0 || !complete:
-	case len(p.Train) == 1:
+	case p.Train.Len() == 1:
 		s.fail("data.val_split", "needs two rows or more, but %s has one: add rows or remove the key", data.TrainFile)
 	default:
 		p.Train, p.Eval = holdOut(p.Train, data.ValSplit, p.Config.Trainer.Seed)
 	}
 	for _, e := range p.Config.Evals {
-		if e.File != "" {
-			p.read(e.File, problems)
-		}
+		read(e.File)
 	}
-	if complete && data.BatchSize > len(p.Train) {
-		p.notice("data.batch_size is lowered from %d to %d, the number of rows to train on", data.BatchSize, len(p.Train))
-		data.BatchSize = len(p.Train)
+	if complete && data.BatchSize > p.Train.Len() {
+		p.notice("data.batch_size is lowered from %d to %d, the number of rows to train on", data.BatchSize, p.Train.Len())
+		data.BatchSize = p.Train.Len()
 	}
-	if leaked := alsoIn(p.Train, p.Eval); len(leaked) > 0 {
-		p.notice("%d of %d held-out rows repeat a training row (the first is %s)", len(leaked), len(p.Eval), leaked[0].Position())
-	}
+	p.noteLeaks(problems)
 }
 
-// read parses a file once, however many keys name it.
-func (p *Project) read(path string, problems *Problems) []Row {
-	if rows, done := p.files[path]; done {
-		return rows
+func (p *Project) noteLeaks(problems *Problems) {
+	if leaked, line, err := alsoIn(p.Train, p.Eval); err != nil {
+		problems.Add("", err)
+	} else if leaked > 0 {
+		p.notice("%d of %d held-out rows repeat a training row (the first is %s:%d)", leaked, p.Eval.Len(), p.Eval.File(), line)
 	}
-	rows, misspelt := readRows(path, p.Config.DatasetType, problems)
-	for _, m := range misspelt {
-		p.notice("%s", m)
-	}
-	p.files[path] = rows
-	return rows
 }

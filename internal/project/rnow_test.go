@@ -75,8 +75,9 @@ def texts(row):
 print(json.dumps({n: texts(json.loads(line)) for n, line in enumerate(open(sys.argv[1], encoding="utf-8"), 1) if line.strip()}))`
 	var want map[int][]string
 	must(t, json.Unmarshal(rnowPython(t, "-c", script, p.Config.Data.TrainFile), &want))
-	wantEqual(t, len(p.Train)+len(p.Eval), len(want))
-	for row := range p.Rows() {
+	wantEqual(t, p.Train.Len()+p.Eval.Len(), len(want))
+	for row, err := range p.Rows() {
+		must(t, err)
 		got := []string{row.Text}
 		for _, m := range row.Messages {
 			got = append(got, m.Content)

@@ -8,10 +8,11 @@ import (
 	"strings"
 	"unicode"
 
+	"lockstep/internal/datafile"
 	"lockstep/model/chat"
 )
 
-// Row is one line of a data file.
+// Row is one record of a data file, whatever shape it was written in.
 type Row struct {
 	File      string
 	Line      int
@@ -19,8 +20,8 @@ type Row struct {
 	Text      string         // in place of Messages, for midtrain
 	Rewards   []string
 	Tools     []string        // the names of the tools to offer; nil means all, and empty means none
-	Metadata  json.RawMessage // an object as it was written, or nil
-	Variables json.RawMessage // likewise
+	Metadata  json.RawMessage // an object as it was written, with the row's answer if that stood apart; or nil
+	Variables json.RawMessage // an object as it was written, or nil
 	Docker    string          // the image of the row's sandbox, or ""
 	DockerEnv map[string]string
 }
@@ -32,12 +33,15 @@ func (r Row) Position() string {
 
 // A rowParser reads one row after another.
 type rowParser struct {
-	datasetType string
-	split       splitter
-	misspelt    misspellings
+	schema
+	split    splitter
+	misspelt misspellings
+	found    map[string]bool // the fields whose column of data.columns some row had
 
 	row    *Row      // the current one
-	names  variables // the row's, once they are needed
+	cells  bool      // it is from a table of text
+	fields object    // its own, as data.columns names them
+	names  variables // once they are needed
 	faults []error
 }
 
@@ -45,23 +49,38 @@ func (p *rowParser) fail(format string, args ...any) {
 	p.faults = append(p.faults, fmt.Errorf(format, args...))
 }
 
+// check is parse for a row's first reading, which also looks for misspelt fields.
+func (p *rowParser) check(r *Row, record datafile.Record) []error {
+	faults := p.parse(r, record)
+	if p.datasetType != Midtrain {
+		p.misspelt.note(r, p.fields)
+	}
+	return faults
+}
+
 // parse fills the row and returns everything that is wrong with it.
-func (p *rowParser) parse(r *Row, line []byte) []error {
-	p.row, p.names, p.faults = r, nil, nil
-	fields, err := p.split.line(line)
-	switch {
-	case err != nil:
+func (p *rowParser) parse(r *Row, record datafile.Record) []error {
+	p.row, p.cells, p.fields, p.names, p.faults = r, record.Cells, nil, nil, nil
+	columns, err := p.split.line(record.JSON)
+	if err != nil {
 		return []error{err}
-	case p.datasetType == Midtrain, p.datasetType == "" && fields.get("messages") == nil && fields.get("text") != nil:
+	}
+	fields := p.rename(columns)
+	isText := p.datasetType == Midtrain || p.datasetType == "" && fields.get(p.opener(fields)) == nil && fields.get("text") != nil
+	if p.cells && !isText {
+		p.decodeCells(fields)
+	}
+	switch p.fields = fields; {
+	case len(p.faults) > 0:
+	case isText:
 		r.Text = p.text(fields)
 	default:
 		r.Metadata, r.Variables = p.dictionary(fields, "metadata"), p.dictionary(fields, "variables")
-		r.Rewards = p.rewards(fields.get("rewards"))
+		r.Rewards = p.rewardNames(fields.get("rewards"))
 		r.Tools = p.tools(fields.get("tools"))
 		r.Docker = p.image(fields.get("docker"))
 		r.DockerEnv = p.environment(fields.get("docker_env"))
-		r.Messages = p.messages(fields)
-		p.misspelt.note(r, fields)
+		r.Messages = p.conversation(fields)
 	}
 	return p.faults
 }
@@ -70,10 +89,11 @@ func (p *rowParser) text(fields object) string {
 	text := fields.text("text")
 	switch {
 	case text != "":
-	case fields.get("messages") != nil:
-		p.fail(`a midtrain row needs "text": to learn from messages, use dataset_type sft`)
+	case fields.get(p.opener(fields)) != nil:
+		p.fail(`a midtrain row needs "text": to learn from its %s, use dataset_type sft`, p.opener(fields))
 	default:
-		p.fail(`a midtrain row needs text that is not empty, like {"text": "..."}`)
+		p.fail(`a midtrain row needs text that is not empty, like {"text": "..."}: it has %s (data.columns can name another column)`,
+			fields.listing())
 	}
 	return text
 }
@@ -88,13 +108,15 @@ func (p *rowParser) dictionary(fields object, key string) json.RawMessage {
 	return bytes.Clone(value)
 }
 
-func (p *rowParser) rewards(value json.RawMessage) []string {
+func (p *rowParser) rewardNames(value json.RawMessage) []string {
 	names, ok := p.split.names(value)
 	switch {
 	case value != nil && !ok:
 		p.fail(`rewards must be a list of names, like ["exact_match"]`)
+	case len(names) == 0 && len(p.rewards) > 0:
+		return p.rewards
 	case len(names) == 0 && p.datasetType == RL:
-		p.fail(`an rl row needs rewards, like "rewards": ["exact_match"]`)
+		p.fail(`an rl row needs rewards, like "rewards": ["exact_match"]: name them in the row, or for all rows in data.rewards`)
 	case len(names) == 0:
 		return nil
 	case repeated(names) != "":
@@ -152,7 +174,7 @@ func (p *rowParser) environment(value json.RawMessage) map[string]string {
 	environment := make(map[string]string, len(members))
 	for _, m := range members {
 		switch text := unquote(m.value); {
-		case string(m.value) == "null": // tables exported as JSON fill the gaps so
+		case m.isNull(): // tables exported as JSON fill the gaps so
 		case m.name == "" || strings.ContainsAny(m.name, "=\x00"):
 			name, _, _ := strings.Cut(m.name, "=")
 			p.fail("docker_env has a name that is empty or holds = or NUL (it starts %.60q)", name)

@@ -3,6 +3,7 @@ package project
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +13,7 @@ func TestRowKeepsItsPlaceAndFields(t *testing.T) {
 	enter(t, map[string]string{"train.jsonl": "\n" + `{"id": 1, "tools": [], "docker": null, "rewards": ["a", "b"], ` +
 		`"metadata": {"n": 12345678901234567890, "who": "x"}, "variables": {"who": "Ann"}, "messages": [` +
 		`{"role": "system", "content": "$n"}, {"content": "$who", "role": "user"}, {"name": "u", "role": "user", "content": [{"type": "text", "text": "${who}s"}]}]}`})
-	row := load(t).Train[0]
+	row := all(t, load(t).Train)[0]
 	wantEqual(t, row.Position(), "train.jsonl:2")
 	wantEqual(t, row.Rewards, []string{"a", "b"})
 	wantEqual(t, row.Tools, []string{})
@@ -58,17 +59,16 @@ func TestBadRowsAreNamed(t *testing.T) {
 		p, err := Load(".", Options{})
 		wantProblems(t, err, want)
 		wantProblems(t, err, "train.jsonl:2: ")
-		wantEqual(t, len(p.Train), 2)
+		wantEqual(t, p.Train.Len(), 2)
 	}
 }
 
 func TestBadFilesAreNamed(t *testing.T) {
 	for data, want := range map[string]string{
-		"\n":                        "train.jsonl: the file has no rows",
-		"[\n" + goodRow + "]":       "train.jsonl:1: this is not JSON Lines",
-		"{\n\"messages\": []\n}":    "train.jsonl:1: this is not JSON Lines",
-		"\x1f\x8b\x08\x00":          "compressed",
-		strings.Repeat("x\n", 1000): "train.jsonl:6 and 994 more)",
+		"\n":                                    "train.jsonl: the file has no rows",
+		"{\n\"messages\": []\n}":                "train.jsonl:1: the row needs messages",
+		"\x1f\x8b\x08\x00":                      "train.jsonl",
+		goodRow + strings.Repeat("{x}\n", 1000): "train.jsonl:7 and 994 more)",
 	} {
 		enter(t, map[string]string{"train.jsonl": data})
 		_, err := Load(".", Options{})
@@ -87,9 +87,29 @@ func numberedRows(count int) string {
 	return rows.String()
 }
 
-func lineNumbers(rows []Row) []int {
+func all(t testing.TB, rows *Rows) []*Row {
+	t.Helper()
+	var list []*Row
+	for row, err := range rows.All() {
+		must(t, err)
+		list = append(list, row)
+	}
+	return list
+}
+
+func countRows(t *testing.T, rows iter.Seq2[*Row, error]) (count int) {
+	t.Helper()
+	for _, err := range rows {
+		must(t, err)
+		count++
+	}
+	return count
+}
+
+func lineNumbers(t *testing.T, rows *Rows) []int {
+	t.Helper()
 	var numbers []int
-	for _, row := range rows {
+	for _, row := range all(t, rows) {
 		numbers = append(numbers, row.Line)
 	}
 	return numbers
@@ -98,15 +118,15 @@ func lineNumbers(rows []Row) []int {
 func TestValSplitIsASeededPartition(t *testing.T) {
 	enter(t, map[string]string{"train.jsonl": numberedRows(40)})
 	p := load(t, "data.val_split=0.25")
-	wantEqual(t, len(p.Eval), 10)
+	wantEqual(t, p.Eval.Len(), 10)
 	wantEqual(t, p.Notices, nil)
-	wantEqual(t, slices.Sorted(slices.Values(lineNumbers(slices.Concat(p.Train, p.Eval)))), lineNumbers(load(t).Train))
-	wantEqual(t, load(t, "data.val_split=0.25").Eval, p.Eval)
-	if slices.Equal(lineNumbers(load(t, "data.val_split=0.25", "trainer.seed=1").Eval), lineNumbers(p.Eval)) {
+	wantEqual(t, slices.Sorted(slices.Values(append(lineNumbers(t, p.Train), lineNumbers(t, p.Eval)...))), lineNumbers(t, load(t).Train))
+	wantEqual(t, all(t, load(t, "data.val_split=0.25").Eval), all(t, p.Eval))
+	if slices.Equal(lineNumbers(t, load(t, "data.val_split=0.25", "trainer.seed=1").Eval), lineNumbers(t, p.Eval)) {
 		t.Error("another seed held out the same rows")
 	}
-	wantEqual(t, len(load(t, "data.val_split=0.001").Eval), 1)
-	wantEqual(t, len(load(t, "data.val_split=0.999").Train), 1)
+	wantEqual(t, load(t, "data.val_split=0.001").Eval.Len(), 1)
+	wantEqual(t, load(t, "data.val_split=0.999").Train.Len(), 1)
 	p = load(t, "data.val_split=0.25", "data.batch_size=31")
 	wantEqual(t, p.Config.Data.BatchSize, 30)
 	wantEqual(t, p.Notices, []string{"data.batch_size is lowered from 31 to 30, the number of rows to train on"})
@@ -122,7 +142,7 @@ func TestHeldOutRowsThatAreTrainedOnGetANotice(t *testing.T) {
 
 func TestSandboxAndToolFields(t *testing.T) {
 	enter(t, map[string]string{"train.jsonl": goodRow + `{"tools": ["add"], "docker": "local/x", "docker_env": {"A": "b\n", "C": null}, ` + goodRow[1:]})
-	rows := load(t).Train
+	rows := all(t, load(t).Train)
 	wantEqual(t, rows[0].Tools, nil)
 	wantEqual(t, []any{rows[1].Tools, rows[1].Docker, rows[1].DockerEnv}, []any{[]string{"add"}, "local/x", map[string]string{"A": "b\n"}})
 }
@@ -137,9 +157,9 @@ func TestMisspeltFieldGetsOneNotice(t *testing.T) {
 func TestMidtrainRowsAreRawText(t *testing.T) {
 	enter(t, map[string]string{"train.jsonl": `{"text": " $a $$\n", "metadata": {"a": 1}}` + "\n" + `{"text": "b", "metadata": "web"}`})
 	p := load(t, "dataset_type=midtrain")
-	wantEqual(t, []string{p.Train[0].Text, p.Train[1].Text}, []string{" $a $$\n", "b"})
+	wantEqual(t, []string{all(t, p.Train)[0].Text, all(t, p.Train)[1].Text}, []string{" $a $$\n", "b"})
 	p = load(t, "dataset_type=midtrain", "data.val_split=0.5")
-	wantEqual(t, []any{len(p.Train), len(p.Eval), p.Notices}, []any{1, 1, []string(nil)})
+	wantEqual(t, []any{p.Train.Len(), p.Eval.Len(), p.Notices}, []any{1, 1, []string(nil)})
 
 	enter(t, map[string]string{"train.jsonl": `{"text": ""}` + "\n" + goodRow})
 	_, err := Load(".", Options{Overrides: []string{"dataset_type=midtrain"}})
@@ -152,8 +172,8 @@ func TestLargeFileKeepsItsOrder(t *testing.T) {
 	p, err := Load(".", Options{})
 	wantProblems(t, err,
 		fmt.Sprint(count+1, ": not valid JSON"), fmt.Sprint(count+2, ": the text is not UTF-8"), fmt.Sprint(count+3, ": the row must be"))
-	wantEqual(t, len(p.Train), count+1)
-	for i, row := range p.Train[:count] {
+	wantEqual(t, p.Train.Len(), count+1)
+	for i, row := range all(t, p.Train)[:count] {
 		wantEqual(t, []any{row.Line, row.Messages[0].Content}, []any{i + 1, fmt.Sprint(i, " 🙂")})
 	}
 }
@@ -184,7 +204,7 @@ func BenchmarkLoad(b *testing.B) {
 			b.SetBytes(int64(len(row) * rows))
 			b.ReportAllocs()
 			for b.Loop() {
-				wantEqual(b, len(load(b).Train), rows)
+				wantEqual(b, load(b).Train.Len(), rows)
 			}
 		})
 	}

@@ -1,51 +1,94 @@
 package project
 
 import (
-	"crypto/sha256"
-	"fmt"
+	"hash/maphash"
 	"math"
 	"math/rand/v2"
+	"slices"
+	"sort"
 )
 
 // holdOut sets aside a share of the rows, at least one and never all, chosen by the seed. Both parts keep the
 // file's order.
-func holdOut(rows []Row, share float64, seed uint64) (train, eval []Row) {
-	const stream = 0x73706c6974 // apart from the generators that shuffle and sample with the same seed
-	count := min(max(1, int(math.Round(share*float64(len(rows))))), len(rows)-1)
-	train, eval = make([]Row, 0, len(rows)-count), make([]Row, 0, count)
-	for i, rank := range rand.New(rand.NewPCG(seed, stream)).Perm(len(rows)) {
-		if rank < count {
-			eval = append(eval, rows[i])
-		} else {
-			train = append(train, rows[i])
-		}
-	}
-	return train, eval
+func holdOut(rows *Rows, share float64, seed uint64) (train, eval *Rows) {
+	count := min(max(1, int(math.Round(share*float64(rows.Len())))), rows.Len()-1)
+	held := draw(count, rows.Len(), seed)
+	train = rows.subset(rows.Len()-count, func(i int) int {
+		// held[k]-k training rows come before the held-out row k.
+		return i + sort.Search(count, func(k int) bool { return held[k]-k > i })
+	})
+	return train, rows.subset(count, func(i int) int { return held[i] })
 }
 
-// alsoIn returns the held-out rows whose messages or text a training row repeats.
-func alsoIn(train, eval []Row) []Row {
-	if len(eval) == 0 {
+// draw returns so many different numbers below total, in order.
+func draw(count, total int, seed uint64) []int {
+	const stream = 0x73706c6974 // apart from the generators that shuffle and sample with the same seed
+	chosen := make([]bool, total)
+	for i := range count {
+		chosen[i] = true
+	}
+	rand.New(rand.NewPCG(seed, stream)).Shuffle(total, func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
+	numbers := make([]int, 0, count)
+	for number, isChosen := range chosen {
+		if isChosen {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+// alsoIn counts the held-out rows whose messages or text a training row repeats, and finds the first one's line.
+func alsoIn(train, eval *Rows) (count, firstLine int, err error) {
+	if eval.Len() == 0 {
+		return 0, 0, nil
+	}
+	held := make([]uint64, 0, eval.Len())
+	if err := eval.fingerprints(func(_ int, sum uint64) { held = append(held, sum) }); err != nil {
+		return 0, 0, err
+	}
+	slices.Sort(held)
+	trained := make([]bool, len(held))
+	err = train.fingerprints(func(_ int, sum uint64) {
+		if i, found := slices.BinarySearch(held, sum); found {
+			trained[i] = true
+		}
+	})
+	if err != nil {
+		return 0, 0, err
+	}
+	err = eval.fingerprints(func(line int, sum uint64) {
+		if i, _ := slices.BinarySearch(held, sum); trained[i] {
+			if count++; count == 1 {
+				firstLine = line
+			}
+		}
+	})
+	return count, firstLine, err
+}
+
+func (r *Rows) fingerprints(visit func(line int, sum uint64)) error {
+	if r.Len() == 0 {
 		return nil
 	}
-	trained := make(map[string]bool, len(train))
-	for _, row := range train {
-		trained[fingerprint(row)] = true
-	}
-	var repeated []Row
-	for _, row := range eval {
-		if trained[fingerprint(row)] {
-			repeated = append(repeated, row)
+	scanner := r.file.index.Scanner()
+	for i := range r.count {
+		line, sum, err := scanner.Tag(r.number(i))
+		if err != nil {
+			return err
 		}
+		visit(line, sum)
 	}
-	return repeated
+	return nil
 }
 
-func fingerprint(row Row) string {
-	text := []byte(row.Text)
-	for _, m := range row.Messages {
-		text = fmt.Appendf(text, "%s %d %s", m.Role, len(m.Content), m.Content)
+func fingerprint(row *Row, seed maphash.Seed) uint64 {
+	type turn struct {
+		before        uint64
+		role, content string
 	}
-	sum := sha256.Sum256(text)
-	return string(sum[:])
+	sum := maphash.String(seed, row.Text)
+	for _, m := range row.Messages {
+		sum = maphash.Comparable(seed, turn{sum, m.Role, m.Content})
+	}
+	return sum
 }

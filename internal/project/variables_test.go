@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"lockstep/internal/datafile"
 )
 
 func expand(t *testing.T, text, metadata, declared string) string {
@@ -18,7 +20,7 @@ func expand(t *testing.T, text, metadata, declared string) string {
 	})
 	must(t, err)
 	var row Row
-	wantEqual(t, new(rowParser).parse(&row, line), nil)
+	wantEqual(t, new(rowParser).parse(&row, datafile.Record{JSON: line}), nil)
 	return row.Messages[0].Content
 }
 

@@ -1,23 +1,50 @@
 package run
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
-	"sync"
 
 	"lockstep/engine"
 	"lockstep/internal/project"
 	"lockstep/internal/sft"
 )
 
-// dataset is rows that were tokenized and found to fit.
+// dataset is rows that were tokenized and found to fit. It keeps neither them nor their tokens.
 type dataset struct {
-	rows     []project.Row
-	examples []sft.Example // for sft and midtrain, one a row
+	rows     *project.Rows
+	examples examples          // for sft and midtrain
+	digest   [sha256.Size]byte // of the rows in order, in a job that is to train
 	size
+}
+
+// examples tokenizes rows as they are needed.
+type examples struct {
+	job *Job
+	*project.Rows
+}
+
+func (e examples) Example(index int) (sft.Example, error) {
+	row, err := e.Row(index)
+	if err != nil {
+		return nil, err
+	}
+	example, err := e.job.encode(row)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", row.Position(), err)
+	}
+	return example, nil
+}
+
+// dataDigest covers the training rows and the held-out rows as they were parsed, so it does not depend on
+// how they were saved.
+func (j *Job) dataDigest() string {
+	sum := sha256.Sum256(slices.Concat(j.train.digest[:], j.heldOut.digest[:]))
+	return hex.EncodeToString(sum[:])
 }
 
 // size counts the tokens of some sequences.
@@ -37,43 +64,45 @@ func sizeOf(example sft.Example) size {
 	return s
 }
 
-// first returns so many of the rows, with the size of all.
+// first returns so many of the rows, with the size and digest of all.
 func (d dataset) first(rows int) dataset {
-	d.rows, d.examples = d.rows[:rows], d.examples[:min(rows, len(d.examples))]
+	d.rows = d.rows.First(rows)
+	d.examples.Rows = d.rows
 	return d
 }
 
-// tokenize fills in d from its rows, on every core, and adds the rows that cannot be used to problems.
-func (j *Job) tokenize(ctx context.Context, d *dataset, problems *project.Problems) {
-	if !j.samples() {
-		d.examples = make([]sft.Example, len(d.rows))
+// tokenize measures the rows, on every core, and adds those that cannot be used to problems.
+func (j *Job) tokenize(ctx context.Context, rows *project.Rows, problems *project.Problems) dataset {
+	type measured struct {
+		size
+		digest   [sha256.Size]byte
+		position string
+		err      error
 	}
-	errs := make([]error, len(d.rows))
-	sizes := make([]size, runtime.GOMAXPROCS(0))
-	var group sync.WaitGroup
-	for worker := range sizes {
-		group.Go(func() {
-			for i := worker; i < len(d.rows) && ctx.Err() == nil; i += len(sizes) {
-				var s size
-				s, errs[i] = j.measure(d, i)
-				sizes[worker].add(s)
-			}
-		})
-	}
-	group.Wait()
-	for _, s := range sizes {
-		d.add(s)
-	}
-	for i, err := range errs {
-		if err != nil {
-			problems.Add(d.rows[i].Position(), err)
+	d, digests := dataset{rows: rows, examples: examples{j, rows}}, sha256.New()
+	for m, err := range project.Map(rows, func(row *project.Row) (m measured) {
+		if m.size, m.err = j.measure(row); m.err != nil {
+			m.position = row.Position()
 		}
+		if j.trains() && !j.static {
+			m.digest = row.Digest()
+		}
+		return m
+	}) {
+		if err = cmp.Or(err, m.err); err != nil {
+			problems.Add(m.position, err)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		d.add(m.size)
+		digests.Write(m.digest[:])
 	}
+	digests.Sum(d.digest[:0])
+	return d
 }
 
-// measure returns the size of one row, and keeps its tokens if they are what is trained.
-func (j *Job) measure(d *dataset, index int) (size, error) {
-	row := &d.rows[index]
+func (j *Job) measure(row *project.Row) (size, error) {
 	if j.format == nil {
 		s := j.estimate(row)
 		return s, j.checkLength(s.longest, "an estimated ")
@@ -81,9 +110,6 @@ func (j *Job) measure(d *dataset, index int) (size, error) {
 	example, err := j.encode(row)
 	if err != nil {
 		return size{}, err
-	}
-	if d.examples != nil {
-		d.examples[index] = example
 	}
 	s := sizeOf(example)
 	return s, errors.Join(j.checkLength(s.longest, ""), j.checkTokens(example))

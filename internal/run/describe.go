@@ -22,10 +22,10 @@ func (j *Job) Describe() string {
 		add("teacher", "%s (%s, %d layers)%s", j.teacher.name, j.teacher.config.Family, j.teacher.config.Layers,
 			unlessEmpty(", with ", j.Config.Teacher.Adapter))
 	}
-	if len(j.train.rows) > 0 {
+	if j.train.rows.Len() > 0 {
 		add("train", "%s", j.describeRows(j.train))
 	}
-	if len(j.heldOut.rows) > 0 {
+	if j.heldOut.rows.Len() > 0 {
 		add("held out", "%s", j.describeRows(j.heldOut))
 	}
 	if j.plan != nil {
@@ -57,7 +57,7 @@ func (j *Job) describeRows(d dataset) string {
 		tokens += fmt.Sprintf(" (%d of the assistant)", d.targets)
 	}
 	window, _ := j.window()
-	text := fmt.Sprintf("%s, %s, longest %d of %d", counted(len(d.rows), "row"), tokens, d.longest, window)
+	text := fmt.Sprintf("%s, %s, longest %d of %d", counted(d.rows.Len(), "row"), tokens, d.longest, window)
 	switch {
 	case j.format == nil:
 		return text + fmt.Sprintf(" (an estimate at %d bytes a token, for lack of a tokenizer)", bytesPerToken)

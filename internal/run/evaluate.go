@@ -31,7 +31,7 @@ type Pass struct {
 }
 
 // choose returns the held-out rows, or the training rows of a project that holds none out.
-func (o EvalOptions) choose(p *project.Project) []project.Row {
+func (o EvalOptions) choose(p *project.Project) *project.Rows {
 	return p.EvalRows(project.Eval{MaxRows: o.Rows})
 }
 
@@ -122,7 +122,7 @@ func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string)
 	rounds := v.rounds(v.job.Config)
 	rowDone := func() {}
 	if !v.quiet {
-		progress := v.job.console.Start(label, len(rounds)*len(v.data.rows), evalLineInterval).Uneven()
+		progress := v.job.console.Start(label, len(rounds)*v.data.rows.Len(), evalLineInterval).Uneven()
 		defer progress.Close()
 		done := 0
 		rowDone = func() {
@@ -147,7 +147,7 @@ func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string)
 }
 
 func (v evaluation) losses(ctx context.Context, policy grpo.Policy, rowDone func()) ([]stats.Ratio, error) {
-	var rows []stats.Ratio
+	rows := make([]stats.Ratio, 0, v.data.rows.Len())
 	err := sft.Losses(ctx, policy, v.data.examples, func(sum float64, targets int) {
 		rows = append(rows, stats.Ratio{Sum: sum, Count: float64(targets)})
 		rowDone()

@@ -4,8 +4,8 @@
 // Invariants:
 //   - Whatever can be refused without the model's weights is refused by Prepare, before they are fetched.
 //   - An evaluation during training changes nothing that is trained.
-//   - However a run ends, short of a kill, its adapter is saved. After an interrupt, it is that of the
-//     last logged step.
+//   - A checkpoint, and the adapter that a run ends with, are those of a step whose lines are in the logs.
+//   - Nothing in a run's folder changes before everything that could refuse to resume it has been checked.
 package run
 
 import (
@@ -14,6 +14,7 @@ import (
 	"errors"
 	"io"
 
+	"lockstep/engine"
 	"lockstep/internal/console"
 	"lockstep/internal/harness"
 	"lockstep/internal/project"
@@ -44,6 +45,8 @@ type Options struct {
 type Job struct {
 	Config project.Config
 
+	project    *project.Project
+	static     bool
 	dir        string
 	eval       *EvalOptions
 	test       *TestOptions
@@ -61,6 +64,7 @@ type Job struct {
 	train, heldOut dataset
 	periodic       []dataset      // one for each of Config.Evals
 	plan           *schedule.Plan // nil unless the job trains
+	packing        engine.Packing // of the run that is resumed
 }
 
 // Prepare loads and checks a project. It fetches the model's small files, but not its weights. Its error lists
@@ -74,13 +78,14 @@ func Prepare(ctx context.Context, o Options) (*Job, error) {
 		p.Config.Model.Path = p.Config.Models[o.model]
 	}
 	j := &Job{Config: p.Config, dir: p.Dir, eval: o.Eval, test: o.Test, modelIndex: o.model, said: o.said, console: o.Console}
+	j.project, j.static = p, o.Static
 	j.notify(p.Notices)
 	// A project that is known to be wrong is not worth installing packages or pulling images for.
 	err = errors.Join(err, j.readModels(ctx, p, o))
 	err = errors.Join(err, j.openHarness(ctx, p, o.Static || err != nil))
 	err = errors.Join(err, j.readRows(ctx, p))
 	if err == nil && j.trains() {
-		j.plan, err = schedule.New(j.schedule(), len(j.train.rows))
+		j.plan, err = schedule.New(j.schedule(), j.train.rows.Len())
 	}
 	if ctx.Err() != nil || err != nil && !o.Static {
 		return nil, errors.Join(cmp.Or(ctx.Err(), err), j.Close())
@@ -105,8 +110,8 @@ func (j *Job) openHarness(ctx context.Context, p *project.Project, static bool) 
 	return err
 }
 
-// Close stops the project's workers and sandboxes.
-func (j *Job) Close() error { return j.harness.Close() }
+// Close stops the project's workers and sandboxes, and closes its data files.
+func (j *Job) Close() error { return errors.Join(j.harness.Close(), j.project.Close()) }
 
 func (j *Job) trains() bool { return j.eval == nil && j.test == nil }
 
@@ -119,15 +124,11 @@ func (j *Job) readRows(ctx context.Context, p *project.Project) error {
 	var problems project.Problems
 	switch {
 	case j.eval != nil:
-		j.heldOut.rows = j.eval.choose(p)
+		j.heldOut = j.tokenize(ctx, j.eval.choose(p), &problems)
 	case j.test != nil:
-		j.heldOut.rows = j.test.choose(p, &problems)
+		j.heldOut = j.tokenize(ctx, j.test.choose(p, &problems), &problems)
 	default:
-		j.train.rows, j.heldOut.rows = p.Train, p.Eval
-	}
-	j.tokenize(ctx, &j.train, &problems)
-	j.tokenize(ctx, &j.heldOut, &problems)
-	if j.trains() {
+		j.train, j.heldOut = j.tokenize(ctx, p.Train, &problems), j.tokenize(ctx, p.Eval, &problems)
 		for _, e := range j.Config.Evals {
 			j.periodic = append(j.periodic, j.periodicRows(ctx, p, e, &problems))
 		}
@@ -136,13 +137,12 @@ func (j *Job) readRows(ctx context.Context, p *project.Project) error {
 }
 
 func (j *Job) periodicRows(ctx context.Context, p *project.Project, e project.Eval, problems *project.Problems) dataset {
-	d := dataset{rows: p.EvalRows(e)}
+	rows := p.EvalRows(e)
 	switch {
 	case e.File != "":
-		j.tokenize(ctx, &d, problems)
-		return d
-	case len(j.heldOut.rows) > 0:
-		return j.heldOut.first(len(d.rows))
+		return j.tokenize(ctx, rows, problems)
+	case j.heldOut.rows.Len() > 0:
+		return j.heldOut.first(rows.Len())
 	}
-	return j.train.first(len(d.rows))
+	return j.train.first(rows.Len())
 }

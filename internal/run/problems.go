@@ -10,13 +10,20 @@ import (
 	"lockstep/model/chat"
 )
 
-func (j *Job) problems(d dataset) []grpo.Problem {
-	problems := make([]grpo.Problem, len(d.rows))
-	for i := range d.rows {
-		row := &d.rows[i]
-		problems[i] = grpo.Problem{Name: row.Position(), Messages: row.Messages, Environment: rowEnvironment{j, row}}
+func (j *Job) problems(d dataset) grpo.Problems { return rowProblems{j, d.rows} }
+
+// rowProblems reads rows as they are sampled.
+type rowProblems struct {
+	job *Job
+	*project.Rows
+}
+
+func (p rowProblems) Problem(index int) (grpo.Problem, error) {
+	row, err := p.Row(index)
+	if err != nil {
+		return grpo.Problem{}, err
 	}
-	return problems
+	return grpo.Problem{Name: row.Position(), Messages: row.Messages, Environment: rowEnvironment{p.job, row}}, nil
 }
 
 // rowEnvironment has the tools and the rewards that a row names.

@@ -56,7 +56,7 @@ func (j *Job) episodeRecords(s grpo.Step) []metrics.Episode {
 			records = append(records, metrics.Episode{
 				Step:       s.Number,
 				Group:      number,
-				Row:        j.train.rows[group.Problem].Position(),
+				Row:        group.Name,
 				Messages:   episode.Messages,
 				Rewards:    metrics.Numbers(episode.Rewards),
 				Reward:     metrics.Number(episode.Total),

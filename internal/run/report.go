@@ -104,7 +104,7 @@ func differences(after, before *Report) map[string]Interval {
 }
 
 func (v evaluation) newReport() *Report {
-	return &Report{File: v.data.rows[0].File, Rows: len(v.data.rows), Intervals: map[string]Interval{}}
+	return &Report{File: v.data.rows.File(), Rows: v.data.rows.Len(), Intervals: map[string]Interval{}}
 }
 
 func (v evaluation) lossReport(losses []stats.Ratio) *Report {
@@ -134,8 +134,12 @@ func (v evaluation) sampledReport(rounds []round) (*Report, error) {
 			return nil, err
 		}
 		for _, group := range sampled.groups {
+			row, err := v.data.rows.Row(group.Problem)
+			if err != nil {
+				return nil, err
+			}
 			for _, episode := range group.Episodes {
-				r.Answers = append(r.Answers, newAnswer(v.data.rows[group.Problem], episode, sampled.temperature))
+				r.Answers = append(r.Answers, newAnswer(row, episode, sampled.temperature))
 			}
 		}
 	}
@@ -202,7 +206,7 @@ func (r *Report) addPasses(sampled round, passes func(grpo.Episode) bool) error 
 	return nil
 }
 
-func newAnswer(row project.Row, e grpo.Episode, temperature float64) Answer {
+func newAnswer(row *project.Row, e grpo.Episode, temperature float64) Answer {
 	added := e.Messages[len(row.Messages):]
 	a := Answer{
 		Row:         row.Position(),

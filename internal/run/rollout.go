@@ -45,8 +45,7 @@ type rollout struct {
 }
 
 // newRollout describes the episode of a chosen row. cause is what kept it from ending, if anything did.
-func (j *Job) newRollout(index int, e grpo.Episode, cause error) rollout {
-	row := j.heldOut.rows[index]
+func (j *Job) newRollout(index int, row *project.Row, e grpo.Episode, cause error) rollout {
 	r := rollout{
 		ID:             fmt.Sprint("sample_", index+1),
 		TotalReward:    metrics.Number(math.NaN()),

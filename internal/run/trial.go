@@ -30,30 +30,27 @@ type TestOptions struct {
 }
 
 // choose returns the rows to roll out, as prompts.
-func (o TestOptions) choose(p *project.Project, problems *project.Problems) []project.Row {
-	all := p.Train
-	if p.Config.Data.EvalFile == "" { // held-out rows are entries of the training file too
-		all = slices.SortedFunc(slices.Values(slices.Concat(p.Train, p.Eval)), func(a, b project.Row) int { return a.Line - b.Line })
-	}
-	if len(all) == 0 {
+func (o TestOptions) choose(p *project.Project, problems *project.Problems) *project.Rows {
+	all := p.Entries()
+	if all.Len() == 0 {
 		return nil
 	}
-	var rows []project.Row
-	for _, entry := range o.entries(len(all), p.Config.Trainer.Seed) {
-		if entry >= len(all) {
-			problems.Add("", fmt.Errorf("--entry %d: %s has entries 0 to %d", entry, p.Config.Data.TrainFile, len(all)-1))
+	var chosen []int
+	for _, entry := range o.entries(all.Len(), p.Config.Trainer.Seed) {
+		if entry >= all.Len() {
+			problems.Add("", fmt.Errorf("--entry %d: %s has entries 0 to %d", entry, all.File(), all.Len()-1))
 			continue
 		}
-		row := all[entry]
+		chosen = append(chosen, entry)
+	}
+	return all.Pick(chosen, func(row *project.Row) {
 		if o.NoTools {
 			row.Tools = []string{}
 		}
 		if last := lastAssistant(row.Messages); p.Config.DatasetType == project.SFT && last >= 0 {
 			row.Messages = row.Messages[:last]
 		}
-		rows = append(rows, row)
-	}
-	return rows
+	})
 }
 
 // entries repeats no row until all have been chosen.
@@ -66,7 +63,7 @@ func (o TestOptions) entries(rows int, seed uint64) []int {
 		slices.Sort(order)
 		return order
 	}
-	return slices.Repeat(order, (o.Count+rows-1)/rows)[:o.Count]
+	return slices.Repeat(order[:min(rows, o.Count)], (o.Count+rows-1)/rows)[:o.Count]
 }
 
 // Test rolls out each chosen row once, stores the rollouts in the project and writes them to out. It is an
@@ -113,21 +110,28 @@ func (j *Job) show(out io.Writer, r rollout, index, count int) error {
 // rollOut stores each rollout as it ends, so that an interrupt keeps those. If an error ends them all, the
 // unfinished ones are stored as failed.
 func (j *Job) rollOut(ctx context.Context, policy grpo.Policy, folder string) ([]rollout, error) {
-	rollouts := make([]rollout, len(j.heldOut.rows))
+	var rows []*project.Row
+	for row, err := range j.heldOut.rows.All() {
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
+	}
+	rollouts := make([]rollout, len(rows))
 	progress := j.console.Start("rolling out", len(rollouts), evalLineInterval).Uneven()
 	defer progress.Close()
 	var saveErr error
 	done := 0
 	keep := func(index int, episode grpo.Episode, cause error) {
 		if ctx.Err() == nil && rollouts[index].ID == "" {
-			rollouts[index] = j.newRollout(index, episode, cause)
+			rollouts[index] = j.newRollout(index, rows[index], episode, cause)
 			saveErr = errors.Join(saveErr, rollouts[index].save(folder))
 			done++
 			progress.Update(done)
 		}
 	}
 	if err := j.play(ctx, policy, func(g grpo.Group) { keep(g.Problem, g.Episodes[0], nil) }); err != nil {
-		for i, row := range j.heldOut.rows {
+		for i, row := range rows {
 			keep(i, grpo.Episode{Messages: row.Messages}, err)
 		}
 	}
@@ -142,7 +146,7 @@ func (j *Job) play(ctx context.Context, policy grpo.Policy, finished func(grpo.G
 		_, err := grpo.Evaluate(ctx, policy, j.format, j.problems(j.heldOut), settings)
 		return err
 	}
-	groups := make([]grpo.Group, len(j.heldOut.rows))
+	groups := make([]grpo.Group, j.heldOut.rows.Len())
 	tasks, ctx := errgroup.WithContext(ctx)
 	for i := range groups {
 		tasks.Go(func() error {
@@ -162,7 +166,11 @@ func (j *Job) play(ctx context.Context, policy grpo.Policy, finished func(grpo.G
 
 // continueText gives the model the first half of a midtrain row, and lets it write as much again.
 func (j *Job) continueText(ctx context.Context, policy grpo.Policy, index int) (grpo.Episode, error) {
-	pieces, r := j.heldOut.examples[index], j.rollout()
+	pieces, err := j.heldOut.examples.Example(index)
+	if err != nil {
+		return grpo.Episode{}, err
+	}
+	r := j.rollout()
 	tokens, last := pieces[0].Tokens, pieces[len(pieces)-1].Tokens
 	end := last[len(last)-1:]
 	prompt := tokens[:(len(tokens)+1)/2]

@@ -35,7 +35,7 @@ type Plan struct {
 	stepsPerEpoch int
 	steps         int
 
-	order      []int // of the rows in orderEpoch
+	order      []int32 // of the rows in orderEpoch, if they are shuffled
 	orderEpoch int
 }
 
@@ -44,6 +44,8 @@ func New(c Config, rows int) (*Plan, error) {
 	switch {
 	case rows < 1:
 		return nil, errors.New("there is nothing to train on")
+	case rows > math.MaxInt32:
+		return nil, fmt.Errorf("there are %d rows, more than the limit of %d", rows, math.MaxInt32)
 	case c.BatchSize < 1:
 		return nil, fmt.Errorf("the batch size is %d: it must be at least 1", c.BatchSize)
 	case min(c.Epochs, c.MaxSteps, c.WarmupSteps) < 0:
@@ -72,25 +74,32 @@ func (p *Plan) StepsPerEpoch() int { return p.stepsPerEpoch }
 // Epoch returns the epoch, from 1, that a step belongs to.
 func (p *Plan) Epoch(step int) int { return (step-1)/p.stepsPerEpoch + 1 }
 
-// Batch returns the rows of a step. The caller must not change them.
+// Batch returns the rows of a step.
 func (p *Plan) Batch(step int) []int {
-	if epoch := p.Epoch(step); epoch != p.orderEpoch {
-		p.order = p.epochOrder(epoch)
-		p.orderEpoch = epoch
+	if epoch := p.Epoch(step); p.config.Shuffle && epoch != p.orderEpoch {
+		p.shuffle(epoch)
 	}
-	rest := p.order[(step-1)%p.stepsPerEpoch*p.config.BatchSize:]
-	return rest[:min(len(rest), p.config.BatchSize)]
+	first := (step - 1) % p.stepsPerEpoch * p.config.BatchSize
+	batch := make([]int, min(p.rows-first, p.config.BatchSize))
+	for i := range batch {
+		if batch[i] = first + i; p.config.Shuffle {
+			batch[i] = int(p.order[first+i])
+		}
+	}
+	return batch
 }
 
-func (p *Plan) epochOrder(epoch int) []int {
-	if p.config.Shuffle {
-		return rand.New(stream(p.config.Seed, forShuffling, epoch, 0)).Perm(p.rows)
+// shuffle is rand.Perm in place and in half the memory, which counts with millions of rows.
+func (p *Plan) shuffle(epoch int) {
+	if p.order == nil {
+		p.order = make([]int32, p.rows)
 	}
-	order := make([]int, p.rows)
-	for row := range order {
-		order[row] = row
+	for row := range p.order {
+		p.order[row] = int32(row)
 	}
-	return order
+	random := rand.New(stream(p.config.Seed, forShuffling, epoch, 0))
+	random.Shuffle(p.rows, func(i, j int) { p.order[i], p.order[j] = p.order[j], p.order[i] })
+	p.orderEpoch = epoch
 }
 
 // Optimizer returns the optimizer's settings for a step. No step has a rate of zero: the warm-up

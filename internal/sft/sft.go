@@ -7,8 +7,12 @@ package sft
 import (
 	"context"
 	"fmt"
+	"iter"
+	"runtime"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"lockstep/engine"
 	"lockstep/internal/schedule"
@@ -44,6 +48,57 @@ func Document(tokens []int32, context int) Example {
 	return example
 }
 
+// Examples is a numbered set of examples, which need not be in memory.
+type Examples interface {
+	Len() int
+	Example(index int) (Example, error) // it is called concurrently
+}
+
+// A reading is some examples on their way, made on all cores while the device works on earlier ones.
+type reading struct {
+	done     chan struct{}
+	examples []Example
+	err      error
+}
+
+func read(source Examples, indices []int) *reading {
+	r := &reading{done: make(chan struct{}), examples: make([]Example, len(indices))}
+	go func() {
+		defer close(r.done)
+		var tasks errgroup.Group
+		tasks.SetLimit(runtime.GOMAXPROCS(0))
+		for i, index := range indices {
+			tasks.Go(func() (err error) {
+				r.examples[i], err = source.Example(index)
+				return err
+			})
+		}
+		r.err = tasks.Wait()
+	}()
+	return r
+}
+
+// batches yields the examples of each batch from first to last, and reads one batch ahead.
+func batches(source Examples, first, last int, indices func(batch int) []int) iter.Seq2[int, *reading] {
+	return func(yield func(int, *reading) bool) {
+		if first > last {
+			return
+		}
+		next := read(source, indices(first))
+		defer func() { <-next.done }()
+		for batch := first; batch <= last; batch++ {
+			current := next
+			<-current.done
+			if batch < last {
+				next = read(source, indices(batch+1))
+			}
+			if !yield(batch, current) {
+				return
+			}
+		}
+	}
+}
+
 // Trainer is an adapter in training.
 type Trainer interface {
 	ForwardBackward(ctx context.Context, data []engine.Datum, loss engine.Loss) (engine.Result, error)
@@ -63,13 +118,12 @@ type Step struct {
 
 // Train runs the plan from the step after stepsDone, and calls report after each; an error from report ends
 // the run. If ctx is cancelled, the trainer has the weights of the last step that was reported.
-func Train(ctx context.Context, t Trainer, examples []Example, plan *schedule.Plan, stepsDone int, report func(Step) error) error {
-	for number := stepsDone + 1; number <= plan.Steps(); number++ {
-		var batch Example
-		for _, row := range plan.Batch(number) {
-			batch = append(batch, examples[row]...)
+func Train(ctx context.Context, t Trainer, examples Examples, plan *schedule.Plan, stepsDone int, report func(Step) error) error {
+	for number, batch := range batches(examples, stepsDone+1, plan.Steps(), plan.Batch) {
+		if batch.err != nil {
+			return fmt.Errorf("step %d: %w", number, batch.err)
 		}
-		step, err := learn(ctx, t, batch, plan.Optimizer(number))
+		step, err := learn(ctx, t, slices.Concat(batch.examples...), plan.Optimizer(number))
 		if err != nil {
 			return fmt.Errorf("step %d: %w", number, err)
 		}
@@ -112,13 +166,22 @@ type Scorer interface {
 const examplesPerCall = 64
 
 // Losses calls report for each example, in order, with the sum of its cross entropies and their number.
-func Losses(ctx context.Context, s Scorer, examples []Example, report func(sum float64, targets int)) error {
-	for chunk := range slices.Chunk(examples, examplesPerCall) {
-		logprobs, err := s.Score(ctx, slices.Concat(chunk...))
+func Losses(ctx context.Context, s Scorer, examples Examples, report func(sum float64, targets int)) error {
+	indices := func(call int) (chosen []int) {
+		for i := (call - 1) * examplesPerCall; i < min(call*examplesPerCall, examples.Len()); i++ {
+			chosen = append(chosen, i)
+		}
+		return chosen
+	}
+	for _, batch := range batches(examples, 1, (examples.Len()+examplesPerCall-1)/examplesPerCall, indices) {
+		if batch.err != nil {
+			return batch.err
+		}
+		logprobs, err := s.Score(ctx, slices.Concat(batch.examples...))
 		if err != nil {
 			return err
 		}
-		for _, example := range chunk {
+		for _, example := range batch.examples {
 			var sum float64
 			for _, logp := range slices.Concat(logprobs[:len(example)]...) {
 				sum -= float64(logp)

@@ -27,11 +27,16 @@ func marked(s fixture.Sequence, from, to int) (sft.Example, []float64) {
 	return sft.Example{{Tokens: s.Tokens[:to], Mask: mask}}, s.Adapted[from-1 : to-1]
 }
 
+type list []sft.Example
+
+func (l list) Len() int                               { return len(l) }
+func (l list) Example(index int) (sft.Example, error) { return l[index], nil }
+
 func TestTheLossIsTheMeanOverTheBatchsTokens(t *testing.T) {
 	f := fixture.Load(t, "qwen3")
 	short, shortLogprobs := marked(f.Short, 21, 23)
 	long, longLogprobs := marked(f.Long, 12, 60)
-	examples := []sft.Example{short, long}
+	examples := list{short, long}
 	var want float64
 	for _, logp := range slices.Concat(shortLogprobs, longLogprobs) {
 		want -= logp / 50

@@ -41,12 +41,13 @@ func requireTheTwoProblems(t *testing.T, dir string) {
 	p, err := project.Load(dir, project.Options{Overrides: []string{"data.batch_size=1"}})
 	must(t, err)
 	var got []string
-	for _, row := range slices.Concat(p.Train, p.Eval) {
+	for row, err := range p.Rows() {
+		must(t, err)
 		got = append(got, strings.TrimSuffix(row.Messages[0].Content, gsm8kInstruction), string(row.Metadata))
 	}
 	want := []string{`Zoë has 3 "big" pears and buys 4. How many has she?`, `{"answer": "7"}`, "What is twice 600?", `{"answer": "1,200"}`}
-	if !slices.Equal(got, want) || len(p.Eval) != 1 {
-		t.Errorf("got %q, of which %d rows are held out; want %q", got, len(p.Eval), want)
+	if !slices.Equal(got, want) || p.Eval.Len() != 1 {
+		t.Errorf("got %q, of which %d rows are held out; want %q", got, p.Eval.Len(), want)
 	}
 }
 

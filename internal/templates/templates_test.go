@@ -49,7 +49,7 @@ func TestEveryOfflineTemplateIsValidAndRepeatable(t *testing.T) {
 }
 
 func TestQuickstartHoldsRowsOut(t *testing.T) {
-	if p := initialise(t, "quickstart", Options{}); len(p.Eval) == 0 {
+	if p := initialise(t, "quickstart", Options{}); p.Eval.Len() == 0 {
 		t.Error("there are no held-out rows")
 	}
 }
@@ -59,10 +59,12 @@ func TestRewardsOfRLSingleRankReplies(t *testing.T) {
 	h, err := harness.Open(t.Context(), p, harness.Options{})
 	must(t, err)
 	defer func() { must(t, h.Close()) }()
-	answer := strings.Trim(string(p.Train[0].Metadata), `{"answer: }`)
+	row, err := p.Train.Row(0)
+	must(t, err)
+	answer := strings.Trim(string(row.Metadata), `{"answer: }`)
 	long := strings.Repeat("well ", 10) + answer
 	for reply, want := range map[string]float64{answer: 3, long: 2.5, "0": 2, "No idea": 0} {
-		episode := h.Start(&p.Train[0])
+		episode := h.Start(row)
 		if got := episode.Score(t.Context(), []chat.Message{{Role: "assistant", Content: reply}}); got.Total != want {
 			t.Errorf("%q scores %v, want %v", reply, got, want)
 		}

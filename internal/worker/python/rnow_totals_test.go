@@ -27,11 +27,15 @@ func compareTotals(t *testing.T, c cases, want []float64) {
 		t.Fatal(err)
 	}
 	defer h.Close()
-	if len(p.Train) != len(want) {
-		t.Fatalf("%d rows for %d totals", len(p.Train), len(want))
+	if p.Train.Len() != len(want) {
+		t.Fatalf("%d rows for %d totals", p.Train.Len(), len(want))
 	}
-	for i := range p.Train {
-		episode := h.Start(&p.Train[i])
+	for i := range want {
+		row, err := p.Train.Row(i)
+		if err != nil {
+			t.Fatal(err)
+		}
+		episode := h.Start(row)
 		got := episode.Score(t.Context(), []chat.Message{{Role: "assistant", Content: "a"}})
 		episode.Close()
 		if got.Total != want[i] {
