@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+
+	"lockstep/internal/datafile"
 )
 
 // findTools chooses between tools.py and env.py, its name in older projects. An env.py is taken only
@@ -34,7 +36,7 @@ func mayDefineTools(path string) bool {
 		return !os.IsNotExist(err) // whoever loads it says why it cannot be read
 	}
 	defer func() { _ = file.Close() }()
-	text, err := asUTF8(file)
+	text, err := datafile.AsUTF8(file)
 	if err != nil {
 		return false
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"lockstep/internal/datafile"
 	"lockstep/internal/project"
 )
 
@@ -66,7 +67,7 @@ func (r *requirements) read(path string, constraint bool) error {
 		return err
 	}
 	var pending entry
-	for line, err := range project.Lines(bytes.NewReader(content), path) {
+	for line, err := range datafile.Lines(bytes.NewReader(content), path) {
 		if err != nil {
 			r.problems.Add("", err)
 			continue
