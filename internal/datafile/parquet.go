@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 
 	"github.com/parquet-go/parquet-go"
 )
@@ -159,8 +160,7 @@ func (c *column) fill() error {
 		if c.unread = c.buffer[:n]; n > 0 {
 			return nil
 		}
-		parquet.Release(c.page)
-		c.page = nil
+		c.dropPage()
 	}
 	page, err := c.pages.ReadPage()
 	if errors.Is(err, io.EOF) {
@@ -171,6 +171,21 @@ func (c *column) fill() error {
 		c.page, c.values = page, page.Values()
 	}
 	return err
+}
+
+// dropPage gives a large page's memory back at once. pyarrow puts 1,024 values in a page however long
+// they are, and the collector would let several such pages pile up.
+func (c *column) dropPage() {
+	const largePageBytes = 8 << 20
+	size := c.page.Size()
+	if dictionary := c.page.Dictionary(); dictionary != nil {
+		size += dictionary.Size()
+	}
+	parquet.Release(c.page)
+	*c = column{index: c.index, pages: c.pages}
+	if size > largePageBytes {
+		debug.FreeOSMemory()
+	}
 }
 
 func (c *column) release() {
