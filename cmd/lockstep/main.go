@@ -16,7 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"lockstep/internal/console"
+	"lockstep/internal/hub"
 	"lockstep/internal/project"
+	"lockstep/internal/secret"
 	"lockstep/internal/templates"
 )
 
@@ -28,7 +30,7 @@ const (
 func main() { os.Exit(execute()) }
 
 func execute() int {
-	log := console.New(os.Stderr)
+	log := console.New(os.Stderr).Hiding(credentials())
 	root := newRoot(log)
 	// Cobra has checked the command, its flags and its arguments by the time that it calls this.
 	started := false
@@ -52,6 +54,14 @@ func execute() int {
 		log.Printf("lockstep: %v", err)
 	}
 	return exitFailure
+}
+
+// credentials finds those of this machine in any message, such as one that quotes a server's answer.
+func credentials() *secret.Blanker {
+	var set secret.Set
+	set.AddEnvironment(os.Environ())
+	set.Add("HF_TOKEN", hub.Token())
+	return set.ForData()
 }
 
 func newRoot(log *console.Console) *cobra.Command {

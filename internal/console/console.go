@@ -13,18 +13,27 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"lockstep/internal/secret"
 )
 
 // Console is safe for concurrent use.
 type Console struct {
 	mu      sync.Mutex
 	out     io.Writer
+	secrets *secret.Blanker
 	bar     *progressbar.ProgressBar // while one is shown
 	pending []byte                   // what Write has of an unfinished line
 }
 
 // New returns a console that writes to out, usually standard error.
 func New(out io.Writer) *Console { return &Console{out: out} }
+
+// Hiding makes the console blank secrets in its lines, and returns it. It is called before any other use.
+func (c *Console) Hiding(secrets *secret.Blanker) *Console {
+	c.secrets = secrets
+	return c
+}
 
 // Printf writes a line, above the progress bar if there is one.
 func (c *Console) Printf(format string, args ...any) {
@@ -70,7 +79,7 @@ func (c *Console) println(text string) {
 		_ = c.bar.Clear()
 		defer func() { _ = c.bar.RenderBlank() }()
 	}
-	_, _ = fmt.Fprintln(c.out, Escape(text))
+	_, _ = fmt.Fprintln(c.out, Escape(c.secrets.Blank(text)))
 }
 
 // width returns the terminal's columns, or 0 if the output is not a terminal that can redraw a line.

@@ -177,6 +177,7 @@ func (h *Harness) workerOptions(tools, rewards bool) worker.Options {
 	o := worker.Options{
 		Dir: h.project.Dir, Python: h.code.python, SkipRewards: !rewards,
 		Timeout: limits.RewardTimeout, ToolTimeout: limits.ToolTimeout, Secrets: h.secrets.values, Output: h.output,
+		Blanker: h.secrets.inErrors,
 	}
 	if tools {
 		o.ToolsFile = h.code.tools.file

@@ -48,9 +48,9 @@ func (e *Episode) Call(ctx context.Context, name string, arguments json.RawMessa
 		if failure, inCode := errors.AsType[*worker.Failure](err); inCode {
 			text = failure.Text // without this machine's paths, and the advice for the user
 		}
-		return "", reworded{cut(e.harness.secrets.inErrors.Replace(text), limit), err}
+		return "", reworded{cut(e.harness.secrets.inErrors.Blank(text), limit), err}
 	}
-	if blanked := e.harness.secrets.inResults.Replace(text); blanked != text {
+	if blanked := e.harness.secrets.inResults.Blank(text); blanked != text {
 		text, value = blanked, quote(blanked)
 	}
 	if e.harness.legacy() {

@@ -2,27 +2,24 @@ package harness
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
+	"lockstep/internal/datafile"
+	"lockstep/internal/hub"
 	"lockstep/internal/project"
+	"lockstep/internal/secret"
 )
 
-// shortestSecret keeps values like "false" from being blanked in messages.
-const shortestSecret = 8
-
 var (
-	secretName = regexp.MustCompile(`API_KEY|SECRET|TOKEN|PROJECT_ID|KERNEL|OPENAI|GEMINI|HF_`)
-	// credentialName leaves out settings like TOKENIZER, MAX_TOKENS, KEYWORDS and KEY_FILE.
-	credentialName = regexp.MustCompile(`(?i)(KEY|API_?KEYS|SECRET|TOKEN|PASSWORD|PASSWD)(_?\d+)?$`)
-	// A word or a model's tag, as in SORT_KEY=timestamp or EOS_TOKEN=<|im_end|>, occurs in results by right.
-	ordinaryText = regexp.MustCompile(`^([A-Za-z][a-z_]{0,14}|<.*>)$`)
+	secretName    = regexp.MustCompile(`API_KEY|SECRET|TOKEN|PROJECT_ID|KERNEL|OPENAI|GEMINI|HF_`)
+	variableInURL = regexp.MustCompile(`\$\{(\w+)\}`)
 	// A value is in double quotes, in single quotes or bare, and may have a comment after a space.
 	assignment = regexp.MustCompile(`^(?:export\s+)?([\w.-]+)\s*=(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+#.*)?$`)
 )
@@ -31,8 +28,8 @@ var (
 // look like a secret's.
 type secrets struct {
 	values    map[string]string
-	inErrors  *strings.Replacer
-	inResults *strings.Replacer // blanks credentials only, since the model learns from what it reads
+	inErrors  *secret.Blanker // and in what is printed
+	inResults *secret.Blanker // blanks credentials only, since the model learns from what it reads
 }
 
 func (o *opening) readSecrets() {
@@ -41,37 +38,49 @@ func (o *opening) readSecrets() {
 	if o.offersTools() {
 		s.readFile(filepath.Join(o.project.Dir, ".env"), &o.problems)
 	}
+	var hidden secret.Set
+	for name, value := range s.values { // also those that the environment replaces: code may read the file itself
+		hidden.Add(name, value)
+	}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		if _, listed := s.values[name]; listed || secretName.MatchString(name) {
 			s.values[name] = value
+			hidden.Add(name, value)
 		}
 	}
-	var all, credentials []string
-	for name, value := range s.values {
-		if len(value) < shortestSecret || isFolder(value) {
-			continue
-		}
-		all = append(all, value)
-		if credentialName.MatchString(name) && !ordinaryText.MatchString(value) {
-			credentials = append(credentials, value)
-		}
+	hidden.AddEnvironment(os.Environ()) // workers inherit all of it
+	hidden.Add("HF_TOKEN", hub.Token())
+	for _, written := range o.project.Config.Rollout.MCP {
+		s.hideAddress(&hidden, written)
 	}
-	s.inErrors, s.inResults = newBlanker(all), newBlanker(credentials)
+	s.inErrors, s.inResults = hidden.ForForeignText(), hidden.ForData()
 }
 
-// newBlanker also finds the values inside JSON strings. It tries the longest first, which may hold another.
-func newBlanker(values []string) *strings.Replacer {
-	slices.SortFunc(values, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	var pairs []string
-	for _, value := range values {
-		quoted := quote(value)
-		pairs = append(pairs, value, "[secret]", string(quoted[1:len(quoted)-1]), "[secret]")
+// hideAddress adds the keys of an entry of rollout.mcp_url, which its server may repeat.
+func (s *secrets) hideAddress(hidden *secret.Set, written string) {
+	address := variableInURL.ReplaceAllStringFunc(written, func(match string) string {
+		name := match[len("${") : len(match)-len("}")]
+		hidden.Add(name, s.lookup(name))
+		return s.lookup(name)
+	})
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
 	}
-	return strings.NewReplacer(pairs...)
+	hidden.AddURL(address)
 }
 
-// isFolder spots settings like HF_HOME, whose blanking would garble the paths in messages.
+// inJSON blanks the credentials in the strings of valid JSON.
+func (s *secrets) inJSON(value json.RawMessage) json.RawMessage {
+	return stringOrSeparator.ReplaceAllFunc(value, func(token []byte) []byte {
+		var text string
+		if json.Unmarshal(token, &text) != nil || s.inResults.Blank(text) == text {
+			return token
+		}
+		return quote(s.inResults.Blank(text))
+	})
+}
+
 func isFolder(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
@@ -89,7 +98,7 @@ func (s *secrets) readFile(path string, problems *project.Problems) {
 		return
 	}
 	defer func() { _ = file.Close() }()
-	for line, err := range project.Lines(file, path) {
+	for line, err := range datafile.Lines(file, path) {
 		if err != nil {
 			problems.Add("", err)
 			continue
@@ -110,5 +119,5 @@ func (s *secrets) redact(err error) error {
 	if err == nil {
 		return nil
 	}
-	return reworded{s.inErrors.Replace(err.Error()), err}
+	return reworded{s.inErrors.Blank(err.Error()), err}
 }

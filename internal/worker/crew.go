@@ -126,7 +126,7 @@ func (c *crew) launch() (*process, error) {
 	if p.life.Err() != nil {
 		return nil, errClosed
 	}
-	worker, err := startProcess(command(p.options), p.options.Output, c.load)
+	worker, err := startProcess(command(p.options), p.options.Output, p.options.Blanker, c.load)
 	if err != nil {
 		return nil, err
 	}

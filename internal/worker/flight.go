@@ -49,6 +49,7 @@ func (p *process) send(r request) *flight {
 	f.id, r.ID = p.lastID, p.lastID
 	p.flights[f.id] = f
 	p.mu.Unlock()
+	p.allowance.refill()
 	p.write(r)
 	return f
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"lockstep/internal/pyenv"
+	"lockstep/internal/secret"
 )
 
 // File is the name of the file in a project that defines rewards.
@@ -41,6 +42,7 @@ type Options struct {
 	ToolTimeout time.Duration     // likewise for a tool
 	Secrets     map[string]string // args.secrets, and defaults for the environment
 	Output      io.Writer         // receives what the code prints; nil discards it
+	Blanker     *secret.Blanker   // hides secrets in what the code prints; may be nil
 	Size        int               // the most workers for rewards; 0 means one a core, from 4 to 16
 	Launch      Launcher          // nil runs the workers unconfined
 }

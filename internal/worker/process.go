@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"lockstep/internal/secret"
 )
 
 const (
@@ -25,12 +27,13 @@ var errNoise = errors.New("something other than the worker wrote to the descript
 
 // A process is one Python worker under its supervisor. It is safe for concurrent use.
 type process struct {
-	cmd      *exec.Cmd
-	file     string
-	threaded bool // calls run side by side
-	requests *os.File
-	writing  sync.Mutex
-	gone     chan struct{} // closed once the supervisor, and so everything below it, has ended
+	cmd       *exec.Cmd
+	file      string
+	threaded  bool // calls run side by side
+	requests  *os.File
+	writing   sync.Mutex
+	allowance *ration       // for what it prints
+	gone      chan struct{} // closed once the supervisor, and so everything below it, has ended
 
 	mu       sync.Mutex
 	lastID   int
@@ -40,7 +43,7 @@ type process struct {
 	position string          // the line of file that was running then, if one was
 }
 
-func startProcess(cmd *exec.Cmd, output io.Writer, l load) (*process, error) {
+func startProcess(cmd *exec.Cmd, output io.Writer, blanker *secret.Blanker, l load) (*process, error) {
 	input, requests, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -51,26 +54,29 @@ func startProcess(cmd *exec.Cmd, output io.Writer, l load) (*process, error) {
 		return nil, err
 	}
 	defer closeAll(input, answers)
-	printed := &tail{}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, answers, io.MultiWriter(output, printed)
+	printed, allowance := &tail{}, &ration{w: output, file: l.File, left: maxPrintedAtOnce}
+	// Secrets are blanked before the output is cut, or mixed with that of other workers.
+	stderr := blanker.Writer(io.MultiWriter(allowance, printed))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, answers, stderr
 	cmd.WaitDelay = exitGrace
 	if err := cmd.Start(); err != nil {
 		closeAll(requests, replies)
 		return nil, err
 	}
 	p := &process{
-		cmd: cmd, file: l.File, threaded: l.Tools, requests: requests,
+		cmd: cmd, file: l.File, threaded: l.Tools, requests: requests, allowance: allowance,
 		gone: make(chan struct{}), flights: map[int]*flight{},
 	}
-	go p.watch(replies, output, printed)
+	go p.watch(replies, allowance, stderr, printed)
 	return p, nil
 }
 
 // watch delivers replies until the process is gone.
-func (p *process) watch(replies *os.File, output io.Writer, printed *tail) {
+func (p *process) watch(replies *os.File, output io.Writer, stderr *secret.Writer, printed *tail) {
 	exited := make(chan struct{})
 	go func() {
 		_ = p.cmd.Wait() // ProcessState has the result
+		stderr.Flush()
 		// A launcher's leftovers may keep the pipe open.
 		_ = replies.SetReadDeadline(time.Now().Add(exitGrace))
 		close(exited)
@@ -123,7 +129,8 @@ func (p *process) read(replies io.Reader, output io.Writer) (last reply, greeted
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		p.kill(errNoise)
+		p.kill(fmt.Errorf("a message from the Python process is over the limit of %d MiB: "+
+			"shorten the tools' descriptions, and write to no descriptor that the code did not open", maxReplyBytes>>20))
 	}
 	return reply{}, greeted
 }
