@@ -25,7 +25,7 @@ func BenchmarkLargeFile(b *testing.B) {
 	small.writeConversations(megabyte / 10)
 	rows := large.writeConversations(*fileMB * megabyte)
 	commands := map[string]func(*project) *exec.Cmd{
-		"check": func(p *project) *exec.Cmd { return p.command("check", "engine.threads=null") },
+		"check": func(p *project) *exec.Cmd { return p.command("check", "trainer.num_epochs=1", "engine.threads=null") },
 		"run":   func(p *project) *exec.Cmd { return p.training("engine.threads=null") },
 	}
 	for _, name := range []string{"check", "run"} {
