@@ -103,6 +103,15 @@ func (l *lexer) integer() int {
 	return int(bits)
 }
 
+// count reads a size or an alignment.
+func (l *lexer) count(limit int) int {
+	line, n := l.line, l.integer()
+	if n < 0 || n > limit {
+		failAt(line, "expected a number from 0 to %d and found %d", limit, n)
+	}
+	return n
+}
+
 func (l *lexer) signedWord() string {
 	if l.accept("-") {
 		return "-" + l.next()

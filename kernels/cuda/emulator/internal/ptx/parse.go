@@ -2,6 +2,9 @@ package ptx
 
 import "strings"
 
+// maxVariableBytes is more than a block's shared memory, and than a thread's local memory.
+const maxVariableBytes = 1 << 20
+
 // operand is a name or a literal, an address [text+offset], or a list: {a, b} or a|b.
 type operand struct {
 	text    string
@@ -70,9 +73,12 @@ func (l *lexer) parseOperand() operand {
 func (l *lexer) parseVariable() variable {
 	var v variable
 	if l.accept(".align") {
-		v.align = l.integer()
+		v.align = l.count(maxVariableBytes)
 	}
 	width := l.parseType().size()
+	if width == 0 {
+		failAt(l.line, "a predicate can only be a register")
+	}
 	v.size = width
 	v.align = max(v.align, width)
 	if l.accept(".ptr") {
@@ -84,7 +90,7 @@ func (l *lexer) parseVariable() variable {
 		if l.token == "]" {
 			v.size = 0
 		} else {
-			v.size *= l.integer()
+			v.size *= l.count(maxVariableBytes / max(v.size, 1))
 		}
 		l.expect("]")
 	}

@@ -13,6 +13,9 @@ import (
 // maxLines is what the line field of the runtime's Stamp can hold.
 const maxLines = 1<<18 - 1
 
+// maxConstantBytes is a device's constant memory.
+const maxConstantBytes = 64 << 10
+
 // Module is a translated PTX file.
 type Module struct {
 	Source  string
@@ -85,6 +88,9 @@ func (m *module) directive() {
 // addConstant places a module's variable. All are read-only here, whichever space they are declared in.
 func (m *module) addConstant(v variable) {
 	start := roundUp(len(m.constants), v.align)
+	if start+v.size > maxConstantBytes {
+		failAt(m.lexer.line, "the module's variables take more than %d bytes", maxConstantBytes)
+	}
 	m.constants = append(m.constants, make([]byte, start+v.size-len(m.constants))...)
 	copy(m.constants[start:], v.initial)
 	m.addresses[v.name] = fmt.Sprintf("(kConstantWindow + %d)", start)

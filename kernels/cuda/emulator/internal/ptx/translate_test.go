@@ -41,6 +41,10 @@ func TestWhatIsNotKnownIsRefusedByName(t *testing.T) {
 		"mov.u32 %r1, %clock;":                                 `unknown operand "%clock"`,
 		"mov.u32 %x1, 0;":                                      `"%x1" is not a register`,
 		".param .b32 argument;":                                "unknown directive .param",
+		".local .pred p;":                                      "a predicate can only be a register",
+		".shared .b8 tile[-1];":                                "expected a number from 0 to",
+		".local .b64 a[65536][65536];":                         "expected a number from 0 to",
+		"} .const .b8 table[65537];":                           "the module's variables take more than",
 		"} .func helper() {":                                   "calls are not supported",
 	} {
 		_, err := Translate(header + statement + "\n}")
