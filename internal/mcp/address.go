@@ -45,7 +45,7 @@ func ParseAddress(written string, lookup func(name string) string) (Address, err
 		return Address{}, fmt.Errorf("the URL needs %s: set it in .env or in the environment", strings.Join(unset, " and "))
 	}
 	parsed, err := url.Parse(withScheme(text))
-	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	if err != nil || !hasPlainHost(parsed) || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return Address{}, errors.New("expected a URL like https://example.com/mcp or localhost:8931")
 	}
 	parts := privateParts(parsed)
@@ -54,6 +54,12 @@ func ParseAddress(written string, lookup func(name string) string) (Address, err
 			"write ${NAME} there, and put NAME=<your key> in .env", parsed.Host, parts[i])
 	}
 	return Address{url: parsed, keys: spellings(append(keys, parts...))}, nil
+}
+
+// hasPlainHost is stricter than package url, which would take a base64 key for a host. Messages show the host.
+func hasPlainHost(u *url.URL) bool {
+	_, err := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16)
+	return err == nil && u.Hostname() != "" && !strings.ContainsAny(u.Hostname(), `!"$&'()*+,;<=>`)
 }
 
 // IsPlaceholder reports whether a value is what examples write in place of a key.

@@ -36,6 +36,8 @@ func TestBadAddresses(t *testing.T) {
 		"https://example.com/<api key>/mcp":                   "the placeholder <api key>",
 		"example.com?apiKey=...":                              "the placeholder ...",
 		"example.com?a=${ONE}&b=${TWO}":                       "needs ONE and TWO",
+		"localhost:65536":                                     "expected a URL",
+		"hunter22+=":                                          "expected a URL",
 		"ftp://example.com/hunter22":                          "expected a URL",
 		"http://example.com:hunter22":                         "expected a URL",
 		"":                                                    "expected a URL",
