@@ -52,6 +52,7 @@ type Data struct {
 	Shuffle   bool    `json:"shuffle"`
 
 	Columns map[string]string `json:"columns,omitempty"` // a row's field -> the column of the files that holds it
+	Rewards []string          `json:"rewards,omitempty"` // of the rows that name none
 }
 
 // Model names the base model and shapes the adapter.

@@ -159,7 +159,7 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 	want := Config{
 		Name:        "my-run 🙂",
 		DatasetType: RL,
-		Data:        Data{"rows/a.jsonl", "train.jsonl", 0, 2, 6, false, map[string]string{"messages": "messages"}},
+		Data:        Data{"rows/a.jsonl", "train.jsonl", 0, 2, 6, false, map[string]string{"messages": "messages"}, nil},
 		Model:       Model{"rows", "start", 8, 4, []string{"q_proj", "v_proj"}, "My model"},
 		Algorithm:   Algorithm{"cispo", "gae", 0.5, "none", "sequence", 0, 0.1, 0.28, 3, true},
 		Rollout: Rollout{

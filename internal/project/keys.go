@@ -66,6 +66,7 @@ func (s *settings) data(d *Data, dir string) {
 	}
 	s.flag("data.shuffle", &d.Shuffle)
 	d.Columns = s.columns()
+	d.Rewards = s.words("data.rewards")
 }
 
 // columns takes any field's name. Whoever reads the rows knows which there are.

@@ -78,6 +78,8 @@ func isIdle(key, datasetType string) bool {
 		return datasetType != Distill
 	case datasetType == RL:
 		return false
+	case key == "data.rewards":
+		return true
 	case section == "evals":
 		return strings.Contains(leaf, ".pass")
 	case datasetType == Distill:
