@@ -54,7 +54,7 @@ func Read(dir string, sites []Site) (w *Weights, err error) {
 	}
 	w = &Weights{Layout: layout, Values: make([]float32, layout.Size)}
 	for _, p := range layout.placed {
-		if err := w.decode(file, p); err != nil {
+		if err := w.decode(file, p, ""); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 	}
@@ -102,14 +102,15 @@ func whyUnexpected(name string, sites []Site) string {
 	return "is not the LoRA A or B of a projection in this model: was the adapter trained on another model?"
 }
 
-func (w *Weights) decode(file *safetensors.Set, p placement) error {
+// decode reads one projection from the tensors whose names are PEFT's with a suffix.
+func (w *Weights) decode(file *safetensors.Set, p placement, suffix string) error {
 	nameA, nameB := peftNames(p.Projection)
 	a, b := w.factors(p)
-	if err := decodeFinite(a, file, nameA); err != nil {
+	if err := decodeFinite(a, file, nameA+suffix); err != nil {
 		return err
 	}
 	stored := make([]float32, len(b))
-	if err := decodeFinite(stored, file, nameB); err != nil {
+	if err := decodeFinite(stored, file, nameB+suffix); err != nil {
 		return err
 	}
 	transposeInto(b, stored, p.Out)
@@ -118,7 +119,9 @@ func (w *Weights) decode(file *safetensors.Set, p placement) error {
 
 func decodeFinite(dst []float32, file *safetensors.Set, name string) error {
 	t, _ := file.Tensor(name)
-	t.Decode(dst)
+	if err := t.Decode(dst); err != nil {
+		return err
+	}
 	for _, value := range dst {
 		if math.IsNaN(float64(value)) || math.IsInf(float64(value), 0) {
 			return fmt.Errorf("tensor %q holds %v: use a checkpoint from before its training diverged", name, value)

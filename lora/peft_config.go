@@ -54,7 +54,7 @@ func readPEFTConfig(dir string, sites []Site) (Config, error) {
 	path := filepath.Join(dir, peftConfigFile)
 	settings := peftSettings{Type: "LORA", Rank: 8, Alpha: 8, Bias: "none"} // PEFT's defaults
 	var keys map[string]any
-	err := jsonfile.Read(path, &settings, &keys)
+	err := jsonfile.ReadSmall(path, &settings, &keys)
 	if errors.Is(err, os.ErrNotExist) {
 		return Config{}, fmt.Errorf("%s is not a PEFT adapter folder (that of a run is RUN/adapter): %w", dir, err)
 	}

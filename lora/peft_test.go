@@ -65,7 +65,11 @@ func storedEntries(t *testing.T, dir string) map[string]safetensors.Entry {
 	entries := map[string]safetensors.Entry{}
 	for _, name := range file.Names() {
 		tensor, _ := file.Tensor(name)
-		entries[name] = safetensors.Entry{DType: tensor.DType, Shape: tensor.Shape, Data: func() []byte { return tensor.Data }}
+		data, err := tensor.Read(nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		entries[name] = safetensors.Entry{DType: tensor.DType, Shape: tensor.Shape, Data: func() []byte { return data }}
 	}
 	return entries
 }

@@ -2,6 +2,8 @@ package model
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,13 +27,17 @@ const pieceValues = 1 << 21
 // rowsPerPiece is a multiple of 64, so that a back end can pack whole tiles.
 func rowsPerPiece(cols int) int { return kernels.RoundUp(max(pieceValues/cols, 1), 64) }
 
-// Checkpoint is a Source that reads memory-mapped safetensors files.
+// Checkpoint is a Source that reads safetensors files. It is for one goroutine.
 type Checkpoint struct {
 	files   *safetensors.Set
 	tensors map[string]safetensors.Tensor
+
+	// The piece that is being read, in bf16, and as stored if that is another type.
+	piece []byte
+	exact []float32
 }
 
-// OpenCheckpoint maps the weights in dir and checks that they are exactly the tensors that c needs.
+// OpenCheckpoint opens the weights in dir and checks that they are exactly the tensors that c needs.
 // If some must be rounded to bf16, it says so once through notice, which may be nil.
 func OpenCheckpoint(dir string, c Config, notice func(string)) (*Checkpoint, error) {
 	files, err := safetensors.OpenModel(dir)
@@ -54,39 +60,41 @@ func OpenCheckpoint(dir string, c Config, notice func(string)) (*Checkpoint, err
 	return k, nil
 }
 
-// Close unmaps the files.
+// Close closes the files.
 func (k *Checkpoint) Close() error {
-	k.tensors = nil
+	k.tensors, k.piece, k.exact = nil, nil, nil
 	return k.files.Close()
 }
 
-// Read implements Source. The pages of each piece are released after use.
+// Read implements Source.
 func (k *Checkpoint) Read(name string, rows, cols int, use func(firstRow int, bf16 []byte)) error {
 	t, ok := k.tensors[name]
 	if !ok || t.Len() != rows*cols || t.Shape[len(t.Shape)-1] != cols {
 		return fmt.Errorf("the checkpoint has no tensor %q of %d×%d values", name, rows, cols)
 	}
 	step := min(rowsPerPiece(cols), rows)
-	var exact []float32
-	var rounded []uint16
-	if t.DType != safetensors.BF16 {
-		exact = make([]float32, step*cols)
-		rounded = make([]uint16, step*cols)
-	}
 	for first := 0; first < rows; first += step {
-		piece := t.Slice(first*cols, min(step, rows-first)*cols)
-		data := piece.Data
-		if t.DType != safetensors.BF16 {
-			piece.Decode(exact)
-			for i, value := range exact[:piece.Len()] {
-				rounded[i] = kernels.ToBF16(value)
-			}
-			data = kernels.Bytes(rounded[:piece.Len()])
+		if err := k.readPiece(t.Slice(first*cols, min(step, rows-first)*cols)); err != nil {
+			return err
 		}
-		use(first, data)
-		piece.Release()
+		use(first, k.piece)
 	}
-	t.Release() // the kernel maps neighbours of the pages that are touched, so some came back
+	return nil
+}
+
+func (k *Checkpoint) readPiece(t safetensors.Tensor) (err error) {
+	if t.DType == safetensors.BF16 {
+		k.piece, err = t.Read(k.piece)
+		return err
+	}
+	k.exact = slices.Grow(k.exact[:0], t.Len())[:t.Len()]
+	if err := t.Decode(k.exact); err != nil {
+		return err
+	}
+	k.piece = slices.Grow(k.piece[:0], 2*t.Len())
+	for _, value := range k.exact {
+		k.piece = binary.LittleEndian.AppendUint16(k.piece, kernels.ToBF16(value))
+	}
 	return nil
 }
 
@@ -131,29 +139,30 @@ func (k *Checkpoint) tieHead() error {
 	input, hasInput := k.tensors[embeddingTensor]
 	if !hasInput {
 		k.tensors[embeddingTensor] = output
-	} else if !storedAlike(input, output) {
-		return fmt.Errorf("%s: tensor %q differs from %q, though %s ties them: set tie_word_embeddings to false to use both",
-			output.Path, headTensor, embeddingTensor, configFile)
+		return nil
 	}
-	return nil
+	if alike, err := storedAlike(input, output); err != nil || alike {
+		return err
+	}
+	return fmt.Errorf("%s: tensor %q differs from %q, though %s ties them: set tie_word_embeddings to false to use both",
+		output.Path, headTensor, embeddingTensor, configFile)
 }
 
-func storedAlike(a, b safetensors.Tensor) bool {
+func storedAlike(a, b safetensors.Tensor) (bool, error) {
 	if a.DType != b.DType || !slices.Equal(a.Shape, b.Shape) {
-		return false
+		return false, nil
 	}
-	defer a.Release()
-	defer b.Release()
+	var pieceA, pieceB []byte
 	for first := 0; first < a.Len(); first += pieceValues {
 		count := min(pieceValues, a.Len()-first)
-		pieceA, pieceB := a.Slice(first, count), b.Slice(first, count)
-		if !bytes.Equal(pieceA.Data, pieceB.Data) {
-			return false
+		var errA, errB error
+		pieceA, errA = a.Slice(first, count).Read(pieceA)
+		pieceB, errB = b.Slice(first, count).Read(pieceB)
+		if err := cmp.Or(errA, errB); err != nil || !bytes.Equal(pieceA, pieceB) {
+			return false, err
 		}
-		pieceA.Release()
-		pieceB.Release()
 	}
-	return true
+	return true, nil
 }
 
 func (k *Checkpoint) roundedTypes() []string {

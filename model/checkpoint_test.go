@@ -27,7 +27,11 @@ func editWeights(t *testing.T, dir string, edit func(storedEntries)) {
 	entries := storedEntries{}
 	for _, name := range files.Names() {
 		stored, _ := files.Tensor(name)
-		entries[name] = safetensors.Entry{DType: stored.DType, Shape: stored.Shape, Data: func() []byte { return stored.Data }}
+		data, err := stored.Read(nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		entries[name] = safetensors.Entry{DType: stored.DType, Shape: stored.Shape, Data: func() []byte { return data }}
 	}
 	edit(entries)
 	noError(t, safetensors.Write(filepath.Join(dir, safetensors.ModelFile), entries))

@@ -66,7 +66,7 @@ type hfConfig struct {
 func ReadConfig(dir string) (Config, error) {
 	path := filepath.Join(dir, configFile)
 	var keys map[string]any
-	err := jsonfile.Read(path, &keys)
+	err := jsonfile.ReadSmall(path, &keys)
 	if errors.Is(err, os.ErrNotExist) {
 		return Config{}, fmt.Errorf("%s is not a Hugging Face model folder: %w", dir, err)
 	}
@@ -81,6 +81,7 @@ func ReadConfig(dir string) (Config, error) {
 	if err := jsonfile.Read(path, &settings); err != nil {
 		return Config{}, err
 	}
+	settings.Family = family // the decoder also takes a key in another case
 	c, err := settings.resolve(keys)
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)

@@ -7,22 +7,25 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"reflect"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// maxSize is several times the largest shard index of a published model.
-const maxSize = 64 << 20
+const (
+	maxSize      = 64 << 20 // about twice the largest tokenizer of a published model
+	maxSmallSize = 1 << 20
+)
 
 // Read decodes the file into each of the targets. The file is UTF-8, or UTF-16 with a byte order mark.
-func Read(path string, targets ...any) error {
-	text, err := readText(path)
+func Read(path string, targets ...any) error { return read(path, maxSize, targets) }
+
+// ReadSmall is Read with a lower limit, for a file that is decoded into maps, which take many times its size.
+func ReadSmall(path string, targets ...any) error { return read(path, maxSmallSize, targets) }
+
+func read(path string, limit int64, targets []any) error {
+	text, err := ReadText(path, limit)
 	if err != nil {
 		return err
 	}
@@ -36,7 +39,7 @@ func Read(path string, targets ...any) error {
 
 // ReadLarge is Read for a file of megabytes, where start-up time counts. Keys must have the target's case.
 func ReadLarge(path string, target any) error {
-	text, err := readText(path)
+	text, err := ReadText(path, maxSize)
 	if err != nil {
 		return err
 	}
@@ -77,29 +80,14 @@ func IsSet(value any) bool {
 	}
 }
 
-func readText(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	var text bytes.Buffer
-	if info, err := file.Stat(); err == nil {
-		text.Grow(int(min(info.Size(), maxSize)) + bytes.MinRead)
-	}
-	_, err = text.ReadFrom(io.LimitReader(decoded, maxSize+1))
-	if err == nil && text.Len() > maxSize {
-		return nil, fmt.Errorf("%s: larger than %d MiB, so not a settings file", path, maxSize>>20)
-	}
-	return text.Bytes(), err
-}
-
 func describe(path string, text []byte, err error) error {
 	line := func(offset int64) int {
 		return 1 + bytes.Count(text[:min(int(offset), len(text))], []byte("\n"))
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		if syntax.Error() == "unexpected end of JSON input" {
+			err = fmt.Errorf("%w; if the file was cut short, download or save it again", err)
+		}
 		return fmt.Errorf("%s:%d: not valid JSON: %w", path, line(syntax.Offset), err)
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -1,8 +1,10 @@
 package jsonfile
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -46,6 +48,35 @@ func TestErrorsNameTheLineAndKey(t *testing.T) {
 	} {
 		if _, err := readContent(t, content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", content, err, want)
+		}
+	}
+}
+
+func TestWhatStandsInForAFileIsNamed(t *testing.T) {
+	for content, want := range map[string]string{
+		"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n": "file.json is a Git LFS pointer",
+		"<!doctype html>\n<html>":  "file.json is a web page",
+		`{"name": "cut`:            "cut short",
+		strings.Repeat("[", 1<<20): "file.json:1: not valid JSON",
+	} {
+		if _, err := readContent(t, content); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20q: got %v, want %q", content, err, want)
+		}
+	}
+}
+
+func TestALargeFileIsRefusedUnread(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file.json")
+	for limit, read := range map[int64]func(string, ...any) error{maxSize: Read, maxSmallSize: ReadSmall} {
+		if err := errors.Join(os.WriteFile(path, nil, 0o666), os.Truncate(path, limit+1)); err != nil {
+			t.Fatal(err)
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err := read(path, new(settings))
+		runtime.ReadMemStats(&after)
+		if allocated := after.TotalAlloc - before.TotalAlloc; err == nil || !strings.Contains(err.Error(), "file.json is larger") || allocated > 64<<10 {
+			t.Errorf("got %v after allocating %d bytes", err, allocated)
 		}
 	}
 }

@@ -1,7 +1,7 @@
 package safetensors
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,9 +10,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	format "github.com/nlpodyssey/safetensors"
-	"golang.org/x/sys/unix"
 
 	"lockstep/internal/jsonfile"
 )
@@ -23,13 +20,16 @@ const (
 	IndexFile = "model.safetensors.index.json"
 )
 
+// maxShards keeps a model within the usual limit on open files.
+const maxShards = 1000
+
 // Set holds the tensors of one file, or of all shards of a model.
 type Set struct {
-	tensors  map[string]Tensor
-	mappings [][]byte
+	tensors map[string]Tensor
+	files   []*file
 }
 
-// Open maps the given files. A tensor may be in only one of them.
+// Open reads the headers of the given files. A tensor may be in only one of them.
 func Open(paths ...string) (*Set, error) {
 	s := &Set{tensors: map[string]Tensor{}}
 	for _, path := range paths {
@@ -40,7 +40,7 @@ func Open(paths ...string) (*Set, error) {
 	return s, nil
 }
 
-// OpenModel maps the weights of the model in dir, sharded or not.
+// OpenModel opens the weights of the model in dir, sharded or not.
 func OpenModel(dir string) (*Set, error) {
 	names, err := ModelFiles(dir)
 	if err != nil {
@@ -50,7 +50,11 @@ func OpenModel(dir string) (*Set, error) {
 	for i, name := range names {
 		paths[i] = filepath.Join(dir, name)
 	}
-	return Open(paths...)
+	s, err := Open(paths...)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("a shard that %s names is missing (%w): download or save the model again", IndexFile, err)
+	}
+	return s, err
 }
 
 // ModelFiles returns the names, relative to dir, of the files that should hold a model's weights.
@@ -74,6 +78,9 @@ func ModelFiles(dir string) ([]string, error) {
 	if len(names) == 0 {
 		return nil, fmt.Errorf("%s: weight_map names no shard", path)
 	}
+	if len(names) > maxShards {
+		return nil, fmt.Errorf("%s names %d shards, and the limit is %d: save the model again in larger ones", path, len(names), maxShards)
+	}
 	for _, name := range names {
 		if !filepath.IsLocal(name) || strings.Contains(name, "..") || strings.ContainsFunc(name, unicode.IsControl) {
 			return nil, fmt.Errorf("%s: shard %q is not a plain name inside the model's folder", path, name)
@@ -91,62 +98,72 @@ func (s *Set) Tensor(name string) (Tensor, bool) {
 	return t, ok
 }
 
-// Close unmaps the files.
+// Close closes the files.
 func (s *Set) Close() error {
 	var err error
-	for _, mapping := range s.mappings {
-		err = errors.Join(err, unix.Munmap(mapping))
+	for _, f := range s.files {
+		err = errors.Join(err, f.Close())
 	}
 	*s = Set{}
 	return err
 }
 
+// IsCut reports whether the file at path ends before its header says that it does.
+func IsCut(path string) bool {
+	s, err := Open(path)
+	if err == nil {
+		_ = s.Close() // nothing was written
+	}
+	return errors.Is(err, errCut)
+}
+
 func (s *Set) add(path string) error {
-	mapping, err := mapFile(path)
+	f, err := openFile(path)
 	if err != nil {
 		return err
 	}
-	s.mappings = append(s.mappings, mapping)
-	if bytes.HasPrefix(mapping, []byte("version https://git-lfs")) {
-		return fmt.Errorf("%s is a Git LFS pointer, not the weights: run `git lfs pull` in that repository", path)
-	}
-	file, err := format.Deserialize(mapping)
+	s.files = append(s.files, f)
+	spans, err := readHeader(f, f.opened.Size())
 	if err != nil {
-		return fmt.Errorf("%s is cut short, damaged or quantized (%w): download or save it again", path, err)
+		return fmt.Errorf("%s %w", path, err)
 	}
-	for _, named := range file.Tensors() {
-		if other, ok := s.tensors[named.Name]; ok {
-			return fmt.Errorf("tensor %q is in both %s and %s", named.Name, other.Path, path)
+	for _, span := range spans {
+		if other, ok := s.tensors[span.name]; ok {
+			return fmt.Errorf("tensor %q is in both %s and %s", span.name, other.Path, path)
 		}
-		view := named.TensorView
-		t := Tensor{Path: path, DType: view.DType(), Data: view.Data(), mapping: mapping}
-		for _, size := range view.Shape() {
-			t.Shape = append(t.Shape, int(size))
-		}
-		s.tensors[named.Name] = t
+		s.tensors[span.name] = Tensor{Path: path, DType: span.dtype, Shape: span.shape, file: f, start: span.start, end: span.end}
 	}
 	return nil
 }
 
-func mapFile(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
+// file is an open file that notices when it is written to.
+type file struct {
+	*os.File
+	opened os.FileInfo
+}
+
+func openFile(path string) (*file, error) {
+	// Before opening, which on a named pipe would wait for ever.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a file", path)
 	}
-	if info.Size() == 0 {
-		return nil, fmt.Errorf("%s is empty: download or save it again", path)
-	}
-	file, err := os.Open(path)
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	mapping, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
+	info, err := f.Stat()
 	if err != nil {
-		return nil, fmt.Errorf("mapping %s: %w", path, err)
+		return nil, errors.Join(err, f.Close())
 	}
-	return mapping, nil
+	return &file{File: f, opened: info}, nil
+}
+
+// readUnchanged fills dst, and fails if the file is no longer the one whose header was read.
+func (f *file) readUnchanged(dst []byte, offset int64) error {
+	_, readErr := f.ReadAt(dst, offset)
+	now, err := f.Stat()
+	if err == nil && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
+		return fmt.Errorf("%s changed while it was being read: wait until nothing writes to it, and try again", f.Name())
+	}
+	return cmp.Or(readErr, err)
 }

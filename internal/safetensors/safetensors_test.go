@@ -1,7 +1,6 @@
 package safetensors
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
 	"os"
@@ -43,9 +42,8 @@ func TestWrittenTensorsReadBack(t *testing.T) {
 	}
 	for _, name := range s.Names() {
 		tensor, _ := s.Tensor(name)
-		tensor.Release()
 		values := make([]float32, 2)
-		tensor.Decode(values)
+		must(t, tensor.Decode(values))
 		if !slices.Equal(values, []float32{1, -2.5}) || !slices.Equal(tensor.Shape, []int{2, 1}) {
 			t.Errorf("%s: values %v of shape %v", name, values, tensor.Shape)
 		}
@@ -79,7 +77,7 @@ func TestAFileCutAnywhereIsRefused(t *testing.T) {
 	must(t, err)
 	for size := info.Size() - 1; size >= 0; size-- {
 		must(t, os.Truncate(path, size))
-		if _, err := Open(path); err == nil || !strings.Contains(err.Error(), "download or save it again") {
+		if _, err := Open(path); err == nil || !strings.Contains(err.Error(), "download or save it again") || !IsCut(path) {
 			t.Fatalf("%d bytes: got %v", size, err)
 		}
 	}
@@ -109,17 +107,5 @@ func TestBrokenFoldersAreExplained(t *testing.T) {
 		if _, err := OpenModel(dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
-	}
-}
-
-func TestReleasedDataReadsAgain(t *testing.T) {
-	path := filepath.Join(t.TempDir(), ModelFile)
-	data := bytes.Repeat([]byte{1, 2, 3, 4, 5, 6}, 10_000)
-	must(t, Write(path, map[string]Entry{"x": entry(BF16, data, len(data)/2)}))
-	tensor, _ := open(t, path).Tensor("x")
-	tensor.Slice(4097, 9000).Release()
-	tensor.Slice(tensor.Len(), 0).Release()
-	if !bytes.Equal(tensor.Data, data) {
-		t.Error("the data changed")
 	}
 }

@@ -1,18 +1,15 @@
 // Package safetensors reads and writes the weight files of Hugging Face models and adapters.
 //
-// Files are mapped read-only, so a tensor's Data is valid until its Set is closed and must not be
-// written to. Data is little-endian and may be unaligned. Opening checks the header against the size
-// of the file; no later call can fail on a file that stays as it is.
+// Opening checks a header against its limits and the size of the file. Files are read and not mapped, so
+// that one that shrinks or is overwritten meanwhile is an error, and neither a crash nor wrong weights.
 package safetensors
 
 import (
 	"encoding/binary"
 	"math"
-	"os"
-	"unsafe"
+	"slices"
 
 	format "github.com/nlpodyssey/safetensors"
-	"golang.org/x/sys/unix"
 )
 
 // DType is the type of a tensor's elements.
@@ -25,60 +22,76 @@ const (
 	F32  = format.F32
 )
 
-// Tensor is a row-major tensor in a mapped file.
+// I64 is for counts, which Decode does not read.
+const I64 = format.I64
+
+// Tensor is a row-major tensor in a file. It can be read until its Set is closed.
 type Tensor struct {
 	Path  string // of the file
 	DType DType
 	Shape []int
-	Data  []byte
 
-	mapping []byte // the whole file
+	file       *file
+	start, end int64
 }
 
 // IsFloat reports whether t has one of the types that Decode understands.
 func (t Tensor) IsFloat() bool { return t.DType == BF16 || t.DType == F16 || t.DType == F32 }
 
 // Len returns the number of elements.
-func (t Tensor) Len() int { return len(t.Data) / int(t.DType.Size()) }
+func (t Tensor) Len() int { return int(t.end-t.start) / int(t.DType.Size()) }
 
 // Slice returns count elements of t, starting at first, as a vector.
 func (t Tensor) Slice(first, count int) Tensor {
-	size := int(t.DType.Size())
-	t.Data = t.Data[first*size : (first+count)*size]
+	if first < 0 || count < 0 || first+count > t.Len() {
+		panic("safetensors: a slice lies outside its tensor")
+	}
+	size := int64(t.DType.Size())
+	t.start += int64(first) * size
+	t.end = t.start + int64(count)*size
 	t.Shape = []int{count}
 	return t
 }
 
+// Read returns the little-endian elements of t, in buffer if that is large enough.
+func (t Tensor) Read(buffer []byte) ([]byte, error) {
+	size := int(t.end - t.start)
+	buffer = slices.Grow(buffer[:0], size)[:size]
+	return buffer, t.file.readUnchanged(buffer, t.start)
+}
+
 // Decode sets the first Len values of dst to the elements of t, exactly.
-func (t Tensor) Decode(dst []float32) {
-	dst = dst[:t.Len()]
-	switch t.DType {
+func (t Tensor) Decode(dst []float32) error {
+	const pieceValues = 1 << 16
+	var data []byte
+	for first := 0; first < t.Len(); first += pieceValues {
+		piece := t.Slice(first, min(pieceValues, t.Len()-first))
+		var err error
+		if data, err = piece.Read(data); err != nil {
+			return err
+		}
+		decode(dst[first:first+piece.Len()], t.DType, data)
+	}
+	return nil
+}
+
+func decode(dst []float32, dtype DType, data []byte) {
+	switch dtype {
 	case BF16:
 		for i := range dst {
-			dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(t.Data[2*i:])) << 16)
+			dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(data[2*i:])) << 16)
 		}
 	case F16:
 		for i := range dst {
-			dst[i] = fromF16(binary.LittleEndian.Uint16(t.Data[2*i:]))
+			dst[i] = fromF16(binary.LittleEndian.Uint16(data[2*i:]))
 		}
 	case F32:
 		for i := range dst {
-			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(t.Data[4*i:]))
+			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(data[4*i:]))
 		}
 	default:
-		panic("safetensors: cannot decode " + t.DType.String())
+		panic("safetensors: cannot decode " + dtype.String())
 	}
-}
-
-// Release takes the pages of t out of the process's resident memory, so that a model that was copied
-// to its device is not held twice. Data stays valid: it is read from the file again when touched.
-func (t Tensor) Release() {
-	if len(t.Data) == 0 {
-		return
-	}
-	start := int(uintptr(unsafe.Pointer(&t.Data[0])) - uintptr(unsafe.Pointer(&t.mapping[0])))
-	pages := t.mapping[start-start%os.Getpagesize() : start+len(t.Data)]
-	_ = unix.Madvise(pages, unix.MADV_DONTNEED) // only advice
 }
 
 func fromF16(bits uint16) float32 {

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"unicode"
@@ -16,6 +17,36 @@ type addedToken struct {
 	StripLeft  bool   `json:"lstrip"`      // swallows the white space before it
 	StripRight bool   `json:"rstrip"`      // swallows the white space after it
 	Normalized bool   `json:"normalized"`  // looked for after normalization
+}
+
+// A trie takes a few hundred bytes for each byte that no other token shares. Speech models add the most tokens,
+// over 100,000, but theirs differ only in the last digits.
+const (
+	maxAddedTokenBytes = 1 << 10
+	maxDistinctBytes   = 2 << 20
+)
+
+func checkAddedTokens(tokens []addedToken) error {
+	const fix = "correct added_tokens there, or added_tokens_decoder in tokenizer_config.json"
+	texts := make([]string, len(tokens))
+	for i, token := range tokens {
+		if texts[i] = token.Content; len(token.Content) > maxAddedTokenBytes {
+			return fmt.Errorf("the added token %.40q is over the limit of %d bytes: %s", token.Content, maxAddedTokenBytes, fix)
+		}
+	}
+	slices.Sort(texts)
+	distinct, previous := 0, ""
+	for _, text := range texts {
+		shared := 0
+		for shared < min(len(text), len(previous)) && text[shared] == previous[shared] {
+			shared++
+		}
+		distinct, previous = distinct+len(text)-shared, text
+	}
+	if distinct > maxDistinctBytes {
+		return fmt.Errorf("the added tokens are over the limit of %d MiB: %s", maxDistinctBytes>>20, fix)
+	}
+	return nil
 }
 
 // numberAddedTokens assigns ids as Hugging Face does, which disregards those in the file: a token of the

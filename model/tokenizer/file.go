@@ -10,6 +10,9 @@ import (
 	"lockstep/internal/jsonfile"
 )
 
+// maxPresized bounds the room that is made for a list before it is read.
+const maxPresized = 1 << 19
+
 // errUnsupported marks a file that may be sound, but is of a kind that this package does not implement.
 var errUnsupported = errors.New("is not supported")
 
@@ -126,7 +129,7 @@ func (m *modelSection) vocabulary() (map[string]int32, error) {
 	if m.Vocab == nil {
 		return nil, errors.New("model.vocab is missing")
 	}
-	ids := make(map[string]int32, bytes.Count(m.Vocab, []byte(":")))
+	ids := make(map[string]int32, min(bytes.Count(m.Vocab, []byte(":")), maxPresized))
 	if m.Vocab[0] != '[' {
 		if err := jsonfile.UnmarshalLarge(m.Vocab, &ids); err != nil {
 			return nil, fmt.Errorf("model.vocab: %w", err)
@@ -145,7 +148,7 @@ func (m *modelSection) vocabulary() (map[string]int32, error) {
 
 // mergePairs reads the merges, best first, written either as ["a", "b"] or as "a b".
 func (m *modelSection) mergePairs() ([][2]string, error) {
-	pairs := make([][2]string, 0, bytes.Count(m.Merges, []byte("[")))
+	pairs := make([][2]string, 0, min(bytes.Count(m.Merges, []byte("[")), maxPresized))
 	first := bytes.TrimSpace(bytes.TrimPrefix(m.Merges, []byte("[")))
 	if bytes.HasPrefix(first, []byte("[")) {
 		err := jsonfile.UnmarshalLarge(m.Merges, &pairs)

@@ -60,6 +60,9 @@ func newTokenizer(path string, file *tokenizerFile, config config) (*Tokenizer, 
 		return nil, err
 	}
 	added := numberAddedTokens(config.addedTokens(file.AddedTokens), vocabulary)
+	if err := checkAddedTokens(added); err != nil {
+		return nil, err
+	}
 	t := &Tokenizer{
 		spelling: make(map[int32]string, len(vocabulary)+len(added)),
 		control:  map[int32]bool{},
@@ -76,11 +79,29 @@ func newTokenizer(path string, file *tokenizerFile, config config) (*Tokenizer, 
 			t.markup.insert(token.Content, &token)
 		}
 	}
+	if err := t.checkIDs(); err != nil {
+		return nil, err
+	}
 	t.codec, err = newByteLevel(file, vocabulary, added, t.spelling)
 	if errors.Is(err, errUnsupported) {
 		t.codec, err = openRust(path, added, err)
 	}
 	return t, err
+}
+
+// checkIDs refuses a file that would make the model look up a token which does not exist.
+func (t *Tokenizer) checkIDs() error {
+	for id, token := range t.spelling {
+		if id < 0 {
+			return fmt.Errorf("model.vocab gives %.80q the negative id %d", token, id)
+		}
+	}
+	for _, id := range t.opening {
+		if _, known := t.spelling[id]; !known {
+			return fmt.Errorf("post_processor opens a text with the id %d, which is no token's", id)
+		}
+	}
+	return nil
 }
 
 // Encode returns the tokens of text and adds none. Control tokens spelled out in the text are recognised.
