@@ -58,11 +58,13 @@ func Open(ctx context.Context, name string, o Options) (*Model, error) {
 
 func (m *Model) load(ctx context.Context, o Options) error {
 	// A model that is unsupported or too big is refused before its weights are downloaded.
-	config, _, err := plan(ctx, m.device, m.Name, o)
-	if err != nil {
+	var config model.Config
+	approve := func(dir string) (err error) {
+		config, _, err = plan(m.device, dir, o)
 		return err
 	}
-	if m.Dir, err = hub.Resolve(ctx, m.Name, hub.Options{Progress: o.Log}); err != nil {
+	var err error
+	if m.Dir, err = hub.Resolve(ctx, m.Name, hub.Options{Progress: o.Log, Approve: approve}); err != nil {
 		return err
 	}
 	weights, err := model.OpenCheckpoint(m.Dir, config, o.notice)
@@ -88,15 +90,15 @@ func Plan(ctx context.Context, name string, o Options) (engine.MemoryPlan, error
 	if err != nil {
 		return engine.MemoryPlan{}, err
 	}
-	_, memory, err := plan(ctx, device, name, o)
+	var memory engine.MemoryPlan
+	dir, err := hub.Resolve(ctx, name, hub.Options{SkipWeights: true, Progress: o.Log})
+	if err == nil {
+		_, memory, err = plan(device, dir, o)
+	}
 	return memory, errors.Join(err, device.Close())
 }
 
-func plan(ctx context.Context, device kernels.Backend, name string, o Options) (model.Config, engine.MemoryPlan, error) {
-	dir, err := hub.Resolve(ctx, name, hub.Options{SkipWeights: true, Progress: o.Log})
-	if err != nil {
-		return model.Config{}, engine.MemoryPlan{}, err
-	}
+func plan(device kernels.Backend, dir string, o Options) (model.Config, engine.MemoryPlan, error) {
 	config, err := model.ReadConfig(dir)
 	if err != nil {
 		return model.Config{}, engine.MemoryPlan{}, err

@@ -41,7 +41,7 @@ func (c cache) currentCommit() string {
 func (c cache) current(skipWeights bool) (dir string, usable bool) {
 	commit := c.currentCommit()
 	dir = c.snapshot(commit)
-	if !idPattern.MatchString(commit) || !isFile(filepath.Join(dir, configFile)) {
+	if !idPattern.MatchString(commit) || !isFile(filepath.Join(dir, configFile)) || lostBlob(dir) {
 		return "", false
 	}
 	return dir, hasWeights(dir) || skipWeights && isFile(filepath.Join(dir, tokenizerFile))
@@ -101,7 +101,7 @@ func (c cache) lock(ctx context.Context, etag string, onWait func()) (*os.File, 
 func hasWeights(dir string) bool {
 	names, err := safetensors.ModelFiles(dir)
 	for _, name := range names {
-		if !isFile(filepath.Join(dir, name)) {
+		if !isCached(filepath.Join(dir, name)) {
 			return false
 		}
 	}

@@ -2,18 +2,15 @@ package hub
 
 import (
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"math"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -22,7 +19,7 @@ var errCorrupt = errors.New("the bytes received do not have the size and checksu
 // install puts a file into its revision's folder, and downloads it unless its blob is cached.
 func (d *downloader) install(ctx context.Context, file remoteFile) error {
 	path := filepath.Join(d.cache.snapshot(file.commit), file.name)
-	if isFile(path) {
+	if isCached(path) {
 		return nil
 	}
 	lock, err := d.cache.lock(ctx, file.etag, func() {
@@ -32,11 +29,16 @@ func (d *downloader) install(ctx context.Context, file remoteFile) error {
 		return fmt.Errorf("cannot write to the cache (%w): set HF_HOME to a folder of your own", err)
 	}
 	defer func() { _ = lock.Close() }()
-	if isFile(path) {
+	if isCached(path) {
 		return nil
 	}
 	if info, err := os.Stat(d.cache.blob(file.etag)); err != nil || info.Size() != file.size {
-		if err := d.download(ctx, file); err != nil {
+		err := d.download(ctx, file)
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			return fmt.Errorf("downloading %s: %w; make room and run the command again to resume, or set HF_HOME to a folder on a larger disk",
+				file.name, err)
+		}
+		if err != nil {
 			return fmt.Errorf("downloading %s: %w; run the command again to resume", file.name, err)
 		}
 	}
@@ -107,6 +109,9 @@ func (t *transfer) complete(ctx context.Context) error {
 }
 
 func (t *transfer) restart() error {
+	if t.have == 0 {
+		return nil
+	}
 	t.have = 0
 	return t.partial.Truncate(0)
 }
@@ -171,22 +176,5 @@ func (t *transfer) verify() error {
 	if t.file.size >= 0 && t.have != t.file.size {
 		return errCorrupt
 	}
-	want, err := hex.DecodeString(t.file.etag)
-	var digest hash.Hash
-	switch {
-	case err == nil && len(want) == sha256.Size:
-		digest = sha256.New()
-	case err == nil && len(want) == sha1.Size:
-		digest = sha1.New()
-		digest.Write(fmt.Appendf(nil, "blob %d\x00", t.have))
-	default:
-		return nil
-	}
-	if _, err := io.Copy(digest, io.NewSectionReader(t.partial, 0, t.have)); err != nil {
-		return err
-	}
-	if string(digest.Sum(nil)) != string(want) {
-		return errCorrupt
-	}
-	return nil
+	return verify(t.partial, t.have, t.file.etag)
 }

@@ -2,7 +2,8 @@
 // way of the cache that Python's huggingface_hub uses.
 //
 // A file appears in the cache only after its size and checksum were checked, and a revision becomes the
-// cached one only after all its files are there. The token goes to the endpoint and to no other host.
+// cached one only after all its files are there. What is cached is checked again (intact.go).
+// The token goes to the endpoint and to no other host.
 package hub
 
 import (
@@ -24,6 +25,16 @@ type Options struct {
 	SkipWeights bool
 	// Progress, which may be nil, gets a bar if it is a terminal and plain lines otherwise.
 	Progress io.Writer
+	// Approve, which may be nil, is given the folder when all but the weights is there. Its error is Resolve's.
+	// Its last call is for the folder that is returned.
+	Approve func(dir string) error
+}
+
+func (o Options) approve(dir string) error {
+	if o.Approve == nil {
+		return nil
+	}
+	return o.Approve(dir)
 }
 
 const (
@@ -54,7 +65,7 @@ func Resolve(ctx context.Context, nameOrFolder string, o Options) (dir string, e
 	info, err := os.Stat(nameOrFolder)
 	switch {
 	case err == nil && info.IsDir():
-		return nameOrFolder, nil
+		return nameOrFolder, o.approve(nameOrFolder)
 	case err == nil:
 		return "", fmt.Errorf("model %q is a file: give the folder that holds %s and the safetensors weights", nameOrFolder, configFile)
 	case !IsName(nameOrFolder):
@@ -80,7 +91,7 @@ func resolveName(ctx context.Context, name string, s settings, o Options) (strin
 			return "", fmt.Errorf("model %s is not a folder and not complete in the cache %s, and HF_HUB_OFFLINE "+
 				"forbids downloading it: unset that, or give a folder", name, s.cacheDir)
 		}
-		return cached, nil
+		return cached, d.accept(cached)
 	}
 
 	d.client.impatient = usable
@@ -88,13 +99,15 @@ func resolveName(ctx context.Context, name string, s settings, o Options) (strin
 	switch {
 	case err == nil:
 		return dir, nil
+	case d.refusal != nil:
+		return "", d.refusal
 	case ctx.Err() != nil:
 		return "", ctx.Err()
 	case !usable:
 		return "", fmt.Errorf("model %s: %w", name, err)
 	}
 	_, _ = fmt.Fprintf(o.Progress, "Using the cached copy of %s, which could not be checked for updates: %v\n", name, err)
-	return cached, nil
+	return cached, d.accept(cached)
 }
 
 // downloader brings one repository into the cache.
@@ -102,6 +115,15 @@ type downloader struct {
 	client  *client
 	cache   cache
 	options Options
+	refusal error // of the model itself, for which an older copy is no remedy
+}
+
+// accept checks a model's small files, and asks for the caller's approval.
+func (d *downloader) accept(dir string) error {
+	if d.refusal = checkSmallFiles(dir); d.refusal == nil {
+		d.refusal = d.options.approve(dir)
+	}
+	return d.refusal
 }
 
 // update fetches what the cache lacks of the newest revision, and returns that revision's folder.
@@ -118,6 +140,9 @@ func (d *downloader) update(ctx context.Context) (string, error) {
 		if err := d.fetch(ctx, commit, name); err != nil && !errors.Is(err, errNoFile) {
 			return "", err
 		}
+	}
+	if err := d.accept(dir); err != nil {
+		return "", err
 	}
 	switch {
 	case hasWeights(dir):
@@ -160,7 +185,7 @@ func (d *downloader) fetchWeights(ctx context.Context, commit string) error {
 
 // fetch puts one file into a revision's folder, unless it is there. It wraps errNoFile if there is none.
 func (d *downloader) fetch(ctx context.Context, commit, name string) error {
-	if isFile(filepath.Join(d.cache.snapshot(commit), name)) {
+	if isCached(filepath.Join(d.cache.snapshot(commit), name)) {
 		return nil
 	}
 	if d.cache.knownAbsent(commit, name) {
