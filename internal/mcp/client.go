@@ -5,6 +5,7 @@
 //   - A call is sent again only if the server cannot have run it.
 //   - A tool's own failure is told apart from the server's, which is ErrUnavailable.
 //   - Content that is not text is named in the result, never dropped.
+//   - A reply or result over its limit is an error of that call, never cut.
 package mcp
 
 import (
@@ -23,7 +24,6 @@ import (
 )
 
 const (
-	maxTools     = 10_000 // ends a list whose pages go round in a circle
 	firstPause   = 50 * time.Millisecond
 	longestPause = 2 * time.Second
 )
@@ -77,6 +77,7 @@ func (c *Client) Tools(ctx context.Context) ([]Tool, error) {
 		return nil, c.unavailable(err)
 	}
 	var tools []Tool
+	size := 0
 	for tool, err := range s.Tools(ctx, nil) {
 		switch {
 		case ctx.Err() != nil:
@@ -87,6 +88,9 @@ func (c *Client) Tools(ctx context.Context) ([]Tool, error) {
 			return nil, c.unavailable(fmt.Errorf("it lists more than %d tools", maxTools))
 		}
 		tools = append(tools, Tool{Name: tool.Name, Description: tool.Description, Parameters: parameters(tool.InputSchema)})
+		if size += len(tool.Name) + len(tool.Description) + len(tools[len(tools)-1].Parameters); size > maxListBytes {
+			return nil, c.unavailable(fmt.Errorf("its list of tools is over the limit of %d MiB", maxListBytes>>20))
+		}
 	}
 	return tools, nil
 }
@@ -109,25 +113,38 @@ func (c *Client) callOnce(ctx context.Context, call *sdk.CallToolParams) (text s
 	if err != nil {
 		return "", mayPass(err), c.unavailable(err)
 	}
-	traced, trace := withTrace(ctx)
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	traced, trace := withTrace(context.WithValue(ctx, abortKey{}, abort))
 	result, err := s.CallTool(traced, call)
 	last := trace.outcome()
 	switch rejection := rejectionOf(err, last); {
-	case err == nil && result.IsError:
-		return "", false, errors.New(c.address.hide(textOf(result)))
 	case err == nil:
-		return textOf(result), false, nil
+		text, err = c.answerOf(result)
+		return text, false, err
 	case ctx.Err() != nil && !last.sent && last.err != nil:
 		return "", false, c.unavailable(fmt.Errorf("no connection: %w", context.Cause(ctx)))
 	case ctx.Err() != nil:
 		return "", false, context.Cause(ctx)
 	case rejection != nil:
-		return "", false, errors.New(c.address.hide(rejection.Message))
+		return "", false, fmt.Errorf("%.2000s", c.address.hide(rejection.Message))
 	case last.busy():
 		return "", true, c.unavailable(errors.New(statusText(last.status)))
 	}
 	c.drop(s)
 	return "", !last.sent || last.sessionLost(), c.unavailable(err)
+}
+
+// answerOf returns a result's text, which is the error if the tool failed.
+func (c *Client) answerOf(result *sdk.CallToolResult) (string, error) {
+	text := textOf(result)
+	switch {
+	case len(text) > maxResultBytes:
+		return "", fmt.Errorf("the result has %d bytes, and the limit is %d MiB: have the tool return less", len(text), maxResultBytes>>20)
+	case result.IsError:
+		return "", errors.New(c.address.hide(text))
+	}
+	return text, nil
 }
 
 // rejectionOf returns the server's answer to a call that it read and would not run, such as one with

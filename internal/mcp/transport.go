@@ -59,6 +59,11 @@ func (t tracingTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	var sent atomic.Bool
 	hooks := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { sent.Store(true) }}
 	response, err := t.Transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), hooks)))
+	if err == nil {
+		if err = limitReply(request.Context(), request.Method, response); err != nil {
+			response = nil
+		}
+	}
 	if trace, traced := request.Context().Value(traceKey{}).(*trace); traced && request.Method != http.MethodDelete {
 		trace.mu.Lock()
 		defer trace.mu.Unlock()
