@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Continue returns the tokens to append after a sampled turn, so that the next one can be sampled: the rest of the
@@ -29,7 +28,7 @@ func (f *Format) Continue(history []Message, sampled []int32, next []Message, o 
 	for _, m := range next {
 		messages = append(messages, f.plainMessage(m))
 	}
-	text, err := r.render(messages, o, true, time.Now())
+	text, err := r.render(messages, o, true, f.now())
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@
 //   - Every template takes tools. One that ignores them is given them as text (hermes.go).
 //   - Key order and the difference between 1 and 1.0 survive from the JSON to the prompt.
 //   - A template cannot change the caller's messages, and a Format is safe for concurrent use.
+//   - A rendering's steps and memory are counted (meter.go), so a faulty template fails soon, and alike everywhere.
 //
 // The Jinja engine differs from Python's in ways that would silently change prompts, so a template is first
 // cut into tags (scan.go) and rewritten (rewrite.go) to call the functions in filters.go.

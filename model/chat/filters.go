@@ -26,6 +26,14 @@ func replacementFor(name string) function {
 		return toList
 	case filterPrefix + "trim":
 		return trim
+	case filterPrefix + "times":
+		return times
+	case filterPrefix + "replace", methodPrefix + "replace":
+		return replace
+	case filterPrefix + "join":
+		return join
+	case filterPrefix + "indent":
+		return indent
 	case methodPrefix + "items":
 		return items
 	case methodPrefix + "strip":
@@ -67,7 +75,11 @@ func toJSON(args []jinja.Value, keywords map[string]jinja.Value) (jinja.Value, e
 	if args[0].IsUndefined() {
 		return jinja.Undefined(), errors.New("tojson was given something undefined")
 	}
-	return jinja.NewString(requestedStyle(args, keywords).format(args[0])), nil
+	style := requestedStyle(args, keywords)
+	if err := style.check(); err != nil {
+		return jinja.Undefined(), err
+	}
+	return jinja.NewString(style.format(args[0])), nil
 }
 
 func requestedStyle(args []jinja.Value, keywords map[string]jinja.Value) jsonStyle {
@@ -79,7 +91,7 @@ func requestedStyle(args []jinja.Value, keywords map[string]jinja.Value) jsonSty
 		style.comma = ","
 		style.indent = pythonString(indent)
 		if indent.IsInt() {
-			style.indent = strings.Repeat(" ", max(0, int(indent.AsInt())))
+			style.indent = strings.Repeat(" ", min(max(0, int(indent.AsInt())), maxSpacing+1))
 		}
 	}
 	if separators := argument(args, keywords, 3, "separators"); separators.IsList() {
@@ -100,6 +112,9 @@ func toList(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 	case value.IsDict():
 		return stringList(value.AsDict().Keys), nil
 	case value.IsString(), value.IsUndefined():
+		if err := checkGrowth("a list of characters", ownSize(value), valueBytes); err != nil {
+			return jinja.Undefined(), err
+		}
 		return stringList(strings.Split(pythonString(value), "")), nil
 	}
 	return jinja.Undefined(), fmt.Errorf("%s is not iterable", pythonString(args[0]))
@@ -166,6 +181,9 @@ func split(args []jinja.Value, keywords map[string]jinja.Value) (jinja.Value, er
 		pieces = int(limit.AsInt()) + 1
 	}
 	if separator := argument(args, keywords, 1, "sep"); separator.IsString() {
+		if err := checkGrowth("split", strings.Count(text, separator.AsString()), valueBytes); err != nil {
+			return jinja.Undefined(), err
+		}
 		return stringList(strings.SplitN(text, separator.AsString(), pieces)), err
 	}
 	var words []string
@@ -175,6 +193,9 @@ func split(args []jinja.Value, keywords map[string]jinja.Value) (jinja.Value, er
 			end = len(text)
 		}
 		words = append(words, text[:end])
+		if err := checkGrowth("split", len(words), valueBytes); err != nil {
+			return jinja.Undefined(), err
+		}
 		text = strings.TrimLeftFunc(text[end:], isPythonSpace)
 	}
 	return stringList(words), err

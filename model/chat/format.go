@@ -30,7 +30,23 @@ type Format struct {
 	standard   *renderer
 	withTools  *renderer // the template named tool_use, or the standard one
 	stopTokens []int32
-	seam       string // see plain.go
+	seam       string    // see plain.go
+	date       time.Time // what the template takes for now; zero for the clock's
+}
+
+// At returns a Format whose template always takes it to be the given time. Some templates, such as Llama 3.2's,
+// write today's date into the prompt.
+func (f *Format) At(date time.Time) *Format {
+	fixed := *f
+	fixed.date = date
+	return &fixed
+}
+
+func (f *Format) now() time.Time {
+	if f.date.IsZero() {
+		return time.Now()
+	}
+	return f.date
 }
 
 // Tokenizer returns the model's tokenizer.
@@ -48,7 +64,7 @@ func (f *Format) StopTokens() []int32 {
 // assistant's. Tools' schemas and results stay text, even where they spell a control token.
 func (f *Format) Encode(messages []Message, o Options) ([]int32, error) {
 	prompt := len(messages) == 0 || messages[len(messages)-1].Role != roleAssistant
-	text, err := f.render(messages, o, prompt, time.Now())
+	text, err := f.render(messages, o, prompt, f.now())
 	if err != nil {
 		return nil, err
 	}

@@ -6,13 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"lockstep/internal/jsonfile"
 	"lockstep/model/tokenizer"
@@ -23,6 +19,9 @@ const (
 	defaultTemplate = "default"
 	toolTemplate    = "tool_use"
 )
+
+// maxTemplateFileBytes leaves room for UTF-16.
+const maxTemplateFileBytes = 4 * maxTemplateBytes
 
 // Load reads the tokenizer, chat template and stop tokens in a model folder. If the template is missing or
 // faulty, only the methods that need it fail, and Check says why.
@@ -71,16 +70,12 @@ func readJinjaFiles(dir string) (map[string]templateSource, error) {
 		defaultTemplate: filepath.Join(dir, "chat_template.jinja"),
 		toolTemplate:    filepath.Join(dir, "additional_chat_templates", toolTemplate+".jinja"),
 	} {
-		data, err := os.ReadFile(path)
+		text, err := jsonfile.ReadText(path, maxTemplateFileBytes)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if err != nil {
 			return nil, err
-		}
-		text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		sources[name] = templateSource{path, string(text)}
 	}

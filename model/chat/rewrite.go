@@ -51,6 +51,8 @@ func checkSupported(p piece) error {
 	case p.kind != statementPiece:
 	case p.words[0] == "set" && len(p.words) > 2 && (p.words[2] == "," || p.words[2] == "|"):
 		return errors.New("set with several names, or with a filter on its block, is not supported")
+	case p.words[0] == "macro" && callsInDefaults(p.words):
+		return errors.New("a call in the default of a macro's parameter is not supported")
 	case p.words[0] == "filter" && len(p.words) > 2:
 		return errors.New("a filter block with arguments or several filters is not supported")
 	case p.words[0] == "for" && len(loopNames(p)) > 1 && slices.Contains(p.words, "if"):
@@ -64,18 +66,19 @@ func rewriteOutput(words []string) string {
 	if len(words) == 1 && isStringLiteral(words[0]) {
 		return "{{ " + rewriteWords(words) + " }}"
 	}
-	return "{{ (" + rewriteWords(words) + ") | " + filterPrefix + "string }}"
+	return "{{ " + rewriteWords(charged(bracketed(meterExpression(words, false)), chargePrint)) + " }}"
 }
 
 func rewriteStatement(pieces []piece, i int) string {
 	words := pieces[i].words
-	statement := "{% " + rewriteWords(words) + " %}"
+	statement := "{% " + rewriteWords(meterStatement(words)) + " %}"
 	switch words[0] {
-	case "macro":
-		return statement + "{{ " + enterMacro + "() }}"
-	case "endmacro":
+	case "macro", "call":
+		return statement + "{{ " + enterMacro + "() }}" + meterPass(pieces[i:])
+	case "endmacro", "endcall":
 		return "{{ " + leaveMacro + "() }}" + statement
 	case "for":
+		statement += meterPass(pieces[i:])
 		// In Jinja each pass of a loop starts from the variables outside it; the engine keeps the last pass's.
 		for _, name := range namesSetInLoop(pieces[i:]) {
 			outer := fmt.Sprintf("hf_outer_%d_%s", i, name)

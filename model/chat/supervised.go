@@ -24,7 +24,7 @@ type Sequence struct {
 // An assistant's message that opens the conversation has no prompt and is not trained. Messages after the
 // assistant's last are left out. It is an error if no turn remains.
 func (f *Format) Supervised(messages []Message, o Options) ([]Sequence, error) {
-	now := time.Now()
+	now := f.now()
 	var sequences []Sequence
 	done := 0 // messages up to the last trained turn
 	for i, m := range messages {
@@ -71,7 +71,7 @@ func (f *Format) addContinuedTurn(s *Sequence, history, results []Message, turn 
 	if err != nil {
 		return err
 	}
-	_, reply, err := f.encodeTurn(append(shortPrompt(history), turn), o, time.Now())
+	_, reply, err := f.encodeTurn(append(shortPrompt(history), turn), o, f.now())
 	if err != nil {
 		return err
 	}

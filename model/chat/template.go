@@ -1,7 +1,7 @@
 package chat
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -12,11 +12,7 @@ import (
 	"github.com/ardanlabs/jinja"
 )
 
-// Limits that stop a faulty template before it exhausts the stack or the memory.
-const (
-	maxMacroDepth  = 200
-	maxRangeLength = 100_000 // as in Jinja's sandbox
-)
+const maxMacroDepth = 200 // stops a macro that calls itself before it exhausts the stack
 
 var replacementName = regexp.MustCompile(`\bhf_(filter|method|test)_\w+`)
 
@@ -29,8 +25,14 @@ type template struct {
 }
 
 func compileTemplate(source string) (*template, error) {
+	if len(source) > maxTemplateBytes {
+		return nil, overLimit(fmt.Sprintf("it is longer than %d KiB", maxTemplateBytes>>10))
+	}
 	pieces, err := scan(source)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkShape(pieces); err != nil {
 		return nil, err
 	}
 	rewritten, err := rewrite(pieces)
@@ -90,7 +92,7 @@ func isNamespace(pieces []piece, name string) bool {
 func (t *template) newScope(now time.Time) map[string]jinja.Value {
 	scope := make(map[string]jinja.Value, len(t.functions)+4)
 	maps.Copy(scope, t.functions)
-	if t.words["macro"] {
+	if t.words["macro"] || t.words["call"] {
 		depth := 0
 		scope[enterMacro] = depthCounter(&depth, 1)
 		scope[leaveMacro] = depthCounter(&depth, -1)
@@ -115,6 +117,8 @@ func (t *template) render(variables []member, now time.Time) (text string, err e
 	}()
 	// Large scopes and copies would take as long as the rendering, so the template gets only those that it needs.
 	scope := t.newScope(now)
+	work := newMeter(variables)
+	scope[meterName] = jinja.NewCallable(meterName, work.filter)
 	for _, variable := range variables {
 		switch {
 		case !t.words[variable.key]:
@@ -124,7 +128,8 @@ func (t *template) render(variables []member, now time.Time) (text string, err e
 			scope[variable.key] = variable.value
 		}
 	}
-	return t.compiled.RenderValues(scope)
+	text, err = t.compiled.RenderValues(scope)
+	return text, cmp.Or(work.err, err)
 }
 
 func depthCounter(depth *int, step int) jinja.Value {
@@ -135,25 +140,4 @@ func depthCounter(depth *int, step int) jinja.Value {
 		}
 		return jinja.Undefined(), nil
 	})
-}
-
-func boundedRange(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-	if len(args) == 1 {
-		args = []jinja.Value{jinja.NewInt(0), args[0]}
-	}
-	if len(args) == 2 {
-		args = append(args, jinja.NewInt(1))
-	}
-	if len(args) != 3 || !args[0].IsInt() || !args[1].IsInt() || !args[2].IsInt() || args[2].AsInt() == 0 {
-		return jinja.Undefined(), errors.New("range takes one to three integers, and a step other than 0")
-	}
-	start, stop, step := args[0].AsInt(), args[1].AsInt(), args[2].AsInt()
-	var numbers []jinja.Value
-	for i := start; (step > 0 && i < stop) || (step < 0 && i > stop); i += step {
-		if len(numbers) == maxRangeLength {
-			return jinja.Undefined(), fmt.Errorf("a range is longer than %d", maxRangeLength)
-		}
-		numbers = append(numbers, jinja.NewInt(i))
-	}
-	return jinja.NewList(numbers), nil
 }

@@ -37,7 +37,7 @@ func TestFaultyTemplatesFailWhenUsed(t *testing.T) {
 		"{{ nothing | tojson }}":    "undefined",
 		"{{ nothing.strip() }}":     "string method",
 		"{{ 'a'.find('a', 1) }}":    "not supported",
-		"{{ 'a' * -1 }}":            "failed",
+		"{{ 'a' * 'b' }}":           "two numbers",
 		"{{ range(1000000) }}":      "range",
 		"{{ strftime_now('%U') }}":  "%U",
 		"{{ [] | map('trim') }}":    "map",
@@ -71,5 +71,12 @@ func TestTemplateCannotChangeMessages(t *testing.T) {
 		if got := mustRender(t, f, messages, Options{}); got != "[1]" {
 			t.Errorf("got %q", got)
 		}
+	}
+}
+
+func TestTheDateCanBeFixed(t *testing.T) {
+	f := withTemplate(t, `{{ strftime_now("%F") }}`).At(time.Date(2024, time.July, 6, 0, 0, 0, 0, time.UTC))
+	if got := mustRender(t, f, greeting(), Options{}); got != "2024-07-06" {
+		t.Errorf("got %q", got)
 	}
 }

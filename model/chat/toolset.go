@@ -54,6 +54,9 @@ func rememberingToJSON(objects []jinja.Value) jinja.Value {
 			return toJSON(args, keywords)
 		}
 		slot, style := latest[args[0].AsDict()], requestedStyle(args, keywords)
+		if err := style.check(); err != nil {
+			return jinja.Undefined(), err
+		}
 		known := slot.Load()
 		if known == nil || known.style != style {
 			known = &written{style, jinja.NewString(style.format(args[0]))}

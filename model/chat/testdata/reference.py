@@ -69,6 +69,12 @@ TOOLS = [
 ]
 
 SNIPPETS = [
+    "{{ 2 * 'ab' }}{{ 'a' * -1 }}{{ [1] * 2 }}{{ 1 + 7 // 2 * 3 * -2 - 1 }} {{ 3 * 1.5 }} {{ true * 2 }}",
+    "{{ 7 % 4 * 2 if 2 * 2 == 4 else 0 }}{{ ('-' * (1 + 1) ~ 'x') | upper }}{{ 'abcdef'[1:2 * 2 + 1:2] }}",
+    "{{ dict(z=1, b=dict(y=2, a=[3, 4]), m='x' ~ 1, c=none) | tojson }}",
+    "{{ [1.0, none, 'a', ['b']] | join('-') }}{{ 'ab' | join(',') }}{{ [{'n': 1}] | join(attribute='n') }}",
+    "{{ 'aaa'.replace('a', 'bb', 2) }}{{ 'ab' | replace('', '-') }}{{ 11 | replace(1, 2, count=1) }}",
+    "{% set t = 'a\\n\\nb\\n' %}{{ t | indent }}|{{ t | indent(1, true, true) }}|{{ t | indent('>') }}",
     "{{ v | tojson }}",
     "{{ v | tojson(indent=2) }}{{ v | tojson(indent=0) }}",
     "{{ v | tojson(ensure_ascii=true, sort_keys=true, separators=(',', ':')) }}",
