@@ -76,6 +76,7 @@ func TestUnsupportedSettingsAreRefusedByName(t *testing.T) {
 		{"qwen3", `"rope_parameters": {"rope_type": "yarn", "factor": 4}`, `rope_parameters with rope_type "yarn"`},
 		{"llama", `"rope_scaling": {"rope_type": "linear", "factor": 2}`, `"linear"`},
 		{"llama", `"rope_scaling": {"rope_type": "llama3", "factor": 8}`, "low_freq_factor"},
+		{"llama", `"rope_scaling": {"type": "llama3", "factor": 1e-60, "low_freq_factor": 1, "high_freq_factor": 4}`, "not finite"},
 		{"qwen3", `"rope_parameters": {"full_attention": {"rope_theta": 5}}`, "by layer type"},
 		{"llama", `"partial_rotary_factor": 0.5`, "partial_rotary_factor"},
 		{"llama", `"rope_parameters": {"partial_rotary_factor": 0.5}`, "partial_rotary_factor"},

@@ -54,6 +54,9 @@ func (h hfConfig) ropeFrequencies(dim int, keys map[string]any) ([]float32, erro
 		}
 		for i, frequency := range frequencies {
 			frequencies[i] = rope.scaleLlama3(frequency, float64(original))
+			if last := frequencies[i] * float32(h.MaxPositions); !(last >= 0 && last <= math.MaxFloat32) {
+				return nil, fmt.Errorf("%s has factors that give angles which are not finite: copy them from the model's release", key)
+			}
 		}
 	default:
 		return nil, fmt.Errorf("%s with rope_type %q is not supported, only default and llama3", key, kind)

@@ -15,6 +15,7 @@ func FuzzReadConfig(f *testing.F) {
 		`"qwen2","use_sliding_window":true,"sliding_window":99999,"layer_types":["sliding_attention"],"architectures":["Qwen2ForCausalLM"]`,
 		`"llama","rope_scaling":{"rope_type":"llama3","factor":8,"low_freq_factor":1,"high_freq_factor":4,"original_max_position_embeddings":64}`,
 		`"llama","rope_parameters":{"rope_type":"linear","factor":2e0,"rope_theta":5e5},"max_position_embeddings":512,"auto_map":{}`,
+		`"llama","Model_type":"other"`,
 	} {
 		f.Add(`{"model_type":` + settings + "}")
 	}

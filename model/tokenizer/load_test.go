@@ -55,6 +55,8 @@ func TestDamagedFilesAreNamed(t *testing.T) {
 		{`"model":`, "\n\n:", "tokenizer.json:3"},
 		{`"vocab"`, `"ignored"`, "model.vocab is missing"},
 		{`"vocab":{`, `"vocab":{"x y":"z",`, "model.vocab"},
+		{`"vocab":{`, `"vocab":{"x y":-2,`, "negative id -2"},
+		{`"post_processor":`, `"post_processor":{"single":[{"SpecialToken":{}}],"special_tokens":{"":{"ids":[9999]}}},"ignored":`, "id 9999"},
 		{`"merges"`, `"ignored"`, "model.merges"},
 		{`"merges":[`, `"merges":[["no","such"],`, "not in model.vocab"},
 		{`"merges":[`, `"merges":["ab"],"ignored":[`, "not two tokens"},
