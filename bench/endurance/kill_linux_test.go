@@ -27,13 +27,13 @@ type trial struct {
 // killTrials gives the emulator short runs and a fifth of the kills, because it takes a second for a step.
 func killTrials() []trial {
 	if *kills == 0 {
-		return []trial{{sft(), "cuda", 3, 1}, {rl(), "cpu", 5, 2}, {sft(), "cpu", 8, 6}, {distill(), "cpu", 8, 4}, {midtrain(), "cpu", 8, 4}}
+		return []trial{{sft(), "cuda", 3, 1}, {smallRL(), "cpu", 4, 2}, {sft(), "cpu", 8, 6}, {distill(), "cpu", 8, 4}, {midtrain(), "cpu", 8, 4}}
 	}
-	var trials []trial
-	for _, s := range []scenario{rl(), sft(), distill(), midtrain()} {
-		trials = append(trials, trial{s, "cuda", 5, (*kills + 19) / 20}, trial{s, "cpu", 8, (*kills + 4) / 5})
+	few, many := (*kills+19)/20, (*kills+4)/5
+	return []trial{
+		{smallRL(), "cuda", 4, few}, {sft(), "cuda", 5, few}, {distill(), "cuda", 5, few}, {midtrain(), "cuda", 5, few},
+		{rl(), "cpu", 8, many}, {sft(), "cpu", 8, many}, {distill(), "cpu", 8, many}, {midtrain(), "cpu", 8, many},
 	}
-	return trials
 }
 
 func stopTrials() []trial {

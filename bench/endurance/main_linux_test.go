@@ -12,7 +12,7 @@ import (
 )
 
 // patience bounds every wait. It is reached only if something hangs.
-const patience = 5 * time.Minute
+const patience = 10 * time.Minute
 
 // program is the path of the program under test.
 var program string

@@ -30,6 +30,13 @@ func rl() scenario {
 	}}
 }
 
+// smallRL has few enough tokens for the emulator.
+func smallRL() scenario {
+	s := rl()
+	s.settings = []string{"data.group_size=2", "rollout.max_tokens=3", "rollout.max_turns=2", "trainer.save_step=1"}
+	return s
+}
+
 func sft() scenario {
 	return scenario{"sft", `{"messages": [{"role": "user", "content": "%d"}, {"role": "assistant", "content": "It is %[1]d."}]}`,
 		[]string{"trainer.save_step=1"}}
