@@ -175,7 +175,7 @@ func TestRecomputedLayersGiveTheSameGradient(t *testing.T) {
 func TestMicroBatchesAndLogitChunksChangeOnlyRounding(t *testing.T) {
 	data := branchingData()
 	whole, want := gradientOf(t, newTrainer(t, startTiny(t, openDevice(t), nil)), data, weightedSum)
-	e := startTiny(t, openDevice(t), func(p *MemoryPlan) { p.BatchRows, p.MaxRows, p.logitRows = 16, 160, 7 })
+	e := startTiny(t, openDevice(t), func(p *MemoryPlan) { p.BatchRows, p.MaxRows, p.LogitRows = 16, 160, 7 })
 	split, got := gradientOf(t, newTrainer(t, e), data, weightedSum)
 	if split.Rows <= whole.Rows {
 		t.Fatalf("computed %d rows, so the tree of %d was not cut", split.Rows, whole.Rows)

@@ -27,6 +27,8 @@ type Limits struct {
 	Rank       int  // of the largest adapter; the default is 32
 	Inference  bool // plans for no trainer
 	Snapshots  int  // that are alive at once; the default is 3, or 1 for inference
+	// Packing is that of an earlier plan, whose gradients this engine must repeat. By default it follows the memory.
+	Packing Packing
 }
 
 // MemoryPlan says how an engine divides its memory, and which limits follow from that.
@@ -46,27 +48,26 @@ type MemoryPlan struct {
 	Trainers   int
 	StepTokens int
 	Pages      int // of kernels.PageSize positions, for sampling
-	BatchRows  int // tokens in a usual micro-batch
-	MaxRows    int // tokens in a micro-batch that holds a long sequence or a long shared prefix
+	Packing
 
+	fixedPacking bool
 	tuning
 }
 
 // tuning holds the sizes that keep a kind of device busy.
 type tuning struct {
 	sequences   int
-	batchRows   int
+	packing     Packing // without MaxRows, which follows the context
 	prefillRows int
-	logitRows   int
 	graphs      bool // decode in padded batches, each one graph launch
 	reserve     int  // bytes outside the engine's buffers: the Go heap, or graphs and allocation slack
 }
 
 func tuningFor(device kernels.Info) tuning {
 	if device.Kind == "cpu" {
-		return tuning{sequences: 128, batchRows: 1024, prefillRows: 512, logitRows: 256, reserve: 256 << 20}
+		return tuning{sequences: 128, packing: Packing{BatchRows: 1024, LogitRows: 256}, prefillRows: 512, reserve: 256 << 20}
 	}
-	return tuning{sequences: 512, batchRows: 16384, prefillRows: 4096, logitRows: 1024, graphs: true, reserve: 320 << 20}
+	return tuning{sequences: 512, packing: Packing{BatchRows: 16384, LogitRows: 1024}, prefillRows: 4096, graphs: true, reserve: 320 << 20}
 }
 
 const (
@@ -130,8 +131,13 @@ func (p *MemoryPlan) fit(device kernels.Backend, config model.Config, budget int
 func largestPlan(device kernels.Info, config model.Config, l Limits, context int) (MemoryPlan, error) {
 	p := MemoryPlan{Device: device, Context: context, tuning: tuningFor(device)}
 	p.Sequences = min(cmp.Or(l.Sequences, p.sequences), p.sequences)
-	p.BatchRows = p.batchRows
+	p.Packing = p.packing
 	p.MaxRows = max(4*p.BatchRows, p.Context)
+	if l.Packing != (Packing{}) {
+		if err := p.usePacking(l.Packing); err != nil {
+			return MemoryPlan{}, err
+		}
+	}
 
 	layout, err := lora.NewLayout(config.Sites(), lora.Config{Rank: cmp.Or(l.Rank, defaultRank), Alpha: 1})
 	if err != nil {
@@ -146,7 +152,7 @@ func largestPlan(device kernels.Info, config model.Config, l Limits, context int
 	}
 	p.Adapters = p.Trainers*layout.AdapterBytes() + snapshots*layout.SnapshotBytes(device.DType)
 	if device.Kind == "cpu" {
-		p.reserve += 2 * layout.Size * kernels.F32.Size() // host copies, while loading and saving
+		p.reserve += 3 * layout.Size * kernels.F32.Size() // host copies, while loading and saving
 	}
 	return p, nil
 }
@@ -154,12 +160,12 @@ func largestPlan(device kernels.Info, config model.Config, l Limits, context int
 // shrink gives up some speed for memory. It reports whether it could.
 func (p *MemoryPlan) shrink() bool {
 	switch {
+	case p.fixedPacking:
+		return false
 	case p.MaxRows > max(p.Context, minBatchRows):
 		p.MaxRows = max(p.MaxRows/2, p.Context, minBatchRows)
-	case p.logitRows > 32:
-		p.logitRows /= 2
-		p.prefillRows /= 2
-		p.Sequences = min(p.Sequences, p.logitRows)
+	case p.LogitRows > 32:
+		p.halveChunks()
 	default:
 		return false
 	}
@@ -179,7 +185,7 @@ func (p *MemoryPlan) leastWorkspace(config model.Config) int {
 func (p *MemoryPlan) grow(config model.Config, room int) {
 	keptLayers := p.Trainers * config.Layers
 	// A step that the sampler recorded has its layers on the tape, however large its micro-batches.
-	for p.StepTokens == 0 && p.BatchRows/2 >= minBatchRows && p.passBytes(config, capacityFor(p.BatchRows), keptLayers) > room {
+	for p.StepTokens == 0 && !p.fixedPacking && p.BatchRows/2 >= minBatchRows && p.passBytes(config, capacityFor(p.BatchRows), keptLayers) > room {
 		p.BatchRows /= 2
 	}
 	pageBytes := p.samplingBytes(config, 1) - p.samplingBytes(config, 0)
@@ -221,6 +227,10 @@ func (p *MemoryPlan) planLimits(config model.Config) kernels.Limits {
 func (p MemoryPlan) Total() int { return p.Weights + p.Adapters + p.Overhead + p.Workspace }
 
 func (p MemoryPlan) refusal() error {
+	if p.fixedPacking {
+		return fmt.Errorf("to sum its gradients as before, in micro-batches of up to %d tokens, this job needs at least %s of "+
+			"memory on %s, but may use %s: allow more memory", p.MaxRows, formatBytes(p.Total()), p.Device.Name, formatBytes(p.Budget))
+	}
 	return fmt.Errorf("this job needs at least %s of memory on %s, but may use %s "+
 		"(weights %s, adapters %s, workspace for %d tokens %s, overhead %s): "+
 		"allow more memory, or use a shorter context, a lower rank or a smaller model",

@@ -39,7 +39,7 @@ func TestLogitMemoryDoesNotGrowWithLength(t *testing.T) {
 	e := must(New(device, config, model.RandomWeights(1), Limits{Context: length, Memory: 2 << 30}))(t)
 	defer e.Close()
 
-	must(e.Score(t.Context(), nil, []Datum{{Tokens: randomTokens(1, e.memory.logitRows+1)}}))(t)
+	must(e.Score(t.Context(), nil, []Datum{{Tokens: randomTokens(1, e.memory.LogitRows+1)}}))(t)
 	short := device.logitBytes
 	long := must(e.Score(t.Context(), nil, []Datum{{Tokens: randomTokens(1, length)}}))(t)
 	if len(long[0]) != length-1 || device.logitBytes != short || device.peak > 2<<30 {

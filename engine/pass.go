@@ -35,7 +35,7 @@ type passBuffers struct {
 func newPassBuffers(arena *kernels.Arena, config model.Config, memory *MemoryPlan, size capacity, body model.Pass) passBuffers {
 	dtype := memory.Device.DType
 	body.DType, body.Rows = dtype, size.rows
-	chunk := model.Pass{DType: dtype, Rows: min(size.targets, memory.logitRows), KeptLayers: body.KeptLayers}
+	chunk := model.Pass{DType: dtype, Rows: min(size.targets, memory.LogitRows), KeptLayers: body.KeptLayers}
 	b := passBuffers{
 		activations: model.NewActivations(arena, config, body),
 		head:        model.NewHead(arena, config, chunk),
@@ -147,8 +147,8 @@ func (e *Engine) replay(p pass, batch *microBatch) (b passBuffers, hidden kernel
 // scoreTargets computes the logits once, a chunk at a time. While a chunk is live it takes the
 // logprobs and, for a backward pass, their gradients with respect to the hidden rows.
 func (e *Engine) scoreTargets(b passBuffers, hidden kernels.Tensor) {
-	for first := 0; first < b.rows.Rows; first += e.memory.logitRows {
-		count := min(e.memory.logitRows, b.rows.Rows-first)
+	for first := 0; first < b.rows.Rows; first += e.memory.LogitRows {
+		count := min(e.memory.LogitRows, b.rows.Rows-first)
 		picks, lse := b.picks.SliceRows(first, count), b.lse.SliceRows(first, count)
 		logits := e.model.Logits(b.head, hidden, b.rows.SliceRows(first, count))
 		e.device.Logprobs(b.logp.SliceRows(first, count), lse, logits, picks)

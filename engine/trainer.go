@@ -40,11 +40,22 @@ type Stats struct {
 type Trainer struct {
 	engine  *Engine
 	adapter *lora.Adapter // nil once closed
-	steps   int
 }
 
 // NewTrainer starts training from a copy of w, which comes from lora.New or lora.Read with e.Sites().
 func (e *Engine) NewTrainer(ctx context.Context, w *lora.Weights) (*Trainer, error) {
+	return e.newTrainer(ctx, w, func() (*lora.Adapter, error) { return lora.NewAdapter(e.adapters, w) })
+}
+
+// RestoreTrainer goes on from a copy of s, which comes from [Trainer.State] or lora.ReadState.
+func (e *Engine) RestoreTrainer(ctx context.Context, s *lora.State) (*Trainer, error) {
+	if size := len(s.Weights.Values); len(s.Moment1) != size || len(s.Moment2) != size || s.Steps < 0 {
+		return nil, errors.New("the optimizer's state does not belong to the adapter")
+	}
+	return e.newTrainer(ctx, s.Weights, func() (*lora.Adapter, error) { return lora.RestoreAdapter(e.adapters, s) })
+}
+
+func (e *Engine) newTrainer(ctx context.Context, w *lora.Weights, upload func() (*lora.Adapter, error)) (*Trainer, error) {
 	if e.memory.Trainers == 0 {
 		return nil, errors.New("this engine cannot train: it was opened with Limits.Inference")
 	}
@@ -53,7 +64,7 @@ func (e *Engine) NewTrainer(ctx context.Context, w *lora.Weights) (*Trainer, err
 	}
 	t := &Trainer{engine: e}
 	err := e.do(ctx, func() (err error) {
-		t.adapter, err = lora.NewAdapter(e.adapters, w)
+		t.adapter, err = upload()
 		return err
 	})
 	if err != nil {
@@ -88,6 +99,15 @@ func (t *Trainer) Weights(ctx context.Context) (w *lora.Weights, err error) {
 		return err
 	})
 	return w, err
+}
+
+// State returns a copy of the weights and the optimizer. The accumulated gradient is not part of it.
+func (t *Trainer) State(ctx context.Context) (s *lora.State, err error) {
+	err = t.do(ctx, func() (err error) {
+		s, err = t.adapter.State()
+		return err
+	})
+	return s, err
 }
 
 // Gradient returns a copy of the gradient accumulated since the last OptimStep, laid out like Weights.
@@ -139,8 +159,7 @@ func (t *Trainer) OptimStep(ctx context.Context, o AdamW) (Stats, error) {
 			t.adapter.ZeroGrad()
 			return fmt.Errorf("the gradient's norm is %v, so no step was taken: check the loss, or lower the learning rate", stats.GradNorm)
 		}
-		t.steps++
-		t.adapter.Step(o.constants(t.steps, stats.GradNorm))
+		t.adapter.Step(o.constants(t.adapter.Steps()+1, stats.GradNorm))
 		return t.engine.device.Sync()
 	})
 	return stats, err

@@ -12,6 +12,7 @@ type Adapter struct {
 	layout  *Layout
 	buffer  kernels.Buffer
 	current *Snapshot // of the present weights, once one was asked for
+	steps   int
 	adapterState
 }
 
@@ -49,6 +50,18 @@ func NewAdapter(st *Store, w *Weights) (*Adapter, error) {
 	st.device.Zero(a.grad)
 	st.device.Zero(a.moment1)
 	st.device.Zero(a.moment2)
+	return a, nil
+}
+
+// RestoreAdapter copies s to the store's device, with a zero gradient.
+func RestoreAdapter(st *Store, s *State) (*Adapter, error) {
+	a, err := NewAdapter(st, s.Weights)
+	if err != nil {
+		return nil, err
+	}
+	st.device.Upload(a.moment1.Buffer(), kernels.Bytes(s.Moment1))
+	st.device.Upload(a.moment2.Buffer(), kernels.Bytes(s.Moment2))
+	a.steps = s.Steps
 	return a, nil
 }
 
@@ -90,7 +103,23 @@ func (a *Adapter) GradNorm() (float64, error) {
 // Step applies the gradient and clears it.
 func (a *Adapter) Step(o kernels.AdamW) {
 	a.store.device.AdamW(a.weights, a.moment1, a.moment2, a.grad, o)
+	a.steps++
 	a.dropSnapshot()
+}
+
+// Steps returns the number of optimizer steps taken.
+func (a *Adapter) Steps() int { return a.steps }
+
+// State copies the weights and the optimizer to the host.
+func (a *Adapter) State() (*State, error) {
+	var parts [3]*Weights
+	for i, t := range []kernels.Tensor{a.weights, a.moment1, a.moment2} {
+		var err error
+		if parts[i], err = a.download(t); err != nil {
+			return nil, err
+		}
+	}
+	return &State{Weights: parts[0], Moment1: parts[1].Values, Moment2: parts[2].Values, Steps: a.steps}, nil
 }
 
 // Weights copies the weights to the host.
