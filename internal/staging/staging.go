@@ -5,9 +5,14 @@ package staging
 import (
 	"crypto/rand"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
+
+// leftoverPrefix starts the name of whatever is being written or removed.
+const leftoverPrefix = ".partial-"
 
 // Folder lets fill write files into a temporary folder, and publishes them as dir once all are on
 // the disk. A new dir appears in one step. In an existing one, each file replaces its namesake in one
@@ -21,7 +26,7 @@ func Folder(dir string, fill func(temporary string) error) (err error) {
 		// It may be a mount point, or lie in a parent that we cannot write to.
 		parent = dir
 	}
-	temporary := filepath.Join(parent, ".partial-"+rand.Text())
+	temporary := filepath.Join(parent, leftoverPrefix+rand.Text())
 	if err := os.MkdirAll(temporary, 0o777); err != nil {
 		return err
 	}
@@ -38,10 +43,39 @@ func Folder(dir string, fill func(temporary string) error) (err error) {
 			return os.Rename(path, filepath.Join(dir, filepath.Base(path)))
 		})
 	} else {
+		_ = flush(temporary)
 		err = os.Rename(temporary, dir)
 	}
 	// Some file systems cannot flush a folder, and the files are complete either way.
 	_ = flush(parent)
+	return err
+}
+
+// Remove takes away a file or folder, which need not exist, so that half of it is never left under its name.
+func Remove(path string) error {
+	doomed := filepath.Join(filepath.Dir(path), leftoverPrefix+rand.Text())
+	if err := os.Rename(path, doomed); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return os.RemoveAll(doomed)
+}
+
+// IsLeftover reports whether a name is one that a crash in this package can leave behind.
+func IsLeftover(name string) bool { return strings.HasPrefix(name, leftoverPrefix) }
+
+// Sweep removes the leftovers in dir, which need not exist. Nothing else may be writing there.
+func Sweep(dir string) error {
+	err := eachFile(dir, func(path string) error {
+		if !IsLeftover(filepath.Base(path)) {
+			return nil
+		}
+		return os.RemoveAll(path)
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
 	return err
 }
 
