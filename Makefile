@@ -1,6 +1,7 @@
 # Development tools that are not part of Go are installed here, by .ci/install-tool.
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/tools
 SEED ?= 0
+FUZZTIME ?= 1m
 
 C_SOURCES = $(shell git ls-files '*.c' '*.cc' '*.h' '*.cu' '*.cuh')
 TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
@@ -8,7 +9,7 @@ TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart tooltask test lint check-toolkit check-reference check-rnow check-hftokenizers check-arm64 images gpu-bundle bench-peers
+.PHONY: build quickstart tooltask test fuzz lint check-toolkit check-reference check-rnow check-hftokenizers check-arm64 images gpu-bundle bench-peers
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -27,6 +28,10 @@ tooltask: build
 
 test:
 	go test -timeout 30m ./...
+
+# Fuzzes every parser in turn, or those that match TARGET. `make test` runs only the seeds and what was found.
+fuzz:
+	.ci/fuzz $(FUZZTIME) $(TARGET)
 
 lint: tool-golangci tool-lint
 	$(TOOLS)/golangci/bin/golangci-lint run

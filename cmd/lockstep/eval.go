@@ -12,7 +12,6 @@ import (
 	"lockstep/internal/console"
 	"lockstep/internal/project"
 	"lockstep/internal/run"
-	"lockstep/internal/runs"
 )
 
 const maxSamples = 4096
@@ -42,7 +41,7 @@ func evalCommand(log *console.Console) *cobra.Command {
 		RunE: flags.withOptions(func(ctx context.Context, o run.Options) error {
 			o.Eval = &f.EvalOptions
 			return run.Each(ctx, o, deviceOf, func(job *run.Job) error {
-				return job.Track(ctx, deviceOf(job), "", func(ctx context.Context, e *engine.Engine, _ *runs.Run) error {
+				return job.Track(ctx, deviceOf(job), func(ctx context.Context, e *engine.Engine) error {
 					report, err := job.Evaluate(ctx, e)
 					if err != nil {
 						return err

@@ -6,39 +6,33 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"lockstep/engine"
 	"lockstep/internal/console"
 	"lockstep/internal/run"
-	"lockstep/internal/runs"
 )
 
 func runCommand(log *console.Console) *cobra.Command {
 	flags := projectFlags{log: log}
-	var output string
+	training := run.TrainOptions{Program: version()}
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:     "run [DIR] [key=value...]",
 		Short:   "Train an adapter",
-		Example: "  lockstep run demo --name second trainer.seed=1",
+		Example: "  lockstep run demo --name second trainer.seed=1\n  lockstep run demo --name second trainer.seed=1 --resume",
 		RunE: flags.withOptions(func(ctx context.Context, o run.Options) error {
-			if err := runs.CheckUnused(output); err != nil {
-				return err
-			}
+			o.Train = training
 			if dryRun {
 				return checkProject(ctx, o)
 			}
 			return run.Each(ctx, o, deviceOf, func(job *run.Job) error {
 				log.Printf("%s", job.Describe())
-				return job.Track(ctx, deviceOf(job), output, func(ctx context.Context, e *engine.Engine, r *runs.Run) error {
-					log.Printf("%s", e.Memory())
-					return job.Train(ctx, e, r, os.Stdout)
-				})
+				return job.Train(ctx, deviceOf(job), os.Stdout)
 			})
 		}),
 	}
 	flags.addFlags(cmd)
 	addTrainingFlags(cmd)
-	cmd.Flags().StringVarP(&output, "output", "o", "", "the run `folder`, new or empty (default runs/NAME in the project, or runs/NAME-2...)")
+	cmd.Flags().StringVarP(&training.Output, "output", "o", "", "the run `folder` (default runs/NAME in the project)")
+	cmd.Flags().BoolVar(&training.Resume, "resume", false, "go on from the folder's newest good checkpoint, or start if there is none")
 	cmd.Flags().BoolVar(&dryRun, "debug", false, "a dry run: do what check does, and do not train")
 	return cmd
 }

@@ -23,6 +23,7 @@ type Progress struct {
 	started  time.Time
 	printed  time.Time
 	uneven   bool
+	before   int // units that were done at the start
 }
 
 // Start begins a task of total units. Off a terminal, its lines are at least interval apart.
@@ -51,6 +52,12 @@ func (p *Progress) Uneven() *Progress {
 	return p
 }
 
+// After says that so many units were done before the start, which the time left must not count.
+func (p *Progress) After(done int) *Progress {
+	p.before = done
+	return p
+}
+
 // Update says that done units are finished. Details are short phrases, the most important first.
 func (p *Progress) Update(done int, details ...string) {
 	p.console.mu.Lock()
@@ -67,8 +74,8 @@ func (p *Progress) Update(done int, details ...string) {
 
 func (p *Progress) describe(done int, details []string) string {
 	parts := append([]string{fmt.Sprintf("%s %d/%d", p.label, done, p.total)}, details...)
-	if done > 0 && done < p.total && !p.uneven {
-		left := time.Since(p.started).Seconds() / float64(done) * float64(p.total-done)
+	if done > p.before && done < p.total && !p.uneven {
+		left := time.Since(p.started).Seconds() / float64(done-p.before) * float64(p.total-done)
 		parts = append(parts, clock(left)+" left")
 	}
 	return strings.Join(parts, "  ")

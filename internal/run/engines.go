@@ -110,6 +110,7 @@ func (j *Job) limits() engine.Limits {
 		Sequences: 1,
 		Rank:      j.layout.Config.Rank,
 		Inference: !j.trains(),
+		Packing:   j.packing,
 		Snapshots: 1, // a step releases its own before the next takes one
 	}
 	if j.loaded != nil && j.trains() {
@@ -121,13 +122,13 @@ func (j *Job) limits() engine.Limits {
 	}
 	switch {
 	case j.test != nil:
-		limits.Sequences = len(j.heldOut.rows)
+		limits.Sequences = j.heldOut.rows.Len()
 	case j.samples() && j.eval != nil:
-		limits.Sequences = len(j.heldOut.rows) * j.eval.mostSamples(j.Config)
+		limits.Sequences = j.heldOut.rows.Len() * j.eval.mostSamples(j.Config)
 	case j.samples():
 		d := j.Config.Data
 		// Config.Evals wait for room, because a plan that made more could split the micro-batches otherwise.
-		limits.Sequences = max(d.BatchSize*d.GroupSize, len(j.heldOut.rows))
+		limits.Sequences = max(d.BatchSize*d.GroupSize, j.heldOut.rows.Len())
 		episodeTokens := j.maxTokens()
 		if j.multiTurn() {
 			episodeTokens = limits.Context

@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"lockstep/engine"
 	"lockstep/internal/console"
@@ -29,8 +30,9 @@ type Options struct {
 	Dir string
 	project.Options
 	// With neither Eval nor Test, the job is to train.
-	Eval *EvalOptions
-	Test *TestOptions
+	Train TrainOptions
+	Eval  *EvalOptions
+	Test  *TestOptions
 	// Static prepares a job that can only be described and planned. None of the project's code runs, nothing
 	// is installed, and a model that the hub does not give is a warning.
 	Static    bool
@@ -48,6 +50,8 @@ type Job struct {
 	project    *project.Project
 	static     bool
 	dir        string
+	target     TrainOptions
+	started    time.Time // of the run, when it first started
 	eval       *EvalOptions
 	test       *TestOptions
 	modelIndex int // in Config.Models
@@ -77,9 +81,10 @@ func Prepare(ctx context.Context, o Options) (*Job, error) {
 	if o.model > 0 && o.model < len(p.Config.Models) {
 		p.Config.Model.Path = p.Config.Models[o.model]
 	}
-	j := &Job{Config: p.Config, dir: p.Dir, eval: o.Eval, test: o.Test, modelIndex: o.model, said: o.said, console: o.Console}
+	j := &Job{Config: p.Config, dir: p.Dir, target: o.Train, eval: o.Eval, test: o.Test, modelIndex: o.model, said: o.said, console: o.Console}
 	j.project, j.static = p, o.Static
 	j.notify(p.Notices)
+	j.started = j.startTime()
 	// A project that is known to be wrong is not worth installing packages or pulling images for.
 	err = errors.Join(err, j.readModels(ctx, p, o))
 	err = errors.Join(err, j.openHarness(ctx, p, o.Static || err != nil))

@@ -87,39 +87,48 @@ func (j *Job) blame(err error) error {
 	return fmt.Errorf("%s: %w", j.Config.Models[j.modelIndex], err)
 }
 
-// modelLabel tells the job's model from the others of a list, as one path element. It is "" without a list.
-func (j *Job) modelLabel() string {
+// modelLabel tells one model from the others of a list, as one path element. It is "" without a list.
+func (j *Job) modelLabel(model int) string {
 	models := j.Config.Models
 	if len(models) < 2 {
 		return ""
 	}
-	label := filepath.Base(models[j.modelIndex])
+	label := filepath.Base(models[model])
 	for i, other := range models {
-		if label == "." || label == ".." || i != j.modelIndex && strings.EqualFold(filepath.Base(other), label) {
-			return fmt.Sprint(j.modelIndex+1, "-", label)
+		if label == "." || label == ".." || i != model && strings.EqualFold(filepath.Base(other), label) {
+			return fmt.Sprint(model+1, "-", label)
 		}
 	}
 	return label
 }
 
-// Track opens the job's engines for the length of use, which `lockstep status` shows and `lockstep stop`
-// cancels. A training job gets a folder: output, or by default a new one under runs/ in the project.
-func (j *Job) Track(ctx context.Context, d Device, output string, use func(context.Context, *engine.Engine, *runs.Run) error) error {
-	label := j.modelLabel()
-	o := runs.Options{Kind: runs.Evaluation, Name: j.Config.Name + unlessEmpty("-", label), ProjectDir: j.dir, Console: j.console}
-	if j.trains() {
-		o.Kind = runs.Training
-	}
-	if output != "" {
-		o.Output = filepath.Join(output, label)
-	}
-	ctx, r, err := runs.Begin(ctx, o)
+// Track opens the job's engines for the length of use, which `lockstep status` shows and `lockstep stop` cancels.
+func (j *Job) Track(ctx context.Context, d Device, use func(context.Context, *engine.Engine) error) error {
+	ctx, r, err := j.begin(ctx, runs.Options{Kind: runs.Evaluation})
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	j.console.Printf("%-10s %s%s", o.Kind, r.ID, unlessEmpty(" in ", r.Folder))
-	return j.WithEngine(ctx, d, func(e *engine.Engine) error { return use(ctx, e, r) })
+	return j.WithEngine(ctx, d, func(e *engine.Engine) error { return use(ctx, e) })
+}
+
+func (j *Job) begin(ctx context.Context, o runs.Options) (context.Context, *runs.Run, error) {
+	o.Name, o.Console = j.runName(j.modelIndex), j.console
+	ctx, r, err := runs.Begin(ctx, o)
+	if err == nil {
+		j.console.Printf("%-10s %s%s", o.Kind, r.ID, unlessEmpty(" in ", r.Folder))
+	}
+	return ctx, r, err
+}
+
+func (j *Job) runName(model int) string { return j.Config.Name + unlessEmpty("-", j.modelLabel(model)) }
+
+// folder returns the run folder of one of model.path's list.
+func (j *Job) folder(output string, model int) string {
+	if output == "" {
+		return runs.DefaultFolder(j.dir, j.runName(model))
+	}
+	return filepath.Join(output, j.modelLabel(model))
 }
 
 // refuseHosted explains a name that means one of OpenAI's models to rnow.

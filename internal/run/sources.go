@@ -141,7 +141,7 @@ func (s *source) checkLocalWeights() error {
 }
 
 func (j *Job) useModel(s *source) (err error) {
-	j.modelDir, j.model, j.format, j.loaded = s.dir, s.config, s.format, s.adapter
+	j.modelDir, j.model, j.format, j.loaded = s.dir, s.config, s.format.At(j.started), s.adapter
 	m := &j.Config.Model
 	if j.loaded == nil {
 		j.layout, err = lora.NewLayout(j.model.Sites(), lora.Config{Rank: m.Rank, Alpha: m.Alpha, Targets: m.Targets, Seed: j.Config.Trainer.Seed})

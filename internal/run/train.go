@@ -12,9 +12,9 @@ import (
 
 	"lockstep/engine"
 	"lockstep/grpo"
+	"lockstep/internal/checkpoint"
 	"lockstep/internal/console"
 	"lockstep/internal/metrics"
-	"lockstep/internal/project"
 	"lockstep/internal/runs"
 	"lockstep/internal/sft"
 	"lockstep/lora"
@@ -30,57 +30,132 @@ type training struct {
 	start    grpo.Policy // the model before training
 	progress *console.Progress
 	warnings warnings
+
+	from      checkpoint.Found[savedRun] // zero unless the run is resumed
+	logs      metrics.Marks              // after the last step that was logged
+	savedStep int                        // of the newest checkpoint
+	savedAt   time.Time
 }
 
-// Train runs the job into r's folder. With held-out rows, it writes their scores before and after to out.
-// If ctx is cancelled, it saves the adapter and returns an error that says so.
-func (j *Job) Train(ctx context.Context, e *engine.Engine, r *runs.Run, out io.Writer) (err error) {
-	t := &training{Job: j, run: r, warnings: warnings{job: j}}
-	if t.manifest, err = j.newManifest(e); err != nil {
+// TrainOptions says where a job trains.
+type TrainOptions struct {
+	Output  string // the run folder; by default it lies under runs/ in the project
+	Resume  bool   // go on with the run in that folder, if there is one
+	Program string // lockstep's version
+}
+
+// Train runs the job into its folder. With held-out rows, it writes their scores before and after to out.
+// If ctx is cancelled, it saves the last step and returns an error that says so.
+func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
+	o := j.target
+	for later := j.modelIndex + 1; later < len(j.Config.Models) && !o.Resume; later++ {
+		if err := runs.CheckUnused(j.folder(o.Output, later)); err != nil {
+			return err
+		}
+	}
+	ctx, r, err := j.begin(ctx, runs.Options{Kind: runs.Training, Folder: j.folder(o.Output, j.modelIndex), Resume: o.Resume})
+	if err != nil {
 		return err
 	}
-	if t.start, err = j.startingPolicy(ctx, e); err != nil {
+	defer r.Close()
+	t := &training{Job: j, run: r, warnings: warnings{job: j}}
+	if r.Earlier != nil {
+		if err := t.findCheckpoint(ctx, d); err != nil {
+			return err
+		}
+	}
+	return j.WithEngine(ctx, d, func(e *engine.Engine) error {
+		j.console.Printf("%s", e.Memory())
+		if t.manifest, err = t.newManifest(e); err != nil {
+			return err
+		}
+		if r.Earlier != nil {
+			if err := t.compareModels(); err != nil {
+				return err
+			}
+			if t.isComplete() {
+				j.console.Printf("the run in %s has finished; raise trainer.max_steps or trainer.num_epochs to train it further", r.Folder)
+				return nil
+			}
+		}
+		return t.trainOn(ctx, e, out)
+	})
+}
+
+func (t *training) trainOn(ctx context.Context, e *engine.Engine, out io.Writer) (err error) {
+	if t.start, err = t.startingPolicy(ctx, e); err != nil {
 		return err
 	}
 	defer t.start.Release()
-	if t.trainer, err = j.newTrainer(ctx, e); err != nil {
+	if t.trainer, err = t.newTrainer(ctx, e); err != nil {
 		return err
 	}
 	defer t.trainer.Close()
 	t.learner = grpo.NewLearner(e, t.trainer)
 
-	// The folder stays empty, and so free for another try, until the first step is about to start.
-	var result comparison
-	if result.Before, err = t.scoreHeldOut(ctx, t.start); err != nil {
+	// A new folder stays empty, and so free for another try, until the first step is about to start.
+	var before *Report
+	if t.run.Earlier == nil {
+		before, err = t.scoreHeldOut(ctx, t.start)
+	} else {
+		err = t.rewind()
+	}
+	if err != nil {
 		return err
 	}
-	if err := r.Claim(&t.manifest); err != nil {
+	t.logs, t.savedStep, t.savedAt = t.from.State.Logs, t.from.Step, time.Now()
+	if err := t.run.Claim(&t.manifest); err != nil {
 		return err
 	}
-	if err := t.finish(ctx, t.loop(ctx)); err != nil {
-		return err
+	if err = t.loop(ctx); err == nil {
+		err = t.warnings.verdict(t.run.Folder)
 	}
-	return t.compare(ctx, result, out)
+	t.warnings.summarize()
+	// After a failure, a save that fails too has the same cause, and the last checkpoint stands.
+	if saveErr := t.saveAll(ctx); saveErr != nil && (err == nil || errors.Is(err, context.Canceled)) {
+		err = saveErr
+	}
+	if err == nil {
+		err = t.compare(ctx, before, out)
+	}
+	return t.end(err)
 }
 
-func (j *Job) newManifest(e *engine.Engine) (runs.Manifest, error) {
-	name, nameErr := runs.PortableName(j.Config.Model.Path)
-	dir, dirErr := filepath.Abs(j.modelDir)
+func (t *training) newManifest(e *engine.Engine) (runs.Manifest, error) {
+	name, nameErr := runs.PortableName(t.Config.Model.Path)
+	dir, dirErr := filepath.Abs(t.modelDir)
+	models, modelsErr := t.modelDigests()
+	code, codeErr := t.codeDigests()
 	return runs.Manifest{
-		Model:    name,
-		ModelDir: dir,
-		Device:   e.Memory().Device.Kind,
-		Status:   runs.Running,
-		Steps:    j.plan.Steps(),
-		Config:   j.Config,
-	}, errors.Join(nameErr, dirErr)
+		Model:      name,
+		ModelDir:   dir,
+		Device:     e.Memory().Device.Kind,
+		DeviceName: e.Memory().Device.Name,
+		Program:    t.target.Program,
+		Started:    t.started,
+		Status:     runs.Running,
+		Steps:      t.plan.Steps(),
+		StepsDone:  t.from.Step,
+		Data:       t.dataDigest(),
+		Models:     models,
+		Code:       code,
+		Packing:    runs.Packing(e.Memory().Packing),
+		Config:     t.Config,
+	}, errors.Join(nameErr, dirErr, modelsErr, codeErr)
 }
 
-func (j *Job) newTrainer(ctx context.Context, e *engine.Engine) (*engine.Trainer, error) {
-	if j.loaded != nil {
-		return e.NewTrainer(ctx, j.loaded)
+func (t *training) newTrainer(ctx context.Context, e *engine.Engine) (*engine.Trainer, error) {
+	if t.from.Step > 0 {
+		state, err := lora.ReadState(checkpoint.Folder(t.checkpointsDir(), t.from.Step), e.Sites())
+		if err != nil {
+			return nil, err
+		}
+		return e.RestoreTrainer(ctx, state)
 	}
-	weights, err := lora.New(e.Sites(), j.layout.Config)
+	if t.loaded != nil {
+		return e.NewTrainer(ctx, t.loaded)
+	}
+	weights, err := lora.New(e.Sites(), t.layout.Config)
 	if err != nil {
 		return nil, err
 	}
@@ -89,10 +164,16 @@ func (j *Job) newTrainer(ctx context.Context, e *engine.Engine) (*engine.Trainer
 
 func (t *training) loop(ctx context.Context) error {
 	debug.FreeOSMemory() // what loading left behind would otherwise stay resident beside the full workspace
-	t.progress = t.console.Start("step", t.plan.Steps(), 0)
+	// A checkpoint is taken before the evaluations of its step.
+	if t.from.Step > 0 {
+		if err := t.runDueEvals(ctx, t.from.Step); err != nil {
+			return err
+		}
+	}
+	t.progress = t.console.Start("step", t.plan.Steps(), 0).After(t.from.Step)
 	defer t.progress.Close()
 	if !t.Config.Samples() {
-		return sft.Train(ctx, t.trainer, t.train.examples, t.plan, 0, func(s sft.Step) error { return t.recordSFT(ctx, s) })
+		return sft.Train(ctx, t.trainer, t.train.examples, t.plan, t.from.Step, func(s sft.Step) error { return t.recordSFT(ctx, s) })
 	}
 	config := grpo.Config{
 		Schedule:        grpo.Schedule(t.schedule()),
@@ -100,6 +181,7 @@ func (t *training) loop(ctx context.Context) error {
 		Objective:       t.objective(),
 		UpdatesPerBatch: t.Config.Trainer.UpdatesPerBatch,
 		Reference:       t.start,
+		StepsDone:       t.from.Step,
 	}
 	if t.Config.Engine.ReuseForward {
 		config.CheckEvery = t.Config.Engine.CheckEvery
@@ -113,8 +195,7 @@ func (t *training) recordSFT(ctx context.Context, s sft.Step) error {
 }
 
 func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
-	t.warnings.observe(fmt.Sprint("step ", s.Number), s.Groups)
-	t.warnings.observeGap(s)
+	t.warnings.observeStep(s)
 	details := []string{fmt.Sprintf("reward %.3f", s.RewardMean), speed(s.TokensSampled, s.Duration)}
 	if t.teacher != nil {
 		details[0] = fmt.Sprintf("teacher_kl %.4f", s.TeacherKL)
@@ -129,7 +210,10 @@ func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
 		}
 	}
 	t.progress.Update(s.Number, details...)
-	return t.record(ctx, t.rlMetrics(s), t.episodeRecords(s))
+	if err := t.record(ctx, t.rlMetrics(s), t.episodeRecords(s)); err != nil {
+		return err
+	}
+	return t.warnings.stalled()
 }
 
 func speed(tokens int, elapsed time.Duration) string {
@@ -137,55 +221,23 @@ func speed(tokens int, elapsed time.Duration) string {
 }
 
 func (t *training) record(ctx context.Context, step metrics.Step, episodes []metrics.Episode) error {
-	t.manifest.StepsDone = step.Step
 	if err := metrics.Append(t.run.Folder, step, episodes); err != nil {
 		return err
 	}
-	if project.Due(t.Config.Trainer.SaveStep, step.Step, t.plan.StepsPerEpoch()) {
-		if err := t.save(ctx, filepath.Join(t.run.Folder, runs.CheckpointsDir, fmt.Sprint("step-", step.Step))); err != nil {
-			return err
-		}
+	logs, err := metrics.Ends(t.run.Folder)
+	if err != nil {
+		return err
+	}
+	t.manifest.StepsDone, t.logs = step.Step, logs
+	if err := t.saveIfDue(ctx); err != nil {
+		return err
 	}
 	return t.runDueEvals(ctx, step.Step)
 }
 
-func (t *training) save(ctx context.Context, dir string) error {
-	weights, err := t.trainer.Weights(context.WithoutCancel(ctx))
-	if err == nil {
-		err = weights.Write(dir, t.manifest.Model)
-	}
-	if err != nil {
-		return fmt.Errorf("saving the adapter in %s: %w", dir, err)
-	}
-	return nil
-}
-
-// finish saves the adapter and records how the loop ended, which was with cause.
-func (t *training) finish(ctx context.Context, cause error) error {
-	m := &t.manifest
-	switch {
-	case cause == nil:
-		m.Status = runs.Finished
-	case errors.Is(cause, context.Canceled):
-		m.Status = runs.Interrupted
-		cause = fmt.Errorf("interrupted after step %d of %d", m.StepsDone, m.Steps)
-	default:
-		m.Status = runs.Failed
-	}
-	t.warnings.summarize()
-	adapter := filepath.Join(t.run.Folder, runs.AdapterDir)
-	if err := t.save(ctx, adapter); err != nil {
-		m.Status = runs.Failed
-		cause = errors.Join(cause, err)
-	} else {
-		t.console.Printf("saved the adapter of step %d in %s", m.StepsDone, adapter)
-	}
-	return errors.Join(cause, t.run.Write(runs.ManifestFile, m))
-}
-
 // scoreHeldOut answers the held-out rows, for rl greedily, or takes their loss. It returns nil if there are none.
 func (t *training) scoreHeldOut(ctx context.Context, policy grpo.Policy) (*Report, error) {
-	if len(t.heldOut.rows) == 0 {
+	if t.heldOut.rows.Len() == 0 {
 		return nil, nil
 	}
 	v := evaluation{job: t.Job, data: t.heldOut, warnings: &t.warnings}
@@ -198,10 +250,15 @@ func (t *training) scoreHeldOut(ctx context.Context, policy grpo.Policy) (*Repor
 	return report, nil
 }
 
-// compare scores the trained model, stores the result beside the earlier one and shows both.
-func (t *training) compare(ctx context.Context, c comparison, out io.Writer) error {
+// compare scores the trained model, stores the result beside the starting one's and shows both. A resumed run
+// has yet to score that.
+func (t *training) compare(ctx context.Context, before *Report, out io.Writer) (err error) {
+	c := comparison{Before: before}
+	if t.run.Earlier != nil {
+		c.Before, err = t.scoreHeldOut(ctx, t.start)
+	}
 	if c.Before == nil {
-		return nil
+		return err
 	}
 	policy, err := t.learner.Policy(ctx)
 	if err != nil {

@@ -91,7 +91,7 @@ func readResult(folder, adapter string) (Result, error) {
 	r := Result{Folder: folder, Manifest: m, Model: m.Model, Adapter: adapter}
 	if _, err := os.Stat(r.Adapter); err != nil {
 		return Result{}, fmt.Errorf("the run in %s has no final adapter, because it is still running or was killed; "+
-			"name one of the folders that trainer.save_step saved in %s, if there are any", folder, filepath.Join(folder, CheckpointsDir))
+			"finish it with `lockstep run --resume`, or name one of its checkpoints in %s", folder, filepath.Join(folder, CheckpointsDir))
 	}
 	return r, nil
 }

@@ -2,18 +2,17 @@
 // to stop one.
 //
 // Invariants:
-//   - A folder that holds anything is never given to a run, and of two runs that want one folder, one gets it.
+//   - A folder has one writer. One that holds anything is given only to the run that resumes it.
 //   - A run is alive exactly while it holds the lock on its entry in the list. No process id is stored,
 //     and no signal is sent: a run watches for a request to stop.
 //   - The list only points at folders. Losing it loses no result, and a run goes on without it.
 package runs
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"lockstep/internal/jsonfile"
 	"lockstep/internal/project"
@@ -47,32 +46,32 @@ const (
 
 // Manifest is run.json.
 type Manifest struct {
-	Version   int            `json:"version"`
-	ID        string         `json:"id"`
-	Name      string         `json:"name"`
-	Model     string         `json:"model"`     // the base: a hub name, or an absolute path
-	ModelDir  string         `json:"model_dir"` // where its files were, which pins a hub name's revision
-	Device    string         `json:"device"`
-	Status    string         `json:"status"`
-	Steps     int            `json:"steps"`
-	StepsDone int            `json:"steps_done"` // updated when the run ends
-	Config    project.Config `json:"config"`
+	Version    int       `json:"version"`
+	ID         string    `json:"id"`
+	Name       string    `json:"name"`
+	Model      string    `json:"model"`     // the base: a hub name, or an absolute path
+	ModelDir   string    `json:"model_dir"` // where its files were, which pins a hub name's revision
+	Device     string    `json:"device"`
+	DeviceName string    `json:"device_name"`
+	Program    string    `json:"lockstep_version"`
+	Started    time.Time `json:"started"` // for the first time; it is the date that chat templates see
+	Status     string    `json:"status"`
+	Steps      int       `json:"steps"`
+	StepsDone  int       `json:"steps_done"` // updated when the run ends or is resumed
+
+	// What a resumed run is compared with.
+	Data    string            `json:"data_digest"`
+	Models  map[string]string `json:"model_digests"`
+	Code    map[string]string `json:"code_digests"`
+	Packing Packing           `json:"packing"`
+	Config  project.Config    `json:"config"`
 }
 
-// Claim gives m the run's id and name, and writes it into the folder, which must still be empty.
-func (r *Run) Claim(m *Manifest) error {
-	if err := CheckUnused(r.Folder); err != nil {
-		return err
-	}
-	err := os.Mkdir(filepath.Join(r.Folder, CheckpointsDir), 0o777)
-	if errors.Is(err, fs.ErrExist) {
-		return usedError(r.Folder)
-	}
-	if err != nil {
-		return err
-	}
-	m.Version, m.ID, m.Name = folderVersion, r.ID, r.Name
-	return r.Write(ManifestFile, m)
+// Packing is the stored form of the engine's type of that name.
+type Packing struct {
+	BatchRows int `json:"batch_rows"`
+	MaxRows   int `json:"max_rows"`
+	LogitRows int `json:"logit_rows"`
 }
 
 // Write replaces a JSON file of the run's folder in one step.
@@ -86,36 +85,12 @@ func (r *Run) Write(name string, value any) error {
 	})
 }
 
-// CheckUnused returns an error unless dir is missing or empty.
-func CheckUnused(dir string) error {
-	entries, err := os.ReadDir(dir)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return fmt.Errorf("%s cannot be the output folder: %w", dir, err)
-	case len(entries) > 0:
-		return usedError(dir)
+// StartTime returns when the run in dir first started, or the present if there is none to read.
+func StartTime(dir string) time.Time {
+	if m, err := readManifest(dir); err == nil {
+		return m.Started
 	}
-	return nil
-}
-
-func usedError(dir string) error {
-	return fmt.Errorf("%s already holds files, and nothing is overwritten: name another folder with --output, or remove it", dir)
-}
-
-// newFolder makes the first of runs/NAME, runs/NAME-2 and so on that does not exist.
-func newFolder(projectDir, name string) (string, error) {
-	first := filepath.Join(projectDir, projectRuns, name)
-	if err := os.MkdirAll(filepath.Dir(first), 0o777); err != nil {
-		return "", fmt.Errorf("%w: name another folder with --output", err)
-	}
-	for dir, number := first, 2; ; number++ {
-		if err := os.Mkdir(dir, 0o777); !errors.Is(err, fs.ErrExist) {
-			return dir, err
-		}
-		dir = fmt.Sprint(first, "-", number)
-	}
+	return time.Now()
 }
 
 func isRunFolder(dir string) bool {
@@ -133,7 +108,7 @@ func readManifest(dir string) (Manifest, error) {
 		return Manifest{}, err
 	}
 	if header.Version != folderVersion {
-		return Manifest{}, fmt.Errorf("%s has version %d, but this lockstep reads version %d: use the lockstep that wrote it, or a newer one",
+		return Manifest{}, fmt.Errorf("%s has version %d, but this lockstep reads up to version %d: use the lockstep that wrote it, or a newer one",
 			path, header.Version, folderVersion)
 	}
 	var m Manifest

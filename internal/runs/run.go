@@ -22,11 +22,11 @@ const pollInterval = 100 * time.Millisecond
 
 // Options describes work that is about to start.
 type Options struct {
-	Kind       string // Training, or Evaluation, which has no folder
-	Name       string // safe as one path element
-	ProjectDir string
-	Output     string // the folder; "" takes a new one under runs/ in the project
-	Console    *console.Console
+	Kind    string // Training, or Evaluation, which has no folder
+	Name    string // safe as one path element
+	Folder  string
+	Resume  bool // the run in Folder, if there is one
+	Console *console.Console
 }
 
 // Run is work that this process is doing.
@@ -34,19 +34,23 @@ type Run struct {
 	ID     string
 	Name   string
 	Folder string
+	// Earlier is the manifest that a resumed run found, or nil.
+	Earlier *Manifest
 
+	writer *os.File // the folder's lock
 	made   []string // folders to remove, in order, if they stay empty
 	cancel context.CancelFunc
 	list   List
 	lock   *os.File // nil if the run is not in the list
 }
 
-// Begin gives new work an id and an empty folder, and enters it in the user's list. The context that it
+// Begin gives work an id and its folder, and enters it in the user's list. The context that it
 // returns is cancelled when [List.Stop] asks for that.
 func Begin(ctx context.Context, o Options) (context.Context, *Run, error) {
-	r := &Run{ID: newID(), Name: o.Name}
+	r := &Run{ID: newID(), Name: o.Name, Folder: o.Folder}
 	if o.Kind == Training {
-		if err := r.makeFolder(o); err != nil {
+		if err := r.takeFolder(ctx, o.Resume); err != nil {
+			r.releaseFolder()
 			return nil, nil, err
 		}
 	}
@@ -69,36 +73,6 @@ func newID() string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }
 
-func (r *Run) makeFolder(o Options) (err error) {
-	if o.Output != "" {
-		r.Folder = o.Output
-		if err := CheckUnused(r.Folder); err != nil {
-			return err
-		}
-		r.made = missing(r.Folder)
-		return os.MkdirAll(r.Folder, 0o777)
-	}
-	parents := missing(filepath.Join(o.ProjectDir, projectRuns))
-	r.Folder, err = newFolder(o.ProjectDir, o.Name)
-	r.made = append([]string{r.Folder}, parents...)
-	if numbered := filepath.Base(r.Folder); err == nil && numbered != o.Name {
-		o.Console.Printf("notice: %q is taken by an earlier run, so name this one as %q in --model, --adapter and export", o.Name, numbered)
-	}
-	return err
-}
-
-// missing returns dir and its parents, as far as they do not exist.
-func missing(dir string) []string {
-	var dirs []string
-	for dir = filepath.Clean(dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(dir); err == nil {
-			break
-		}
-		dirs = append(dirs, dir)
-	}
-	return dirs
-}
-
 func (r *Run) enter(kind string) (err error) {
 	e := entry{ID: r.ID, Name: r.Name, Kind: kind, Started: time.Now()}
 	if r.Folder != "" {
@@ -109,6 +83,7 @@ func (r *Run) enter(kind string) (err error) {
 	if r.list, err = UserList(); err != nil {
 		return err
 	}
+	_ = os.Remove(r.list.stopPath(r.ID)) // a request to a run that was killed before it could stop
 	r.lock, err = r.list.add(e)
 	return err
 }
@@ -137,9 +112,7 @@ func poll(ctx context.Context, done func() bool) error {
 // because it does no harm.
 func (r *Run) Close() {
 	r.cancel()
-	for _, dir := range r.made {
-		_ = os.Remove(dir) // only if it is empty
-	}
+	r.releaseFolder()
 	if r.lock == nil {
 		return
 	}

@@ -3,6 +3,7 @@ package runs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -36,11 +37,15 @@ func newMachine(t *testing.T) machine {
 }
 
 func (m machine) options(name string) Options {
-	return Options{Kind: Training, Name: name, ProjectDir: m.project, Console: console.New(io.Discard)}
+	return Options{Kind: Training, Name: name, Folder: DefaultFolder(m.project, name), Console: console.New(io.Discard)}
 }
 
 func (m machine) start(name string) (context.Context, *Run) {
-	ctx, r, err := Begin(m.t.Context(), m.options(name))
+	o := m.options(name)
+	for number := 2; isRunFolder(o.Folder); number++ {
+		o.Folder = DefaultFolder(m.project, fmt.Sprint(name, "-", number))
+	}
+	ctx, r, err := Begin(m.t.Context(), o)
 	check(m.t, err)
 	m.t.Cleanup(r.Close)
 	check(m.t, r.Claim(&Manifest{Model: "owner/base", Status: Running, Steps: 9}))
@@ -61,38 +66,45 @@ func (m machine) statuses() Statuses {
 	return all
 }
 
-func TestRunsThatStartAtOnceGetAFolderEach(t *testing.T) {
+func TestOfRunsThatStartAtOnceOneGetsTheFolder(t *testing.T) {
 	m := newMachine(t)
 	var group sync.WaitGroup
 	for range 8 {
-		group.Go(func() { m.start("same") })
+		group.Go(func() {
+			if _, r, err := Begin(t.Context(), m.options("same")); err == nil {
+				defer r.Close()
+				check(t, r.Claim(&Manifest{}))
+			}
+		})
 	}
 	group.Wait()
-	folders := map[string]bool{}
-	for _, s := range m.statuses() {
-		folders[filepath.Base(s.Folder)] = true
-	}
-	if len(folders) != 8 || !folders["same"] || !folders["same-8"] {
-		t.Errorf("got %v", folders)
+	if entries, _ := m.list.entries(); len(entries) != 1 {
+		t.Errorf("got %v", entries)
 	}
 }
 
-func TestOfTwoRunsOneClaimsANamedFolder(t *testing.T) {
+func TestAResumedRunKeepsItsIDAndForgetsARequestToStop(t *testing.T) {
 	m := newMachine(t)
+	first := m.finished("a")
+	check(t, os.WriteFile(m.list.stopPath(first.ID), nil, 0o600))
 	o := m.options("a")
-	o.Output = filepath.Join(m.project, "out")
-	_, first, err := Begin(t.Context(), o)
+	o.Resume = true
+	_, r, err := Begin(t.Context(), o)
 	check(t, err)
-	_, second, err := Begin(t.Context(), o)
-	check(t, err)
-	check(t, second.Claim(&Manifest{}))
-	if err := first.Claim(&Manifest{}); err == nil {
-		t.Error("both claimed it")
+	defer r.Close()
+	if all := m.statuses(); r.ID != first.ID || r.Earlier.Status != Finished || len(all) != 1 || all[0].State != Running {
+		t.Errorf("got %+v, %v", r, all)
 	}
-	first.Close()
-	second.Close()
-	if all := m.statuses(); len(all) != 1 || all[0].ID != second.ID {
-		t.Errorf("got %v", all)
+}
+
+func TestAFolderOfLeftoversIsUnused(t *testing.T) {
+	m := newMachine(t)
+	leftover := filepath.Join(DefaultFolder(m.project, "a"), ".partial-x")
+	check(t, os.MkdirAll(leftover, 0o777))
+	check(t, os.WriteFile(filepath.Join(leftover, "..", lockFile), nil, 0o666))
+	m.start("a")
+	if _, err := os.Stat(leftover); err == nil {
+		t.Error("it was not cleared away")
 	}
 }
 
@@ -235,20 +247,5 @@ func TestFindListedTakesAUniqueNameFromAnywhere(t *testing.T) {
 	m.finished("warm")
 	if _, err := FindListed(elsewhere, "warm"); err == nil || !strings.Contains(err.Error(), "means 2 runs") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestASecondRunOfANameSaysWhatItIsCalled(t *testing.T) {
-	m := newMachine(t)
-	for _, want := range []bool{false, true} {
-		var said strings.Builder
-		o := m.options("warm")
-		o.Console = console.New(&said)
-		_, r, err := Begin(t.Context(), o)
-		check(t, err)
-		t.Cleanup(r.Close)
-		if strings.Contains(said.String(), `"warm-2"`) != want {
-			t.Errorf("%s: said %q", r.Folder, said.String())
-		}
 	}
 }

@@ -1,0 +1,119 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"lockstep/internal/checkpoint"
+	"lockstep/internal/metrics"
+	"lockstep/internal/project"
+	"lockstep/internal/runs"
+	"lockstep/lora"
+)
+
+// leastCheckpoints leaves one to fall back on if the newest is damaged.
+const leastCheckpoints = 2
+
+// errMidStep is why a run that failed may have nothing to save.
+var errMidStep = errors.New("the adapter is not that of a logged step")
+
+func (t *training) checkpointsDir() string { return filepath.Join(t.run.Folder, runs.CheckpointsDir) }
+func (t *training) adapterDir() string     { return filepath.Join(t.run.Folder, runs.AdapterDir) }
+
+func (t *training) isSaveStep(step int) bool {
+	return project.Due(t.Config.Trainer.SaveStep, step, t.plan.StepsPerEpoch())
+}
+
+func (t *training) saveIfDue(ctx context.Context) error {
+	interval := t.Config.Trainer.SaveInterval
+	if !t.isSaveStep(t.manifest.StepsDone) && (interval == 0 || time.Since(t.savedAt) < interval) {
+		return nil
+	}
+	state, err := t.state(ctx)
+	if err != nil {
+		return err
+	}
+	return t.saveCheckpoint(state)
+}
+
+// state returns the trainer's, if that is of the last step that was logged.
+func (t *training) state(ctx context.Context) (*lora.State, error) {
+	state, err := t.trainer.State(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, err
+	}
+	updates := 1
+	if t.Config.Samples() {
+		updates = t.Config.Trainer.UpdatesPerBatch
+	}
+	if state.Steps != t.manifest.StepsDone*updates {
+		return nil, errMidStep
+	}
+	return state, nil
+}
+
+func (t *training) saveCheckpoint(state *lora.State) error {
+	step := t.manifest.StepsDone
+	if step > t.savedStep {
+		// The logs come first, so that a checkpoint never points past their ends.
+		err := metrics.Sync(t.run.Folder)
+		if err == nil {
+			err = checkpoint.Write(t.checkpointsDir(), step, savedRun{Logs: t.logs, Run: t.manifest},
+				func(folder string) error { return state.Write(folder, t.manifest.Model) })
+		}
+		if err != nil {
+			return fmt.Errorf("saving the checkpoint of step %d: %w", step, err)
+		}
+		t.savedStep, t.savedAt = step, time.Now()
+	}
+	keep := t.Config.Trainer.KeepCheckpoints
+	wanted := func(step int) bool { return keep == 0 && t.isSaveStep(step) }
+	if err := checkpoint.Prune(t.checkpointsDir(), cmp.Or(keep, leastCheckpoints), wanted); err != nil {
+		t.console.Printf("warning: an old checkpoint could not be removed: %v", err)
+	}
+	return nil
+}
+
+// saveAll writes the checkpoint and the adapter of the last step that was logged.
+func (t *training) saveAll(ctx context.Context) error {
+	state, err := t.state(ctx)
+	if err != nil {
+		return err
+	}
+	if err := t.saveCheckpoint(state); err != nil {
+		return err
+	}
+	if err := state.Weights.Write(t.adapterDir(), t.manifest.Model); err != nil {
+		return fmt.Errorf("saving the adapter in %s: %w", t.adapterDir(), err)
+	}
+	t.console.Printf("saved the adapter of step %d in %s", t.manifest.StepsDone, t.adapterDir())
+	return nil
+}
+
+// end records how the run ended, which was with cause, and says how to go on if there is more to do.
+func (t *training) end(cause error) error {
+	m := &t.manifest
+	switch {
+	case cause == nil:
+		m.Status = runs.Finished
+		return t.run.Write(runs.ManifestFile, m)
+	case errors.Is(cause, context.Canceled):
+		m.Status = runs.Interrupted
+		cause = fmt.Errorf("interrupted after step %d of %d", m.StepsDone, m.Steps)
+	case errors.Is(cause, syscall.ENOSPC), errors.Is(cause, syscall.EDQUOT):
+		cause = fmt.Errorf("%w\nThe disk is full: free some space, or lower trainer.keep_checkpoints", cause)
+		fallthrough
+	default:
+		m.Status = runs.Failed
+	}
+	_ = t.run.Write(runs.ManifestFile, m) // without it the run reads as killed, and resumes all the same
+	if t.savedStep == 0 {
+		return cause
+	}
+	return fmt.Errorf("%w\nThe same command with --resume goes on from %s", cause, checkpoint.Folder(t.checkpointsDir(), t.savedStep))
+}

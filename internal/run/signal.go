@@ -1,0 +1,102 @@
+package run
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"lockstep/grpo"
+	"lockstep/internal/metrics"
+	"lockstep/internal/project"
+)
+
+// A few steps without a signal happen by chance, or while a server restarts.
+const (
+	equalStepsAlarm  = 10
+	maxUnscoredSteps = 10
+)
+
+// observeSignal counts the steps in a row from which the rewards could teach nothing.
+func (w *warnings) observeSignal(groups []grpo.Group) {
+	summary := grpo.Summarize(groups)
+	if summary.Unscored == summary.Episodes {
+		w.unscoredSteps++
+		if texts := distinctErrors(groups, func(e grpo.Episode) []error { return e.Errors }); len(texts) > 0 {
+			w.lastError = texts[0]
+		}
+		return
+	}
+	w.scored, w.unscoredSteps = true, 0
+	if w.job.Config.DatasetType != project.RL || slices.ContainsFunc(groups, hasAdvantage) {
+		w.compared, w.equalSteps = true, 0
+		return
+	}
+	if w.equalSteps++; w.equalSteps >= equalStepsAlarm && w.equal.due(w.step) {
+		w.job.console.Printf("warning: step %d: for %d steps the rewards within every group have been equal (their mean is now %.4g), "+
+			"so they teach nothing; %s", w.step, w.equalSteps, summary.RewardMean, w.job.equalAdvice())
+	}
+}
+
+func hasAdvantage(g grpo.Group) bool {
+	return slices.ContainsFunc(g.Episodes, func(e grpo.Episode) bool { return e.Advantage != 0 })
+}
+
+func (j *Job) equalAdvice() string {
+	switch c := j.Config; {
+	case c.Data.GroupSize == 1 && c.Algorithm.Estimator != "reinforce":
+		return "raise data.group_size above 1"
+	case c.Rollout.Temperature == 0:
+		return "raise rollout.temperature above 0"
+	case c.Rollout.TopK == 1:
+		return "raise rollout.top_k above 1"
+	}
+	return "raise data.group_size or rollout.temperature; if `lockstep test` shows answers that are all wrong or all right, " +
+		"give partial credit, or use easier or harder rows"
+}
+
+// stalled returns an error once going on would only use up the rows. A resumed run counts afresh.
+func (w *warnings) stalled() error {
+	if w.unscoredSteps < maxUnscoredSteps {
+		return nil
+	}
+	return fmt.Errorf("stopped after step %d, as no episode could be scored for %d steps; fix the cause, and go on with --resume: %s",
+		w.step, w.unscoredSteps, w.lastError)
+}
+
+// verdict returns an error for a run that reached its end without one scored episode. The log in the run's
+// folder speaks for the steps before a resume.
+func (w *warnings) verdict(folder string) error {
+	if w.scored || !w.job.Config.Samples() {
+		return nil
+	}
+	if scored, err := logHasScores(filepath.Join(folder, metrics.StepsFile)); scored || err != nil {
+		return err
+	}
+	if w.lastError == "" {
+		return fmt.Errorf("no episode could be scored, so nothing was learned: the \"errors\" in %s say why", metrics.EpisodesFile)
+	}
+	return fmt.Errorf("no episode could be scored, so nothing was learned: %s", w.lastError)
+}
+
+func logHasScores(path string) (bool, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = file.Close() }()
+	for lines := json.NewDecoder(file); ; {
+		var step metrics.RL
+		switch err := lines.Decode(&step); {
+		case errors.Is(err, io.EOF):
+			return false, nil
+		case err != nil:
+			return false, fmt.Errorf("%s: %w", path, err)
+		case step.Unscored < step.Episodes:
+			return true, nil
+		}
+	}
+}
