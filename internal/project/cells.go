@@ -43,7 +43,7 @@ func (p *rowParser) decodeCells(fields object) {
 			continue
 		}
 		var err error
-		if fields[i].value, err = p.embedded(text); err != nil {
+		if fields[i].value, err = embedded(text); err != nil {
 			p.fail("the cell of %s must hold JSON, as json.dumps writes it: %w", field.name, err)
 		}
 	}
@@ -55,7 +55,7 @@ func nameList(text string) json.RawMessage {
 }
 
 // embedded reads a value that is spelled as JSON or, as pandas saves it, as Python. Blank text is null.
-func (p *rowParser) embedded(text string) (json.RawMessage, error) {
+func embedded(text string) (json.RawMessage, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return json.RawMessage("null"), nil
 	}

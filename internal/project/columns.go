@@ -94,9 +94,9 @@ func (p *rowParser) column(columns object, name string) (json.RawMessage, bool) 
 	outer, rest, dotted := strings.Cut(name, ".")
 	value := columns.get(outer)
 	if p.cells && dotted && value != nil {
-		value, _ = p.embedded(unquote(value))
+		value, _ = embedded(unquote(value))
 	}
-	if inner, ok := p.split.object(value); ok && dotted {
+	if inner, ok := splitObject(value); ok && dotted {
 		return p.column(inner, rest)
 	}
 	return nil, false

@@ -42,7 +42,6 @@ func (r *Row) Digest() [sha256.Size]byte {
 // A digester writes marked texts with their lengths, so different rows never give the same bytes.
 type digester struct {
 	bytes []byte
-	split splitter
 }
 
 func (d *digester) add(mark byte, text string) {
@@ -57,7 +56,7 @@ func (d *digester) message(m chat.Message) {
 		return
 	}
 	text, _ := m.MarshalJSON() // it cannot fail
-	for _, field := range d.sorted(text) {
+	for _, field := range sortedMembers(text) {
 		if field.name != "role" && (field.name != "content" || !opensWith(field.value, '"')) {
 			d.add('k', field.name)
 			d.add('j', string(field.value))
@@ -65,14 +64,14 @@ func (d *digester) message(m chat.Message) {
 	}
 }
 
-func (d *digester) sorted(value json.RawMessage) object {
-	members, _ := d.split.object(value)
+func sortedMembers(value json.RawMessage) object {
+	members, _ := splitObject(value)
 	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
 	return slices.DeleteFunc(members, member.isNull)
 }
 
 func (d *digester) members(value json.RawMessage) {
-	for _, m := range d.sorted(value) {
+	for _, m := range sortedMembers(value) {
 		d.add('k', m.name)
 		d.value(m.value)
 	}
@@ -86,7 +85,7 @@ func (d *digester) value(value json.RawMessage) {
 		d.members(value)
 	case '[':
 		d.add('[', "")
-		items, _ := d.split.list(value)
+		items, _ := splitList(value)
 		for _, item := range items {
 			d.value(item)
 		}

@@ -2,7 +2,6 @@ package project
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 )

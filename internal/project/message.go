@@ -35,7 +35,7 @@ func (p *rowParser) messages(items []json.RawMessage) []chat.Message {
 
 // message adds the rules for training data to those of chat.Message.
 func (p *rowParser) message(raw json.RawMessage, before *history) (chat.Message, error) {
-	fields, ok := p.split.object(raw)
+	fields, ok := splitObject(raw)
 	if !ok {
 		return chat.Message{}, errors.New("must be a JSON object")
 	}
@@ -44,7 +44,7 @@ func (p *rowParser) message(raw json.RawMessage, before *history) (chat.Message,
 		return m.isNull() || m.name == "tool_calls" && isEmpty(m.value)
 	})
 	role := fields.text("role")
-	if err := p.follow(before, role, fields); err != nil {
+	if err := follow(before, role, fields); err != nil {
 		return chat.Message{}, err
 	}
 	content := fields.get("content")
@@ -59,7 +59,7 @@ func (p *rowParser) message(raw json.RawMessage, before *history) (chat.Message,
 	}
 	for i, field := range fields {
 		if opensWith(field.value, '[') && (field.name == "content" || field.name == "tool_calls") {
-			fields[i].value = p.withoutNulls(field.value)
+			fields[i].value = withoutNulls(field.value)
 		}
 	}
 	var m chat.Message
@@ -75,16 +75,16 @@ func (p *rowParser) message(raw json.RawMessage, before *history) (chat.Message,
 
 // withoutNulls drops the null members of a list's objects, which are content parts or tool calls, and of a
 // call's function. A null among its arguments is a value.
-func (p *rowParser) withoutNulls(list json.RawMessage) json.RawMessage {
+func withoutNulls(list json.RawMessage) json.RawMessage {
 	if !bytes.Contains(list, []byte("null")) {
 		return list
 	}
-	items, _ := p.split.list(list)
+	items, _ := splitList(list)
 	cleaned := make([][]byte, len(items))
 	for i, item := range items {
-		fields, isObject := p.split.object(item)
+		fields, isObject := splitObject(item)
 		for k, field := range fields {
-			if function, ok := p.split.object(field.value); ok && field.name == "function" {
+			if function, ok := splitObject(field.value); ok && field.name == "function" {
 				fields[k].value = slices.DeleteFunc(function, member.isNull).encode()
 			}
 		}
@@ -101,7 +101,7 @@ func isEmpty(value json.RawMessage) bool {
 
 // follow checks a message's role and tool fields against what came before it. A result may follow an
 // assistant's message without tool_calls, which then holds its calls as text.
-func (p *rowParser) follow(before *history, role string, fields object) (err error) {
+func follow(before *history, role string, fields object) (err error) {
 	previous := before.lastRole
 	before.lastRole = role
 	switch calls, id := fields.get("tool_calls"), fields.text("tool_call_id"); {
@@ -109,7 +109,7 @@ func (p *rowParser) follow(before *history, role string, fields object) (err err
 		before.lastRole, before.callIDs = "assistant", nil // which anything may follow
 		return fmt.Errorf("has the role %.60q, but needs system, user, assistant or tool", role)
 	case role == "assistant":
-		before.callIDs, err = p.toolCalls(calls)
+		before.callIDs, err = toolCalls(calls)
 		return err
 	case calls != nil:
 		return errors.New("has tool_calls, which only the assistant's messages may")
@@ -124,19 +124,19 @@ func (p *rowParser) follow(before *history, role string, fields object) (err err
 }
 
 // toolCalls returns the ids of the calls that have one.
-func (p *rowParser) toolCalls(value json.RawMessage) (ids []string, err error) {
+func toolCalls(value json.RawMessage) (ids []string, err error) {
 	const shape = `{"type": "function", "function": {"name": "add", "arguments": {"a": 1}}}`
-	calls, ok := p.split.list(value)
+	calls, ok := splitList(value)
 	if value != nil && !ok {
 		return nil, errors.New("needs tool_calls to be a list, like [" + shape + "]")
 	}
 	for i, raw := range calls {
-		call, _ := p.split.object(raw)
-		function, _ := p.split.object(call.get("function"))
+		call, _ := splitObject(raw)
+		function, _ := splitObject(call.get("function"))
 		if function.text("name") == "" {
 			return nil, fmt.Errorf("has no function name in tool call %d: write it like %s", i+1, shape)
 		}
-		if !p.areArguments(function.get("arguments")) {
+		if !areArguments(function.get("arguments")) {
 			return nil, fmt.Errorf(`needs the arguments of tool call %d as a JSON object, or a string that holds one: "{}" for none`, i+1)
 		}
 		if id := call.text("id"); id != "" {
@@ -146,7 +146,7 @@ func (p *rowParser) toolCalls(value json.RawMessage) (ids []string, err error) {
 	return ids, nil
 }
 
-func (p *rowParser) areArguments(value json.RawMessage) bool {
+func areArguments(value json.RawMessage) bool {
 	if !opensWith(value, '"') {
 		return opensWith(value, '{')
 	}

@@ -59,7 +59,7 @@ func unquote(value json.RawMessage) string {
 	return string(text)
 }
 
-// A splitter takes JSON apart one level at a time, without copying. It serves one goroutine.
+// A splitter validates JSON and takes its first level apart, without copying. It serves one goroutine.
 type splitter struct {
 	decoder jsontext.Decoder
 	input   bytes.Buffer // the decoder reads this type in place
@@ -104,33 +104,77 @@ func (s *splitter) line(text []byte) (object, error) {
 	return o, nil
 }
 
-// object splits a part of a valid line, if it is an object.
-func (s *splitter) object(value json.RawMessage) (object, bool) {
+// splitObject takes valid JSON apart, if it is an object. It checks nothing, which makes it several times
+// faster than the decoder.
+func splitObject(value json.RawMessage) (object, bool) {
 	if !opensWith(value, '{') {
 		return nil, false
 	}
-	o, err := s.line(value)
-	return o, err == nil
+	o := make(object, 0, 4)
+	for name, rest := cutValue(value[1:]); name != nil; name, rest = cutValue(rest) {
+		value, rest = cutValue(rest)
+		o = append(o, member{unquote(name), value})
+	}
+	return o, true
 }
 
-// list splits a part of a valid line, if it is a list.
-func (s *splitter) list(value json.RawMessage) ([]json.RawMessage, bool) {
+// splitList takes valid JSON apart, if it is a list.
+func splitList(value json.RawMessage) ([]json.RawMessage, bool) {
 	if !opensWith(value, '[') {
 		return nil, false
 	}
 	items := make([]json.RawMessage, 0, 4)
-	err := s.open(value)
-	for err == nil && s.decoder.PeekKind() != ']' {
-		var item json.RawMessage
-		item, err = s.next()
+	for item, rest := cutValue(value[1:]); item != nil; item, rest = cutValue(rest) {
 		items = append(items, item)
 	}
-	return items, err == nil
+	return items, true
 }
 
-// names reads a list of strings, none of them empty. An empty list is not nil.
-func (s *splitter) names(value json.RawMessage) ([]string, bool) {
-	items, ok := s.list(value)
+// cutValue returns the next name or value inside a valid object or list, and nil at its end.
+func cutValue(text []byte) (value json.RawMessage, rest []byte) {
+	start, depth := 0, 0
+	for start < len(text) && (text[start] <= ' ' || text[start] == ',' || text[start] == ':') {
+		start++
+	}
+	for i := start; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			i = closingQuote(text, i)
+		case c == '{' || c == '[':
+			depth++
+		case (c == '}' || c == ']') && depth > 0:
+			depth--
+		case depth > 0:
+		case i == start && (c == '}' || c == ']'):
+			return nil, nil
+		case c <= ' ' || c == ',' || c == ':' || c == '}' || c == ']':
+			return text[start:i:i], text[i:]
+		}
+	}
+	return nil, nil
+}
+
+// closingQuote finds the first quote after the opening one that an even number of backslashes precedes.
+func closingQuote(text []byte, opening int) int {
+	for i := opening; ; {
+		distance := bytes.IndexByte(text[i+1:], '"')
+		if distance < 0 {
+			return len(text)
+		}
+		i += distance + 1
+		backslashes := 0
+		for text[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return i
+		}
+	}
+}
+
+// splitNames reads a list of strings, none of them empty. An empty list is not nil.
+func splitNames(value json.RawMessage) ([]string, bool) {
+	items, ok := splitList(value)
 	names := make([]string, len(items))
 	for i, item := range items {
 		names[i] = unquote(item)

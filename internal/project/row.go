@@ -49,22 +49,28 @@ func (p *rowParser) fail(format string, args ...any) {
 	p.faults = append(p.faults, fmt.Errorf(format, args...))
 }
 
-// check is parse for a row's first reading, which also looks for misspelt fields.
+// check is a record's first reading, which validates its JSON and looks for misspelt fields.
 func (p *rowParser) check(r *Row, record datafile.Record) []error {
-	faults := p.parse(r, record)
+	columns, err := p.split.line(record.JSON)
+	if err != nil {
+		return []error{err}
+	}
+	faults := p.fill(r, columns, record.Cells)
 	if p.datasetType != Midtrain {
 		p.misspelt.note(r, p.fields)
 	}
 	return faults
 }
 
-// parse fills the row and returns everything that is wrong with it.
+// parse reads a record again that check has passed.
 func (p *rowParser) parse(r *Row, record datafile.Record) []error {
-	p.row, p.cells, p.fields, p.names, p.faults = r, record.Cells, nil, nil, nil
-	columns, err := p.split.line(record.JSON)
-	if err != nil {
-		return []error{err}
-	}
+	columns, _ := splitObject(record.JSON)
+	return p.fill(r, columns, record.Cells)
+}
+
+// fill sets the row's fields and returns everything that is wrong with it.
+func (p *rowParser) fill(r *Row, columns object, cells bool) []error {
+	p.row, p.cells, p.names, p.faults = r, cells, nil, nil
 	fields := p.rename(columns)
 	isText := p.datasetType == Midtrain || p.datasetType == "" && fields.get(p.opener(fields)) == nil && fields.get("text") != nil
 	if p.cells && !isText {
@@ -109,7 +115,7 @@ func (p *rowParser) dictionary(fields object, key string) json.RawMessage {
 }
 
 func (p *rowParser) rewardNames(value json.RawMessage) []string {
-	names, ok := p.split.names(value)
+	names, ok := splitNames(value)
 	switch {
 	case value != nil && !ok:
 		p.fail(`rewards must be a list of names, like ["exact_match"]`)
@@ -129,7 +135,7 @@ func (p *rowParser) tools(value json.RawMessage) []string {
 	if value == nil {
 		return nil
 	}
-	names, ok := p.split.names(value)
+	names, ok := splitNames(value)
 	switch {
 	case !ok:
 		p.fail(`tools must be a list of names, like ["search"]: the tools themselves are defined in tools.py or by an MCP server`)
@@ -164,7 +170,7 @@ func (p *rowParser) image(value json.RawMessage) string {
 
 // environment never quotes a value in a fault: it may be a key.
 func (p *rowParser) environment(value json.RawMessage) map[string]string {
-	members, ok := p.split.object(value)
+	members, ok := splitObject(value)
 	if value != nil && !ok {
 		p.fail(`docker_env must be an object of strings, like {"LEVEL": "2"}`)
 	}

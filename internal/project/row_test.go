@@ -29,13 +29,13 @@ func TestBadRowsAreNamed(t *testing.T) {
 	withMessage := func(m string) string { return `{"rewards": ["r"], "messages": [` + m + `]}` }
 	withField := func(f string) string { return `{"rewards": ["r"], "messages": [` + user + `], ` + f + `}` }
 	for row, want := range map[string]string{
-		`{"messages": `:                "not valid JSON",
+		`{"messages": }`:               "not valid JSON",
 		`"text"`:                       "must be a JSON object",
 		`{"messages": [` + user + `]}`: "needs rewards",
 		`{"rewards": "r", "messages": [` + user + `]}`:        "list of names",
 		`{"rewards": ["r", "r"], "messages": [` + user + `]}`: `"r" twice`,
 		withField(`"rewards": ["s"]`):                         `key "rewards" appears twice`,
-		goodRow[:len(goodRow)-1] + "{}":                       "not valid JSON",
+		goodRow[:len(goodRow)-2] + ",}":                       "not valid JSON",
 		`{"rewards": ["r"], "text": "a"}`:                     "use dataset_type midtrain",
 		withField(`"tools": [{"name": "add"}]`):               "tools must be a list of names",
 		withField(`"tools": ["add", "add"]`):                  `"add" twice`,
@@ -66,7 +66,7 @@ func TestBadRowsAreNamed(t *testing.T) {
 func TestBadFilesAreNamed(t *testing.T) {
 	for data, want := range map[string]string{
 		"\n":                                    "train.jsonl: the file has no rows",
-		"{\n\"messages\": []\n}":                "train.jsonl:1: the row needs messages",
+		"{\n\"rewards\": [\"r\"]\n}":            "train.jsonl:1: the row needs messages",
 		"\x1f\x8b\x08\x00":                      "train.jsonl",
 		goodRow + strings.Repeat("{x}\n", 1000): "train.jsonl:7 and 994 more)",
 	} {
@@ -168,7 +168,7 @@ func TestMidtrainRowsAreRawText(t *testing.T) {
 
 func TestLargeFileKeepsItsOrder(t *testing.T) {
 	count := 3 * chunkBytes / len(goodRow)
-	enter(t, map[string]string{"train.jsonl": numberedRows(count) + "{\n\xff\n1\n" + goodRow})
+	enter(t, map[string]string{"train.jsonl": numberedRows(count) + "{x}\n\xff\n1\n" + goodRow})
 	p, err := Load(".", Options{})
 	wantProblems(t, err,
 		fmt.Sprint(count+1, ": not valid JSON"), fmt.Sprint(count+2, ": the text is not UTF-8"), fmt.Sprint(count+3, ": the row must be"))

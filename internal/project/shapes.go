@@ -70,28 +70,28 @@ func (p *rowParser) checkOtherOpeners(fields object, opener string, turns []json
 			continue
 		}
 		text := strings.TrimSpace(fields.text(other))
-		repeats := func(turn json.RawMessage) bool { return strings.Contains(p.turnText(turn, "content"), text) }
+		repeats := func(turn json.RawMessage) bool { return strings.Contains(turnText(turn, "content"), text) }
 		if !opensWith(fields.get(other), '"') || !slices.ContainsFunc(turns, repeats) {
 			p.fail("the row has both %s and %s, which differ: remove one, or choose with data.columns, like {%[1]s: %[1]s}", opener, other)
 		}
 	}
 }
 
-func (p *rowParser) turnText(turn json.RawMessage, key string) string {
-	fields, _ := p.split.object(turn)
+func turnText(turn json.RawMessage, key string) string {
+	fields, _ := splitObject(turn)
 	return fields.text(key)
 }
 
 // turns returns the messages that a field holds, or stands for.
 func (p *rowParser) turns(field string, value json.RawMessage) []json.RawMessage {
-	items, isList := p.split.list(value)
+	items, isList := splitList(value)
 	switch {
 	case value == nil || field == "messages":
 		return items
 	case field == "conversations":
 		for i, item := range items {
 			var err error
-			if items[i], err = p.fromShareGPT(item); err != nil {
+			if items[i], err = fromShareGPT(item); err != nil {
 				p.fail("turn %d of conversations %w", i+1, err)
 			}
 		}
@@ -119,8 +119,8 @@ func (p *rowParser) textTurn(role, field string, value json.RawMessage) []json.R
 }
 
 // fromShareGPT rewrites a turn of from and value. Any other is left to the rules for messages.
-func (p *rowParser) fromShareGPT(turn json.RawMessage) (json.RawMessage, error) {
-	fields, _ := p.split.object(turn)
+func fromShareGPT(turn json.RawMessage) (json.RawMessage, error) {
+	fields, _ := splitObject(turn)
 	if fields.get("from") == nil {
 		return turn, nil
 	}
@@ -159,9 +159,9 @@ func (p *rowParser) withSystem(value json.RawMessage, turns []json.RawMessage) [
 	case value == nil || string(value) == `""`:
 	case !opensWith(value, '"'):
 		p.fail("system must be text in quotes")
-	case p.turnText(turns[0], "role") != "system":
+	case turnText(turns[0], "role") != "system":
 		return append(p.textTurn("system", "system", value), turns...)
-	case p.turnText(turns[0], "content") != unquote(value):
+	case turnText(turns[0], "content") != unquote(value):
 		p.fail("the row has both a system field and a system message, which differ: keep one")
 	}
 	return turns
@@ -186,15 +186,15 @@ func (p *rowParser) withReply(fields object, opener string, turns []json.RawMess
 	value, last := fields.get(field), turns[len(turns)-1]
 	switch whole := opener == "messages" || opener == "conversations"; {
 	case value == nil && whole:
-	case !whole || p.turnText(last, "role") != "assistant":
+	case !whole || turnText(last, "role") != "assistant":
 		faults := len(p.faults)
 		reply := p.turns(field, value)
-		if len(reply) == 0 && len(p.faults) == faults && !whole && p.datasetType == SFT && p.turnText(last, "role") != "assistant" {
+		if len(reply) == 0 && len(p.faults) == faults && !whole && p.datasetType == SFT && turnText(last, "role") != "assistant" {
 			p.fail("an sft row needs a completion or an answer that is not empty, to learn from: "+
 				"it has %s (data.columns can name another column)", fields.listing())
 		}
 		return append(turns, reply...)
-	case field == "completion" && !strings.Contains(p.turnText(last, "content"), strings.TrimSpace(unquote(value))),
+	case field == "completion" && !strings.Contains(turnText(last, "content"), strings.TrimSpace(unquote(value))),
 		field == "completion" && !opensWith(value, '"'):
 		p.fail("the row has a completion, but its %s end with another reply: keep one", opener)
 	}
@@ -205,14 +205,14 @@ func (p *rowParser) withReply(fields object, opener string, turns []json.RawMess
 func (p *rowParser) keepAnswer(fields object) {
 	field := p.replyField(fields, true)
 	answer := fields.get(field)
-	if items, _ := p.split.list(answer); len(items) == 1 && p.turnText(items[0], "role") == "assistant" {
-		message, _ := p.split.object(items[0])
+	if items, _ := splitList(answer); len(items) == 1 && turnText(items[0], "role") == "assistant" {
+		message, _ := splitObject(items[0])
 		answer = message.get("content")
 	}
 	if answer == nil || string(answer) == `""` {
 		return
 	}
-	metadata, _ := p.split.object(p.row.Metadata)
+	metadata, _ := splitObject(p.row.Metadata)
 	switch earlier := metadata.get("answer"); {
 	case earlier == nil && metadata.get("expected_answer") != nil && !p.maps(field), earlier != nil && field == "completion" && !p.maps(field):
 		// The metadata has the answer to grade by, and this is a worked solution.

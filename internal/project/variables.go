@@ -23,7 +23,7 @@ func (p *rowParser) expand(text string) string {
 	if p.names == nil {
 		p.names = variables{}
 		for i, field := range []json.RawMessage{p.row.Metadata, p.row.Variables} {
-			members, _ := p.split.object(field)
+			members, _ := splitObject(field)
 			for _, m := range members {
 				p.names[m.name] = variable{value: m.value, declared: i == 1}
 			}

@@ -20,7 +20,7 @@ func expand(t *testing.T, text, metadata, declared string) string {
 	})
 	must(t, err)
 	var row Row
-	wantEqual(t, new(rowParser).parse(&row, datafile.Record{JSON: line}), nil)
+	wantEqual(t, new(rowParser).check(&row, datafile.Record{JSON: line}), nil)
 	return row.Messages[0].Content
 }
 
