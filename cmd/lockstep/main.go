@@ -25,6 +25,7 @@ import (
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	exitSignal  = 128 // plus the signal's number, as shells report it
 )
 
 func main() { os.Exit(execute()) }
@@ -125,9 +126,17 @@ func stoppable(run func(ctx context.Context, args []string) error) func(*cobra.C
 		if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 			signals = append(signals, syscall.SIGHUP)
 		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), signals...)
-		defer stop()
-		context.AfterFunc(ctx, stop)
+		received := make(chan os.Signal, 2)
+		signal.Notify(received, signals...)
+		ctx, cancel := context.WithCancel(cmd.Context())
+		defer cancel()
+		go func() {
+			<-received
+			cancel()
+			// Restoring the default would not do: in a shell's background job, that is to ignore SIGINT.
+			second, _ := (<-received).(syscall.Signal)
+			os.Exit(exitSignal + int(second))
+		}()
 		return run(ctx, args)
 	}
 }
