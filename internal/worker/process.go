@@ -131,6 +131,7 @@ func (p *process) read(replies io.Reader, output io.Writer) (last reply, greeted
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		p.kill(fmt.Errorf("a message from the Python process is over the limit of %d MiB: "+
 			"shorten the tools' descriptions, and write to no descriptor that the code did not open", maxReplyBytes>>20))
+		_, _ = io.Copy(io.Discard, replies) // or the supervisor would wait to say its last words
 	}
 	return reply{}, greeted
 }

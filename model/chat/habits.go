@@ -1,6 +1,8 @@
 package chat
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -70,7 +72,13 @@ func (r *renderer) probeTools() {
 
 // try renders messages and tools written in JSON. The result is empty if the template rejects them.
 func (r *renderer) try(messages, tools string, prompt bool) string {
+	if r.err != nil {
+		return ""
+	}
 	text, err := r.template.render(r.variables(mustParse("["+messages+"]"), mustParse(tools), prompt), time.Now())
+	if errors.Is(err, errOverLimit) { // so would every other probe be, each after the full allowance
+		r.err = fmt.Errorf("%s: chat template: %w", r.origin, err)
+	}
 	if err != nil {
 		return ""
 	}

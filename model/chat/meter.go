@@ -15,10 +15,13 @@ const (
 	baseBytes    = 16 << 20
 	bytesPerByte = 64 // of the input
 
+	passSteps     = 50      // what the engine spends on starting a loop's pass or a macro
 	valueBytes    = 32      // what a value counts for besides its text, and how much is read in one step
 	maxValueDepth = 20_000  // beyond any JSON that is read, so only a value that contains itself gets there
 	unlimited     = 1 << 40 // far from overflowing
 )
+
+var errOverLimit = errors.New("over the limit")
 
 // meterName is the filter through which a template reports its work (metering.go).
 const meterName = "hf_meter"
@@ -82,7 +85,7 @@ func (m *meter) filter(args []jinja.Value, _ map[string]jinja.Value) (jinja.Valu
 			m.spend(0, ownSize(value))
 		}
 	case chargePass:
-		m.spend(int(value.AsInt()), int(args[2].AsInt()))
+		m.spend(passSteps+int(value.AsInt()), int(args[2].AsInt()))
 		value = jinja.Undefined()
 	}
 	if m.err != nil {
@@ -131,7 +134,7 @@ func (m *meter) raiseLimits() bool {
 }
 
 func overLimit(what string) error {
-	return errors.New(what + ", which is over the limit: correct the template, or put another in chat_template.jinja")
+	return fmt.Errorf("%s, which is %w: correct the template, or put another in chat_template.jinja", what, errOverLimit)
 }
 
 // ownSize leaves out what a list or object holds.

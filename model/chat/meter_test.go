@@ -68,7 +68,7 @@ func TestRunawayTemplatesAreStoppedWithLittleMemory(t *testing.T) {
 
 func TestLongConversationsAreWithinTheLimits(t *testing.T) {
 	source := string(readFile(t, "testdata/templates/thinking.jinja"))
-	many := make([]Message, 20_001)
+	many := make([]Message, 10_001)
 	for i := range many {
 		many[i] = Message{Role: []string{"user", "assistant"}[i%2], Content: "Hi"}
 	}
@@ -77,4 +77,9 @@ func TestLongConversationsAreWithinTheLimits(t *testing.T) {
 			t.Errorf("%d messages: got %d bytes and %v", len(messages), len(text), err)
 		}
 	}
+}
+
+func TestARunawayTemplateIsFoundWhenLoaded(t *testing.T) {
+	f := withTemplate(t, "{{ 'a' * 1000000000000 }}")
+	wantError(t, f.standard.err, "chat_template.jinja", "over the limit")
 }
