@@ -116,7 +116,7 @@ func (o *opening) addServerTools(c *catalog, s *server, tools []mcp.Tool) {
 	}
 }
 
-// schemaOf blanks credentials, such as a parameter's default, which would otherwise be in every prompt.
+// schemaOf blanks credentials in a description, which would otherwise be in every prompt.
 func (o *opening) schemaOf(name, description string, parameters json.RawMessage) json.RawMessage {
 	return o.secrets.inJSON(fmt.Appendf(nil, `{"type":"function","function":{"name":%s,"description":%s,"parameters":%s}}`,
 		quote(name), quote(description), parameters))
