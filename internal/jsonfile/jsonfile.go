@@ -88,7 +88,7 @@ func describe(path string, text []byte, err error) error {
 		if syntax.Error() == "unexpected end of JSON input" {
 			err = fmt.Errorf("%w; if the file was cut short, download or save it again", err)
 		}
-		return fmt.Errorf("%s:%d: not valid JSON: %w", path, line(syntax.Offset), err)
+		return fmt.Errorf("%s:%d: not valid JSON: %w", path, line(max(syntax.Offset-1, 0)), err) // the offset is past the wrong byte
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		key := wrong.Field
