@@ -39,9 +39,11 @@ INLINE __m256i first_lanes(int count) {
   return (__m256i)((mask){0, 1, 2, 3, 4, 5, 6, 7} < count);
 }
 INLINE vec load_few(const float* src, long count) {
+  check_floats(src, count);
   return _mm256_maskload_ps(src, first_lanes(count));
 }
 INLINE void store_few(float* dst, vec x, long count) {
+  check_floats(dst, count);
   _mm256_maskstore_ps(dst, first_lanes(count), x);
 }
 

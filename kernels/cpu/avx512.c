@@ -29,9 +29,11 @@ INLINE vec square_root(vec x) {
   return _mm512_sqrt_ps(x);
 }
 INLINE vec load_few(const float* src, long count) {
+  check_floats(src, count);
   return _mm512_maskz_loadu_ps((1u << count) - 1, src);
 }
 INLINE void store_few(float* dst, vec x, long count) {
+  check_floats(dst, count);
   _mm512_mask_storeu_ps(dst, (1u << count) - 1, x);
 }
 
@@ -43,6 +45,7 @@ INLINE vec fused_into(vec a, vec b, vec c) {
 
 // In assembly, because compilers load a factor that is used twice into a register first.
 INLINE vec fused_from(const float* a, vec b, vec c) {
+  check_floats(a, 1);
   __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(c) : "v"(b), "m"(*a));
   return c;
 }

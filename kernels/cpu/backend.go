@@ -64,12 +64,12 @@ func Open(o Options) (kernels.Backend, error) {
 	if threads == 1 {
 		detail = set.name + ", 1 thread"
 	}
-	return &backend{
+	return instrument(&backend{
 		info:     kernels.Info{Kind: "cpu", Name: processorName(), Detail: detail, DType: kernels.F32, Free: free},
 		kernels:  set.kernels,
 		pool:     pool,
 		mappings: map[uintptr][]byte{},
-	}, nil
+	}), nil
 }
 
 type instructionSet struct {

@@ -57,6 +57,7 @@ func (b *backend) Free(buffer kernels.Buffer) {
 	b.requireEager("Free")
 	mapping, allocated := b.mappings[buffer.Addr]
 	require(allocated, "Free of a buffer that is not allocated")
+	unpoison(mapping)
 	if unix.Munmap(mapping) == nil { // otherwise Close tries again, and reports it
 		delete(b.mappings, buffer.Addr)
 	}
@@ -65,6 +66,7 @@ func (b *backend) Free(buffer kernels.Buffer) {
 func (b *backend) unmapAll() error {
 	var failures []error
 	for _, mapping := range b.mappings {
+		unpoison(mapping)
 		if err := unix.Munmap(mapping); err != nil {
 			failures = append(failures, fmt.Errorf("cpu: releasing %d bytes: %w", len(mapping), err))
 		}

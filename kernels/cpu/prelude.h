@@ -21,6 +21,17 @@
 #define NOINLINE static __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 32")
 
+// AddressSanitizer sees neither masked moves nor assembly, so for it their floats are also read one by one.
+#if defined(SANITIZE)
+NOINLINE void check_floats(const volatile float* x, long count) {
+  for (long i = 0; i < count; i++) {
+    (void)x[i];
+  }
+}
+#else
+#define check_floats(x, count)
+#endif
+
 // vec holds LANES floats, and words the same bits as integers. Comparing two vecs gives a mask.
 #define DEFINE_VECTOR_TYPES()                                     \
   typedef float vec __attribute__((vector_size(4 * LANES)));      \
