@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 )
 
 const byteOrderMark = "\uFEFF"
@@ -73,9 +74,20 @@ func AsUTF8(r io.Reader) (io.Reader, error) {
 		return nil, errors.New("this is a compressed or binary file: convert it to plain text")
 	}
 	if wide := wideEncoding(c); wide != nil {
-		return wide.NewDecoder().Reader(c), nil
+		return wideReader{wide.NewDecoder().Reader(c)}, nil
 	}
 	return c, c.failure()
+}
+
+// wideReader rewords the decoder's complaint about a last character that is incomplete.
+type wideReader struct{ io.Reader }
+
+func (w wideReader) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	if errors.Is(err, transform.ErrShortSrc) {
+		err = errors.New("the text ends in the middle of a character, so it is cut short or binary: save it again as UTF-8")
+	}
+	return n, err
 }
 
 // wideEncoding returns nil for UTF-8. Without a mark it relies on the first character being ASCII,

@@ -91,3 +91,13 @@ func TestLineLimit(t *testing.T) {
 	wantEqual(t, sizes, []int{maxRecordBytes, 0})
 	wantError(t, last, "f:2: the line is longer than the limit of 64 MiB")
 }
+
+func TestACutWideCharacterIsExplained(t *testing.T) {
+	var last error
+	for _, err := range Lines(strings.NewReader("\x00\x00"), "notes") {
+		last = err
+	}
+	if last == nil || !strings.Contains(last.Error(), "middle of a character") {
+		t.Errorf("got %v", last)
+	}
+}

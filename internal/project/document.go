@@ -126,7 +126,7 @@ func readConfigText(path string, file io.Reader) ([]byte, error) {
 	}
 	text, err := io.ReadAll(io.LimitReader(decoded, maxConfigBytes+1))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if len(text) > maxConfigBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of %d KiB for a configuration: is it the right file?", path, maxConfigBytes>>10)
