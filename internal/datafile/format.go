@@ -63,7 +63,7 @@ func readAny(r io.Reader, name string, out *output) error {
 		return err
 	}
 	if wide := wideEncoding(c); wide != nil {
-		c, out = newCursor(wideReader{wide.NewDecoder().Reader(c)}), out.converted()
+		c, out = newCursor(newWideReader(c, wide)), out.converted()
 	}
 	err := readText(c, name, out)
 	if _, placed := errors.AsType[*lineError](err); err != nil && !placed {

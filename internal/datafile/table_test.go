@@ -44,3 +44,7 @@ func TestTablesThatCannotBeRead(t *testing.T) {
 	wantTranscript(t, "f.csv", "a,b\n1,\"2\n3,4\n", "f.csv:2: a quote in this row is never closed")
 	wantTranscript(t, "f.csv", "a,b\n1,\"2\n3,\"4\"\n", "f.csv:2: text follows a cell's closing quote on line 3")
 }
+
+func TestAUTF16TableThatIsCutIsRefused(t *testing.T) {
+	wantTranscript(t, "f.csv", "\xff\xfea\x00\n\x00b\x00\n\x00c\x00d", `2 {"a":"b"}`, "f.csv:3: the text ends in the middle of a character")
+}

@@ -74,17 +74,26 @@ func AsUTF8(r io.Reader) (io.Reader, error) {
 		return nil, errors.New("this is a compressed or binary file: convert it to plain text")
 	}
 	if wide := wideEncoding(c); wide != nil {
-		return wideReader{wide.NewDecoder().Reader(c)}, nil
+		return newWideReader(c, wide), nil
 	}
 	return c, c.failure()
 }
 
-// wideReader rewords the decoder's complaint about a last character that is incomplete.
-type wideReader struct{ io.Reader }
+// A wideReader decodes UTF-16 or UTF-32. The decoder alone would turn an incomplete last character into U+FFFD.
+type wideReader struct {
+	decoded io.Reader
+	encoded countingReader
+}
 
-func (w wideReader) Read(p []byte) (int, error) {
-	n, err := w.Reader.Read(p)
-	if errors.Is(err, transform.ErrShortSrc) {
+func newWideReader(r io.Reader, wide encoding.Encoding) *wideReader {
+	w := &wideReader{encoded: countingReader{reader: r}}
+	w.decoded = wide.NewDecoder().Reader(&w.encoded)
+	return w
+}
+
+func (w *wideReader) Read(p []byte) (int, error) {
+	n, err := w.decoded.Read(p)
+	if errors.Is(err, transform.ErrShortSrc) || errors.Is(err, io.EOF) && w.encoded.count%2 != 0 {
 		err = errors.New("the text ends in the middle of a character, so it is cut short or binary: save it again as UTF-8")
 	}
 	return n, err
