@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"os"
 	"syscall"
 	"testing"
 
@@ -50,6 +51,18 @@ func TestKilledRunsResumeToTheSameBytes(t *testing.T) {
 
 func TestRunsStoppedAtAnyMomentResumeToTheSameBytes(t *testing.T) {
 	runTrials(t, stopTrials(), syscall.SIGTERM)
+}
+
+// A kill can fall between the last write and the removal of its folder, though rarely.
+func TestResumingAFinishedRunClearsWhatAKillLeft(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, sft())
+	p.succeed(p.training())
+	check(t, os.Mkdir(p.path(output, ".partial-LEFT"), 0o777))
+	p.succeed(p.training("--resume"))
+	if p.has(output, ".partial-LEFT") {
+		t.Error("the partial folder is still there")
+	}
 }
 
 func runTrials(t *testing.T, trials []trial, signal syscall.Signal) {

@@ -86,6 +86,9 @@ func (p *project) assertExitsOnSecondInterrupt(step int) {
 	if !eventually(func() bool { p.signal(running, syscall.SIGINT); return running.hasEnded() }) {
 		p.fail("SIGINT does not end a run that is stopping")
 	}
+	if p.wait(running).ExitStatus() != 128+int(syscall.SIGINT) {
+		p.fail("the second SIGINT gave %v", running.ProcessState)
+	}
 	p.release()
 }
 
