@@ -44,7 +44,7 @@ func (p *rowParser) decodeCells(fields object) {
 		}
 		var err error
 		if fields[i].value, err = embedded(text); err != nil {
-			p.fail("the cell of %s must hold JSON, as json.dumps writes it: %w", field.name, err)
+			p.fail("the cell of %s must hold JSON: %w", field.name, err)
 		}
 	}
 }
@@ -88,15 +88,21 @@ func validate(text []byte) error {
 	return nil
 }
 
-// fromPython respells the strings and constants in what Python's repr wrote. The result may not be valid.
+var adjacentObjects = regexp.MustCompile(`\}\s+\{`)
+
+// fromPython respells the strings and constants in what Python's repr wrote, and adds the commas that NumPy
+// leaves out between items. The result may not be valid.
 func fromPython(text string) (out []byte, ok bool) {
 	constants := strings.NewReplacer("True", "true", "False", "false", "None", "null")
 	for {
 		start := strings.IndexAny(text, `'"`)
+		if start > 0 && len(out) > 0 && strings.TrimSpace(text[:start]) == "" {
+			out = append(out, ',')
+		}
 		if start < 0 {
 			return append(out, constants.Replace(text)...), true
 		}
-		out = append(out, constants.Replace(text[:start])...)
+		out = append(out, constants.Replace(adjacentObjects.ReplaceAllString(text[:start], "},{"))...)
 		var value []byte
 		if value, text, ok = pythonString(text[start+1:], text[start]); !ok {
 			return nil, false

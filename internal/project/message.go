@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"lockstep/model/chat"
@@ -46,6 +47,9 @@ func (p *rowParser) message(raw json.RawMessage, before *history) (chat.Message,
 	role := fields.text("role")
 	if err := follow(before, role, fields); err != nil {
 		return chat.Message{}, err
+	}
+	if weight := fields.get("weight"); p.datasetType == SFT && role == "assistant" && isZero(weight) {
+		return chat.Message{}, errors.New("has weight 0, but sft learns every assistant message: remove the message or its weight")
 	}
 	content := fields.get("content")
 	switch {
@@ -93,6 +97,11 @@ func withoutNulls(list json.RawMessage) json.RawMessage {
 		}
 	}
 	return slices.Concat([]byte("["), bytes.Join(cleaned, []byte(",")), []byte("]"))
+}
+
+func isZero(value json.RawMessage) bool {
+	number, err := strconv.ParseFloat(string(value), 64)
+	return err == nil && number == 0
 }
 
 func isEmpty(value json.RawMessage) bool {

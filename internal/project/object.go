@@ -84,7 +84,7 @@ func (s *splitter) next() (json.RawMessage, error) {
 // any depth, because that would lose a value.
 func (s *splitter) line(text []byte) (object, error) {
 	if !opensWith(text, '{') {
-		return nil, explainInvalid(text, nil)
+		return nil, fmt.Errorf("%w: write each row in { }, or end a table's name with .csv or .tsv", explainInvalid(text, nil))
 	}
 	o := make(object, 0, 4)
 	err := s.open(text)
@@ -196,6 +196,8 @@ func explainInvalid(text []byte, cause error) error {
 		// Python's json module writes these.
 		if rest := text[syntax.Offset-1:]; bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Infinity")) {
 			return errors.New("not valid JSON, which has no NaN or Infinity: write null or a number")
+		} else if opensWith(rest, '\'') {
+			return errors.New("not valid JSON, which needs double quotes: write it with json.dumps, not str or print")
 		}
 	}
 	return fmt.Errorf("not valid JSON: %w", err)

@@ -30,6 +30,8 @@ func TestBadRowsAreNamed(t *testing.T) {
 	withField := func(f string) string { return `{"rewards": ["r"], "messages": [` + user + `], ` + f + `}` }
 	for row, want := range map[string]string{
 		`{"messages": }`:               "not valid JSON",
+		`{'prompt': 'a'}`:              "needs double quotes",
+		`User Prompt,Reply`:            "end a table's name with .csv",
 		`"text"`:                       "must be a JSON object",
 		`{"messages": [` + user + `]}`: "needs rewards",
 		`{"rewards": "r", "messages": [` + user + `]}`:        "list of names",

@@ -52,6 +52,7 @@ func TestShapesOfAnSFTRow(t *testing.T) {
 		`{"answer": "Q", "question": "7"}`: "data.columns.question=answer data.columns.answer=question",
 
 		"question,answer,tools\nQ,7,\n": "",
+		"messages,tools\n\"[{'role': 'user', 'content': 'Q'}\n {'role': 'assistant', 'content': '7'}]\",['a' 'b']\n":       "",
 		"id,messages\n1,\"[{'role': 'user', 'content': 'Q', 'name': None}, {'role': 'assistant', 'content': '\\x37'}]\"\n": "",
 		"prompt,completion\n\"[" + strings.ReplaceAll(userTurn, `"`, `""`) + "]\",7\n":                                     "",
 	} {
@@ -103,6 +104,7 @@ func TestAmbiguousRowsAreNamed(t *testing.T) {
 		{whole + `"completion": "8"}`, sft, "end with another reply"},
 		{`{"prompt": "a", "question": "b"}`, rl, "choose with data.columns, like {prompt: prompt}"},
 		{`{"prompt": "Q", "completion": ""}`, sft, "needs a completion or an answer"},
+		{`{"conversations": [{"from": "human", "value": "Q", "weight": 0}, {"from": "gpt", "value": "7", "weight": 0.0}]}`, sft, "message 2 has weight 0"},
 		{`{"prompt": true}`, rl, "prompt must be text"},
 		{`{"prompt": "Q", "answer": 1, "metadata": {"answer": 2}}`, rl, "both answer and metadata.answer"},
 		{`{"prompt": [` + systemTurn + `], "system": "T"}`, rl, "a system field and a system message"},
@@ -130,4 +132,15 @@ func TestNullsInPartsAndCallsAreAbsent(t *testing.T) {
 		`"tool_calls": [{"id": null, "function": {"name": "f", "strict": null, "arguments": {"x": null}}}]}]}`, "dataset_type=sft")
 	must(t, err)
 	wantMessages(t, row, `{"role":"assistant","content":[{"type":"text","text":"a"}],"tool_calls":[{"function":{"name":"f","arguments":{"x":null}}}]}`)
+}
+
+func TestAPartOfThePromptThatIsLeftOutGetsANotice(t *testing.T) {
+	enter(t, map[string]string{"train.jsonl": `{"prompt": "Add 1", "input": "", "context": "1", "choices": [], "system": "S"}
+{"prompt": "Add", "input": "1 and 2", "options": null}
+{"messages": [` + userTurn + `], "system": "S", "history": [["a", "b"]], "input": "again"}`})
+	wantEqual(t, load(t, "data.rewards=a").Notices, []string{
+		`train.jsonl:2: the field "input" is not used: if the model needs it, make it a part of the prompt`,
+		`train.jsonl:3: the field "system" is not used: to start the conversation with it, set data.columns.system to system`,
+		`train.jsonl:3: the field "history" is not used: if the model needs it, make it a part of the prompt`,
+	})
 }
