@@ -6,8 +6,7 @@
 set -eu
 cd "$(dirname "$0")"
 
-# ASan would fetch fresh pages for its records of a large operand at every op. It cannot look for leaks in a Go process.
-export ASAN_OPTIONS=clear_shadow_mmap_threshold=1000000000:detect_leaks=0
+export ASAN_OPTIONS=detect_leaks=0 # ASan does not see the pointers that Go's heap holds
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
 go test -tags sanitize -count 1 -short .
