@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -46,7 +47,7 @@ func evalCommand(log *console.Console) *cobra.Command {
 					if err != nil {
 						return err
 					}
-					return printReport(report, f.asJSON)
+					return errors.Join(printReport(report, f.asJSON), report.Err())
 				})
 			})
 		}),

@@ -103,12 +103,42 @@ func TestAResumedRunKeepsTheDateInItsPrompts(t *testing.T) {
 
 func TestOldCheckpointsArePruned(t *testing.T) {
 	w := newWorkspace(t)
-	w.write("rewards.py", "import time\nfrom rnow.core import reward\n@reward\ndef slow(args, messages):\n    time.sleep(0.002)\n    return 1.0\n")
+	w.write("rewards.py", "import time\nfrom rnow.core import RewardArgs, reward\n@reward\n"+
+		"def slow(args: RewardArgs, messages: list) -> float:\n    time.sleep(0.002)\n    return 1.0\n")
 	w.write("train.jsonl", promptRow("one", `"rewards": ["slow"]`))
 	w.succeed("run", "trainer.max_steps=6", "trainer.save_step=2", "trainer.save_interval=0.001")
 	w.assertHolds(checkpoints, "step-2", "step-4", "step-5", "step-6")
 	w.succeed("run", "--resume", "trainer.max_steps=7", "trainer.save_step=2", "trainer.keep_checkpoints=3")
 	w.assertHolds(checkpoints, "step-5", "step-6", "step-7")
+}
+
+func TestResumingLosesNoResultOrFileOfTheUsers(t *testing.T) {
+	w := newWorkspace(t)
+	w.succeed("run", "trainer.save_step=2")
+	w.write(defaultRun+"/adapter/README.md", "a model card")
+	w.succeed("run", "--resume", "trainer.max_steps=7", "trainer.save_step=5")
+	w.assertHolds(checkpoints, "step-2", "step-3", "step-5", "step-7")
+	assertContains(t, w.read(defaultRun+"/adapter-step-3/README.md"), "a model card")
+}
+
+func TestARunOutlivesTheAdaptersThatItBeganWith(t *testing.T) {
+	w := newWorkspace(t)
+	w.succeed("run", "--output", "first", "trainer.max_steps=2", "trainer.save_step=1")
+	settings := []string{"dataset_type=distill", "model.adapter=first/checkpoints/step-1", "teacher.path=first"}
+	w.succeed(append([]string{"run", "trainer.max_steps=1"}, settings...)...)
+	w.succeed(append([]string{"run", "--output", "whole"}, settings...)...)
+	w.succeed("run", "--output", "first", "--resume", "trainer.keep_checkpoints=2")
+
+	resume := append([]string{"run", "--resume"}, settings...)
+	for _, role := range []string{"model", "teacher"} { // the one was pruned, and the other replaced
+		advice := role + ".adapter=" + defaultRun + "/inputs/" + role
+		assertContains(t, w.failUnchanged(defaultRun, resume...), advice)
+		resume = append(resume, advice)
+	}
+	w.succeed(resume...)
+	if w.read(defaultRun+adapterFile) != w.read("whole"+adapterFile) {
+		t.Error("the adapter is not that of an unbroken run")
+	}
 }
 
 func TestADamagedCheckpointIsNamedAndTheOneBeforeIsUsed(t *testing.T) {
@@ -144,7 +174,7 @@ func TestAResumeSaysWhatDiffers(t *testing.T) {
 		"data.train_file=other.jsonl": "rows are not those that it read from train.jsonl",
 		"model.path=" + retemplated:   "another model generation_config.json",
 		"model.path=" + retrained:     "another model weights",
-		"model.adapter=" + w.Adapter:  "model.lora_targets was null",
+		"model.adapter=" + w.Adapter:  "another model adapter",
 		"engine.memory=265MiB":        "to sum its gradients as before, in micro-batches of up to 4096 tokens",
 	} {
 		assertContains(t, w.failUnchanged(defaultRun, "run", "--resume", "trainer.schedule=linear", setting), want)

@@ -1,6 +1,9 @@
 package main
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestARunThatScoresNothingFails(t *testing.T) {
 	w := newWorkspace(t)
@@ -16,5 +19,9 @@ def broken(args: RewardArgs, messages: list) -> float:
 		stderr := w.fail("run", "--output", steps, "trainer.max_steps="+steps, "rollout.max_tokens=2")
 		assertContains(t, stderr, want, "KeyError: 'absent'", "lockstep test")
 		assertContains(t, w.read(steps+"/run.json"), `"failed"`)
+		if hasStepsLeft := steps == "500"; strings.Contains(stderr, "--resume") != hasStepsLeft {
+			t.Errorf("with %s steps, the advice is\n%s", steps, stderr)
+		}
 	}
+	assertContains(t, w.fail("eval", "rollout.max_tokens=2"), "no answer could be scored", "KeyError: 'absent'")
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -28,6 +29,20 @@ type Report struct {
 	Base *Report `json:"base,omitempty"`
 
 	measures []measure
+}
+
+// Err returns an error if the report is of rewards, and not one answer has any.
+func (r *Report) Err() error {
+	scored := func(a Answer) bool { return !math.IsNaN(float64(a.Reward)) }
+	if r.Scores == nil || r.RewardMean == nil || slices.ContainsFunc(r.Answers, scored) {
+		return nil
+	}
+	for _, a := range r.Answers {
+		if len(a.Errors) > 0 {
+			return fmt.Errorf("no answer could be scored: %s", a.Errors[0])
+		}
+	}
+	return errors.New("no answer could be scored")
 }
 
 // Interval is a value with its 95% confidence interval.

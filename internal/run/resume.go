@@ -23,6 +23,8 @@ import (
 type savedRun struct {
 	Logs metrics.Marks `json:"logs"`
 	Run  runs.Manifest `json:"run"`
+	// Kept has the steps of trainer.save_step and of the run's endings, which a later save_step must not prune.
+	Kept []int `json:"kept,omitempty"`
 }
 
 // freeSettings may change when a run is resumed: they decide no number, or else a digest or another check
@@ -75,6 +77,9 @@ func (t *training) settingsDifferences(earlier runs.Manifest) ([]string, error) 
 	changes, err := t.Config.Changes(earlier.Config)
 	var differences []string
 	for _, c := range changes {
+		if t.loaded != nil && shapesAdapter(c.Key) {
+			continue // its digest stands for them
+		}
 		if !slices.ContainsFunc(freeSettings, func(key string) bool { return strings.HasPrefix(c.Key+".", key+".") }) {
 			differences = append(differences, fmt.Sprintf("%s was %s, and is now %s", c.Key, cmp.Or(c.Old, "null"), cmp.Or(c.New, "null")))
 		}
@@ -93,7 +98,13 @@ func (t *training) settingsDifferences(earlier runs.Manifest) ([]string, error) 
 func (t *training) compareModels() error {
 	earlier, now := t.from.State.Run, t.manifest
 	if names := digests(now.Models).differing(earlier.Models); len(names) > 0 {
-		return t.refuse([]string{fmt.Sprintf("it had another %s (its model was read from %s)", strings.Join(names, ", "), earlier.ModelDir)})
+		difference := fmt.Sprintf("it had another %s (its model was read from %s)", strings.Join(names, ", "), earlier.ModelDir)
+		for _, name := range names {
+			if role, isAdapter := strings.CutSuffix(name, " adapter"); isAdapter {
+				difference += t.inputAdapterAdvice(role)
+			}
+		}
+		return t.refuse([]string{difference})
 	}
 	changed := digests(now.Code).differing(earlier.Code)
 	if now.Device != "cpu" && now.DeviceName != earlier.DeviceName { // processors agree with each other
@@ -150,7 +161,8 @@ func (t *training) rewind() error {
 
 // withdrawAdapter keeps the adapter of an earlier ending from being taken for the run's result.
 func (t *training) withdrawAdapter() error {
-	if _, err := os.Stat(t.adapterDir()); err == nil && t.run.Earlier.StepsDone > t.from.Step { // no checkpoint has it
+	_, err := os.Stat(t.adapterDir())
+	if err == nil && (t.run.Earlier.StepsDone > t.from.Step || !holdsOnlyAdapter(t.adapterDir())) { // no checkpoint has all of it
 		return t.setAside(t.adapterDir(), fmt.Sprint("-step-", t.run.Earlier.StepsDone))
 	}
 	return staging.Remove(t.adapterDir())

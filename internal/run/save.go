@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -58,12 +59,15 @@ func (t *training) state(ctx context.Context) (*lora.State, error) {
 }
 
 func (t *training) saveCheckpoint(state *lora.State) error {
-	step := t.manifest.StepsDone
+	step, keep := t.manifest.StepsDone, t.Config.Trainer.KeepCheckpoints
 	if step > t.savedStep {
+		if keep == 0 && (t.isSaveStep(step) || step == t.plan.Steps()) && !slices.Contains(t.kept, step) {
+			t.kept = append(t.kept, step)
+		}
 		// The logs come first, so that a checkpoint never points past their ends.
 		err := metrics.Sync(t.run.Folder)
 		if err == nil {
-			err = checkpoint.Write(t.checkpointsDir(), step, savedRun{Logs: t.logs, Run: t.manifest},
+			err = checkpoint.Write(t.checkpointsDir(), step, savedRun{Logs: t.logs, Run: t.manifest, Kept: t.kept},
 				func(folder string) error { return state.Write(folder, t.manifest.Model) })
 		}
 		if err != nil {
@@ -71,8 +75,7 @@ func (t *training) saveCheckpoint(state *lora.State) error {
 		}
 		t.savedStep, t.savedAt = step, time.Now()
 	}
-	keep := t.Config.Trainer.KeepCheckpoints
-	wanted := func(step int) bool { return keep == 0 && t.isSaveStep(step) }
+	wanted := func(step int) bool { return keep == 0 && (t.isSaveStep(step) || slices.Contains(t.kept, step)) }
 	if err := checkpoint.Prune(t.checkpointsDir(), cmp.Or(keep, leastCheckpoints), wanted); err != nil {
 		t.console.Printf("warning: an old checkpoint could not be removed: %v", err)
 	}
@@ -112,7 +115,7 @@ func (t *training) end(cause error) error {
 		m.Status = runs.Failed
 	}
 	_ = t.run.Write(runs.ManifestFile, m) // without it the run reads as killed, and resumes all the same
-	if t.savedStep == 0 {
+	if t.savedStep == 0 || errors.Is(cause, errNothingScored) {
 		return cause
 	}
 	return fmt.Errorf("%w\nThe same command with --resume goes on from %s", cause, checkpoint.Folder(t.checkpointsDir(), t.savedStep))

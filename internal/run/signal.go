@@ -20,6 +20,9 @@ const (
 	maxUnscoredSteps = 10
 )
 
+// errNothingScored ends a run that has no steps left, so that resuming it would not help.
+var errNothingScored = errors.New("no episode could be scored, so nothing was learned")
+
 // observeSignal counts the steps in a row from which the rewards could teach nothing.
 func (w *warnings) observeSignal(groups []grpo.Group) {
 	summary := grpo.Summarize(groups)
@@ -70,33 +73,26 @@ func (w *warnings) stalled() error {
 // verdict returns an error for a run that reached its end without one scored episode. The log in the run's
 // folder speaks for the steps before a resume.
 func (w *warnings) verdict(folder string) error {
-	if w.scored || !w.job.Config.Samples() {
+	if w.scored || !w.job.Config.Samples() || !logShowsNoScores(filepath.Join(folder, metrics.StepsFile)) {
 		return nil
 	}
-	if scored, err := logHasScores(filepath.Join(folder, metrics.StepsFile)); scored || err != nil {
-		return err
-	}
 	if w.lastError == "" {
-		return fmt.Errorf("no episode could be scored, so nothing was learned: the \"errors\" in %s say why", metrics.EpisodesFile)
+		return fmt.Errorf("%w: the \"errors\" in %s say why", errNothingScored, metrics.EpisodesFile)
 	}
-	return fmt.Errorf("no episode could be scored, so nothing was learned: %s", w.lastError)
+	return fmt.Errorf("%w: %s", errNothingScored, w.lastError)
 }
 
-func logHasScores(path string) (bool, error) {
+// logShowsNoScores is false for a log that was removed, emptied or edited, which proves nothing.
+func logShowsNoScores(path string) bool {
 	file, err := os.Open(path)
 	if err != nil {
-		return false, err
+		return false
 	}
 	defer func() { _ = file.Close() }()
-	for lines := json.NewDecoder(file); ; {
+	for lines, count := json.NewDecoder(file), 0; ; count++ {
 		var step metrics.RL
-		switch err := lines.Decode(&step); {
-		case errors.Is(err, io.EOF):
-			return false, nil
-		case err != nil:
-			return false, fmt.Errorf("%s: %w", path, err)
-		case step.Unscored < step.Episodes:
-			return true, nil
+		if err := lines.Decode(&step); err != nil || step.Unscored < step.Episodes {
+			return errors.Is(err, io.EOF) && count > 0
 		}
 	}
 }

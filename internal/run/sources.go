@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"lockstep/grpo"
 	"lockstep/internal/hub"
@@ -39,7 +40,8 @@ func (j *Job) readModels(ctx context.Context, p *project.Project, o Options) err
 	var problems []error
 	blame := func(key string, err error) {
 		if err != nil {
-			problems = append(problems, fmt.Errorf("%s: %s %w", p.Position(key), key, err))
+			role, _, _ := strings.Cut(key, ".")
+			problems = append(problems, fmt.Errorf("%s: %s %w%s", p.Position(key), key, err, j.inputAdapterAdvice(role)))
 		}
 	}
 	read := func(section string, path, adapter *string) *source {

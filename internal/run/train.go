@@ -35,6 +35,7 @@ type training struct {
 	logs      metrics.Marks              // after the last step that was logged
 	savedStep int                        // of the newest checkpoint
 	savedAt   time.Time
+	kept      []int // see savedRun
 }
 
 // TrainOptions says where a job trains.
@@ -103,9 +104,12 @@ func (t *training) trainOn(ctx context.Context, e *engine.Engine, out io.Writer)
 	if err != nil {
 		return err
 	}
-	t.logs, t.savedStep, t.savedAt = t.from.State.Logs, t.from.Step, time.Now()
+	t.logs, t.kept, t.savedStep, t.savedAt = t.from.State.Logs, t.from.State.Kept, t.from.Step, time.Now()
 	if err := t.run.Claim(&t.manifest); err != nil {
 		return err
+	}
+	if err := t.copyInputAdapters(); err != nil {
+		return t.end(err)
 	}
 	if err = t.loop(ctx); err == nil {
 		err = t.warnings.verdict(t.run.Folder)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"lockstep/internal/filelock"
+	"lockstep/internal/jsonfile"
 	"lockstep/internal/staging"
 )
 
@@ -44,8 +45,24 @@ func (r *Run) takeFolder(ctx context.Context, resume bool) (err error) {
 	if err == nil && !wholeID.MatchString(earlier.ID) {
 		err = fmt.Errorf("%s is damaged: %.60q is not a run's id", filepath.Join(r.Folder, ManifestFile), earlier.ID)
 	}
-	r.ID, r.Earlier = earlier.ID, &earlier
+	if r.Earlier = &earlier; err == nil && !isCopy(r.Folder, earlier.ID) {
+		r.ID = earlier.ID
+	}
 	return err
+}
+
+// isCopy reports whether the user's list has this id for another folder that still holds that run. With one id
+// for both, `status` would lose the original and `stop` would end the two.
+func isCopy(dir, id string) bool {
+	var listed entry
+	list, err := UserList()
+	if err != nil || jsonfile.Read(list.entryPath(id), &listed) != nil {
+		return false
+	}
+	original, err := readManifest(listed.Folder)
+	here, _ := os.Stat(dir)
+	there, _ := os.Stat(listed.Folder)
+	return err == nil && original.ID == id && !os.SameFile(here, there)
 }
 
 func lockFolder(ctx context.Context, dir string) (*os.File, error) {
@@ -96,8 +113,10 @@ func missing(dir string) []string {
 
 // Claim gives m the run's id and name, and writes it into the folder. It clears away what a killed writer left.
 func (r *Run) Claim(m *Manifest) error {
-	if err := errors.Join(staging.Sweep(r.Folder), staging.Sweep(filepath.Join(r.Folder, CheckpointsDir))); err != nil {
-		return err
+	for _, dir := range []string{".", CheckpointsDir, InputsDir} {
+		if err := staging.Sweep(filepath.Join(r.Folder, dir)); err != nil {
+			return err
+		}
 	}
 	m.Version, m.ID, m.Name = folderVersion, r.ID, r.Name
 	return r.Write(ManifestFile, m)

@@ -25,6 +25,7 @@ const (
 	EvalFile       = "eval.json"
 	AdapterDir     = "adapter"
 	CheckpointsDir = "checkpoints"
+	InputsDir      = "inputs"
 )
 
 // projectRuns is where a project's runs go by default.
@@ -107,7 +108,10 @@ func readManifest(dir string) (Manifest, error) {
 	if err := jsonfile.Read(path, &header); err != nil {
 		return Manifest{}, err
 	}
-	if header.Version != folderVersion {
+	if header.Version < 1 {
+		return Manifest{}, fmt.Errorf("%s has no version, so it is damaged or another program's", path)
+	}
+	if header.Version > folderVersion {
 		return Manifest{}, fmt.Errorf("%s has version %d, but this lockstep reads up to version %d: use the lockstep that wrote it, or a newer one",
 			path, header.Version, folderVersion)
 	}

@@ -97,6 +97,27 @@ func TestAResumedRunKeepsItsIDAndForgetsARequestToStop(t *testing.T) {
 	}
 }
 
+func TestACopyOfARunGetsItsOwnIDAndAMovedOneDoesNot(t *testing.T) {
+	m := newMachine(t)
+	first := m.finished("a")
+	resumedID := func(name string) string {
+		o := m.options(name)
+		o.Resume = true
+		_, r, err := Begin(t.Context(), o)
+		check(t, err)
+		defer r.Close()
+		return r.ID
+	}
+	check(t, os.CopyFS(m.options("copy").Folder, os.DirFS(first.Folder)))
+	if resumedID("copy") == first.ID {
+		t.Error("the copy took the original's place in the list")
+	}
+	check(t, os.Rename(first.Folder, m.options("moved").Folder))
+	if resumedID("moved") != first.ID {
+		t.Error("the moved run lost its id")
+	}
+}
+
 func TestAFolderOfLeftoversIsUnused(t *testing.T) {
 	m := newMachine(t)
 	leftover := filepath.Join(DefaultFolder(m.project, "a"), ".partial-x")
