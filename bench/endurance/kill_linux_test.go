@@ -53,7 +53,7 @@ func TestRunsStoppedAtAnyMomentResumeToTheSameBytes(t *testing.T) {
 	runTrials(t, stopTrials(), syscall.SIGTERM)
 }
 
-// A kill can fall between the last write and the removal of its folder, though rarely.
+// A kill can fall between the last write and the removal of its folder.
 func TestResumingAFinishedRunClearsWhatAKillLeft(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, sft())
