@@ -76,7 +76,7 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 			}
 			if t.isComplete() {
 				j.console.Printf("the run in %s has finished; raise trainer.max_steps or trainer.num_epochs to train it further", r.Folder)
-				return nil
+				return r.Sweep()
 			}
 		}
 		return t.trainOn(ctx, e, out)

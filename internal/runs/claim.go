@@ -111,12 +111,20 @@ func missing(dir string) []string {
 	return dirs
 }
 
-// Claim gives m the run's id and name, and writes it into the folder. It clears away what a killed writer left.
-func (r *Run) Claim(m *Manifest) error {
+// Sweep clears away what a killed writer left half done.
+func (r *Run) Sweep() error {
 	for _, dir := range []string{".", CheckpointsDir, InputsDir} {
 		if err := staging.Sweep(filepath.Join(r.Folder, dir)); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// Claim gives m the run's id and name, and writes it into the swept folder.
+func (r *Run) Claim(m *Manifest) error {
+	if err := r.Sweep(); err != nil {
+		return err
 	}
 	m.Version, m.ID, m.Name = folderVersion, r.ID, r.Name
 	return r.Write(ManifestFile, m)
