@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 )
@@ -60,7 +61,7 @@ func (s *sampler) split(b *branch, drawn []draw) []*branch {
 	return branches
 }
 
-// settle reports whether b has ended with its last token, and if so hands its group the result.
+// settle reports whether b has ended with its last token, and hands its group the samples that have.
 func (b *branch) settle() bool {
 	g := b.group
 	if g.unfinished == 0 {
@@ -70,20 +71,39 @@ func (b *branch) settle() bool {
 		g.finish(errNotFinite)
 		return true
 	}
-	stopped := slices.Contains(g.Stop, b.tokens[len(b.tokens)-1])
-	if !stopped && len(b.logprobs) < g.MaxTokens {
-		return false
+	going, err := b.endSamples()
+	if err != nil || g.unfinished == 0 {
+		g.finish(err)
 	}
-	for _, sample := range b.samples {
-		g.completions[sample] = Completion{
-			Tokens:    slices.Clone(b.tokens[len(g.Prompt):]),
-			Logprobs:  slices.Clone(b.logprobs),
-			Truncated: !stopped,
+	if err != nil || len(going) == 0 {
+		return true
+	}
+	b.samples = going
+	return false
+}
+
+// endSamples completes those of b's samples that end here, and returns the others.
+func (b *branch) endSamples() (going []int, err error) {
+	g := b.group
+	drawn := b.tokens[len(g.Prompt):]
+	stopToken, full := slices.Contains(g.Stop, drawn[len(drawn)-1]), len(drawn) == g.MaxTokens
+	if g.Until == nil && !stopToken && !full {
+		return b.samples, nil
+	}
+	// Until runs on the engine's goroutine, where its author could not recover.
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("the request's Until panicked: %v", value)
 		}
+	}()
+	for _, sample := range b.samples {
+		stopped := g.Until != nil && g.Until(sample, slices.Clip(drawn), slices.Clip(b.logprobs)) || stopToken
+		if !stopped && !full {
+			going = append(going, sample)
+			continue
+		}
+		g.completions[sample] = Completion{Tokens: slices.Clone(drawn), Logprobs: slices.Clone(b.logprobs), Truncated: !stopped, Cached: g.cached}
+		g.unfinished--
 	}
-	g.unfinished -= len(b.samples)
-	if g.unfinished == 0 {
-		g.finish(nil)
-	}
-	return true
+	return going, nil
 }

@@ -28,6 +28,9 @@ type Engine struct {
 	sampler   *sampler
 	tape      *tape // the latest, or nil
 
+	loadMutex  sync.Mutex
+	latestLoad Load
+
 	calls   chan func()
 	closing chan struct{}
 	stopped chan struct{}
@@ -59,6 +62,7 @@ func start(device kernels.Backend, config model.Config, weights model.Source, me
 		return nil, err
 	}
 	e.sampler = newSampler(e)
+	e.publishLoad()
 	go e.serve()
 	return e, nil
 }
@@ -145,7 +149,7 @@ func (e *Engine) do(ctx context.Context, work func() error) error {
 	}
 	done := make(chan error, 1)
 	select {
-	case e.calls <- func() { done <- work() }:
+	case e.calls <- func() { err := work(); e.publishLoad(); done <- err }:
 		return <-done
 	case <-ctx.Done():
 		return ctx.Err()
@@ -167,11 +171,15 @@ func (e *Engine) serve() {
 		}
 		if e.sampler.busy() {
 			e.sampler.step()
+			e.publishLoad()
 			continue
 		}
 		select {
 		case call := <-e.calls:
 			call()
+		case <-e.adapters.Released():
+			e.adapters.Collect()
+			e.publishLoad()
 		case <-e.closing:
 		}
 	}

@@ -19,12 +19,14 @@ type keptBranch struct {
 
 // retire frees the pages of a branch that ended, or keeps them if its request asked for that.
 func (s *sampler) retire(b *branch) {
-	g := b.group
-	if !g.Keep {
+	switch g := b.group; {
+	case g.Keep:
+		s.kept = append(s.kept, &keptBranch{g.ctx, g.snapshot, b.tokens[:b.cached], b.pages, len(b.samples)})
+	case g.Cache:
+		s.remember(b)
+	default:
 		s.pool.release(b.pages)
-		return
 	}
-	s.kept = append(s.kept, &keptBranch{g.ctx, g.snapshot, b.tokens[:b.cached], b.pages, len(b.samples)})
 }
 
 // noteContinued counts b against the kept branch that it extends, if there is one.

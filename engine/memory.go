@@ -26,6 +26,7 @@ type Limits struct {
 	StepTokens int
 	Rank       int  // of the largest adapter; the default is 32
 	Inference  bool // plans for no trainer
+	Trainers   int  // that are alive at once; the default is 1
 	Snapshots  int  // that are alive at once; the default is 3, or 1 for inference
 	// Packing is that of an earlier plan, whose gradients this engine must repeat. By default it follows the memory.
 	Packing Packing
@@ -86,7 +87,7 @@ const (
 
 // PlanMemory divides the device's memory for a job, or says how much the job would need.
 func PlanMemory(device kernels.Backend, config model.Config, l Limits) (MemoryPlan, error) {
-	if min(l.Memory, l.Context, l.Sequences, l.Rank, l.Snapshots, l.StepTokens) < 0 {
+	if min(l.Memory, l.Context, l.Sequences, l.Rank, l.Trainers, l.Snapshots, l.StepTokens) < 0 {
 		return MemoryPlan{}, errors.New("the engine's limits cannot be negative")
 	}
 	if l.Context > config.MaxPositions {
@@ -146,7 +147,7 @@ func largestPlan(device kernels.Info, config model.Config, l Limits, context int
 	p.Rank = layout.Rank
 	snapshots := cmp.Or(l.Snapshots, 1)
 	if !l.Inference {
-		p.Trainers = 1
+		p.Trainers = cmp.Or(l.Trainers, 1)
 		p.StepTokens = min(l.StepTokens, maxTapeRows)
 		snapshots = cmp.Or(l.Snapshots, 3)
 	}
@@ -178,12 +179,15 @@ func (p *MemoryPlan) shrink() bool {
 func (p *MemoryPlan) leastWorkspace(config model.Config) int {
 	// One more page than the context, for a branch to copy its last page into.
 	sampling := p.samplingBytes(config, kernels.PagesFor(p.Context)+1)
-	return max(sampling, p.passBytes(config, capacityFor(p.MaxRows), p.Trainers))
+	return max(sampling, p.passBytes(config, capacityFor(p.MaxRows), p.leastKeptLayers()))
 }
+
+// leastKeptLayers is 1 if there is a backward pass, which needs the layer that it is at.
+func (p *MemoryPlan) leastKeptLayers() int { return min(p.Trainers, 1) }
 
 // grow spends up to room bytes on the workspace: on pages, and on layers that need no recomputing.
 func (p *MemoryPlan) grow(config model.Config, room int) {
-	keptLayers := p.Trainers * config.Layers
+	keptLayers := p.leastKeptLayers() * config.Layers
 	// A step that the sampler recorded has its layers on the tape, however large its micro-batches.
 	for p.StepTokens == 0 && !p.fixedPacking && p.BatchRows/2 >= minBatchRows && p.passBytes(config, capacityFor(p.BatchRows), keptLayers) > room {
 		p.BatchRows /= 2
@@ -193,7 +197,7 @@ func (p *MemoryPlan) grow(config model.Config, room int) {
 	allKept := p.passBytes(config, capacityFor(p.MaxRows), keptLayers)
 	sampling := p.samplingBytes(config, p.Pages)
 	tape := tapeBytes(config, model.Pass{DType: p.Device.DType, Rows: p.StepTokens, Rank: p.Rank, KeptLayers: config.Layers})
-	p.Workspace = min(room, max(allKept, sampling, tape+max(sampling, p.passBytes(config, capacityFor(p.BatchRows), p.Trainers))))
+	p.Workspace = min(room, max(allKept, sampling, tape+max(sampling, p.passBytes(config, capacityFor(p.BatchRows), p.leastKeptLayers()))))
 }
 
 func (p *MemoryPlan) samplingBytes(config model.Config, pages int) int {

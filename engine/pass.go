@@ -60,7 +60,7 @@ func (e *Engine) runPass(ctx context.Context, p pass) (Result, error) {
 		}
 		e.sampler.step()
 	}
-	e.sampler.forget(func(*keptBranch) bool { return true }) // the pass overwrites their pages
+	e.sampler.yieldPages()
 	result := Result{Logprobs: make([][]float32, len(p.data))}
 	for batch := range pack(p.data, e.memory.BatchRows, e.memory.MaxRows) {
 		if err := e.interrupted(ctx); err != nil {

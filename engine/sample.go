@@ -29,6 +29,13 @@ type Request struct {
 	// Keep says that later requests will extend these completions, as the turns of a conversation do. Until
 	// the call's context ends, the engine keeps their keys and values, as far as memory allows.
 	Keep bool
+	// Cache leaves the keys and values for any later request that starts with the same tokens, until their
+	// memory is needed.
+	Cache bool
+	// Until, if set, is called after every token with one sample's completion so far, which it must not change.
+	// True ends that sample as a stop token does. It runs on the engine's goroutine, so it must be quick and
+	// must not call the engine.
+	Until func(sample int, tokens []int32, logprobs []float32) bool
 }
 
 // Completion is one sampled continuation, without the prompt.
@@ -38,6 +45,7 @@ type Completion struct {
 	// top-p choose the token but do not change its logprob.
 	Logprobs  []float32
 	Truncated bool // it ended at the length limit
+	Cached    int  // tokens of the prompt that another request had computed
 }
 
 // Sample draws completions from the base model with snapshot s applied, or from the base alone if s
@@ -60,7 +68,7 @@ func (e *Engine) Sample(ctx context.Context, s *lora.Snapshot, r Request) ([]Com
 	r.Samples = max(r.Samples, 1)
 	r.TopK = min(r.TopK, e.config.Vocab)
 
-	g := &group{Request: r, ctx: ctx, snapshot: s, done: make(chan error, 1)}
+	g := &group{Request: r, ctx: ctx, snapshot: s, cached: -1, done: make(chan error, 1)}
 	if err := e.do(ctx, func() error { e.sampler.add(g); return nil }); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ type group struct {
 	snapshot    *lora.Snapshot
 	completions []Completion
 	unfinished  int
+	cached      int // tokens of the prompt that its first branch found computed; -1 before that
 	done        chan error
 }
 
@@ -44,6 +45,7 @@ type sampler struct {
 	waiting []*branch
 	running []*branch // oldest first
 	kept    []*keptBranch
+	cache   []cachedBranch // oldest first
 
 	prefill     kernels.Forest // rows that wait for a full batch
 	prefillRows []int32        // their places on the tape
@@ -102,6 +104,12 @@ func (s *sampler) close() {
 	s.decoder.freeGraphs()
 }
 
+// yieldPages gives up every page, once nothing is running, for a pass that overwrites them.
+func (s *sampler) yieldPages() {
+	for s.freeIdlePages() {
+	}
+}
+
 // drop fails the groups for which failure gives an error, and removes the branches of all that ended.
 func (s *sampler) drop(failure func(*group) error) {
 	ended := func(b *branch) bool {
@@ -121,7 +129,7 @@ func (s *sampler) drop(failure func(*group) error) {
 
 // admit starts waiting branches, in order, and computes what no other branch has of their tokens.
 func (s *sampler) admit() {
-	if len(s.running)+len(s.kept) == 0 {
+	if len(s.running)+len(s.kept)+len(s.cache) == 0 {
 		s.resetPool()
 	}
 	samples := 0
@@ -147,6 +155,9 @@ func (s *sampler) admit() {
 			break
 		}
 		b.pages, b.cached = pages, shared
+		if b.group.cached < 0 {
+			b.group.cached = shared
+		}
 		s.noteContinued(b)
 		s.queuePrefill(b)
 		s.waiting = s.waiting[1:]
@@ -155,10 +166,10 @@ func (s *sampler) admit() {
 	s.flushPrefill()
 }
 
-// makeRoom gives up kept branches until so many pages are free, and reports whether they are.
+// makeRoom gives up cached and kept branches until so many pages are free, and reports whether they are.
 func (s *sampler) makeRoom(pages int) bool {
 	for pages > len(s.pool.free) {
-		if !s.forgetNewest() {
+		if !s.freeIdlePages() {
 			return false
 		}
 	}
@@ -182,7 +193,7 @@ func (s *sampler) tapeFor(g *group) *tape {
 	return e.tape
 }
 
-// longestCachedPrefix finds the running or kept branch whose pages hold the most of b's tokens. The last
+// longestCachedPrefix finds the running, kept or cached branch whose pages hold the most of b's tokens. The last
 // token never counts: its row is needed for the next draw.
 func (s *sampler) longestCachedPrefix(b *branch) (pages []int32, shared int) {
 	consider := func(snapshot *lora.Snapshot, tokens, table []int32) {
@@ -192,6 +203,9 @@ func (s *sampler) longestCachedPrefix(b *branch) (pages []int32, shared int) {
 		if n := commonPrefix(b.tokens[:len(b.tokens)-1], tokens); n > shared {
 			pages, shared = table, n
 		}
+	}
+	for _, c := range s.cache {
+		consider(c.snapshot, c.tokens, c.pages)
 	}
 	for _, k := range s.kept {
 		consider(k.snapshot, k.tokens, k.pages)
@@ -245,7 +259,7 @@ func (s *sampler) reservePages() {
 			i++
 			continue
 		}
-		if s.forgetNewest() {
+		if s.freeIdlePages() {
 			continue
 		}
 		youngest := s.running[len(s.running)-1]

@@ -119,6 +119,19 @@ func (t *Trainer) Gradient(ctx context.Context) (w *lora.Weights, err error) {
 	return w, err
 }
 
+// SetGradient replaces the accumulated gradient. With [Trainer.State] and [Trainer.Gradient], it lets a trainer
+// leave the device before its OptimStep and come back with the same bits.
+func (t *Trainer) SetGradient(ctx context.Context, gradient *lora.Weights) error {
+	return t.do(ctx, func() error {
+		grad := t.adapter.Grad()
+		if len(gradient.Values) != grad.Cols {
+			return fmt.Errorf("the gradient has %d values, but the adapter has %d", len(gradient.Values), grad.Cols)
+		}
+		t.engine.device.Upload(grad.Buffer(), kernels.Bytes(gradient.Values))
+		return t.engine.device.Sync()
+	})
+}
+
 // ForwardBackward scores data and adds the gradient of the summed loss to the trainer's gradient.
 // With a nil loss it only scores, and reuses nothing.
 //

@@ -1,11 +1,15 @@
 package lora
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
 	"lockstep/kernels"
 )
+
+// ErrFull is the cause of the error when a store has no room. Nothing has changed then.
+var ErrFull = errors.New("have no room")
 
 // Store is the device memory that is set aside for adapters and snapshots. Like the device, it and
 // its adapters belong to one goroutine; only Retain and a Snapshot's methods may be called from others.
@@ -17,12 +21,19 @@ type Store struct {
 
 	mutex    sync.Mutex
 	released []kernels.Buffer // by other goroutines, which may not touch the device
+	notices  chan struct{}
 }
 
 // NewStore returns a store that takes at most budget bytes, as they are needed.
 func NewStore(device kernels.Backend, budget int) *Store {
-	return &Store{device: device, budget: budget, live: map[kernels.Buffer]struct{}{}}
+	return &Store{device: device, budget: budget, live: map[kernels.Buffer]struct{}{}, notices: make(chan struct{}, 1)}
 }
+
+// Used returns the bytes that are taken, until the next Collect by what was released too.
+func (st *Store) Used() int { return st.used }
+
+// Released becomes ready when there is something to Collect.
+func (st *Store) Released() <-chan struct{} { return st.notices }
 
 // Retain adds a reference to s, and reports whether it could: s must be in this store, and not released.
 func (st *Store) Retain(s *Snapshot) bool {
@@ -47,10 +58,10 @@ func (st *Store) Close() {
 }
 
 func (st *Store) alloc(size int) (kernels.Buffer, error) {
-	st.collect()
+	st.Collect()
 	if st.used+size > st.budget {
-		return kernels.Buffer{}, fmt.Errorf("the %d bytes planned for adapters have no room for %d more: "+
-			"release snapshots and close trainers that are no longer used, or plan for more snapshots", st.budget, size)
+		return kernels.Buffer{}, fmt.Errorf("the %d bytes planned for adapters %w for %d more: "+
+			"release snapshots and close trainers that are no longer used, or plan for more snapshots", st.budget, ErrFull, size)
 	}
 	buffer, err := st.device.Alloc(size)
 	if err != nil {
@@ -65,9 +76,14 @@ func (st *Store) release(buffer kernels.Buffer) {
 	st.mutex.Lock()
 	defer st.mutex.Unlock()
 	st.released = append(st.released, buffer)
+	select {
+	case st.notices <- struct{}{}:
+	default:
+	}
 }
 
-func (st *Store) collect() {
+// Collect frees what was released. Taking memory does that too.
+func (st *Store) Collect() {
 	st.mutex.Lock()
 	released := st.released
 	st.released = nil
