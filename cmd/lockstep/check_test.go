@@ -134,3 +134,10 @@ func childSeconds(b *testing.B) float64 {
 	check(b, syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage))
 	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
 }
+
+func TestAConversationOfVeryManyTurnsIsMeasuredBeforeItsTargetsAreFound(t *testing.T) {
+	w := newWorkspace(t)
+	turns := strings.Repeat(`{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"},`, 1500)
+	w.write("train.jsonl", `{"messages": [`+strings.TrimSuffix(turns, ",")+"]}\n")
+	assertContains(t, w.fail("check", "dataset_type=sft"), "train.jsonl:1", "the conversation has about", "shorten it")
+}

@@ -131,6 +131,13 @@ func (j *Job) encode(row *project.Row) (sft.Example, error) {
 		prompt, err := j.format.Encode(row.Messages, options)
 		return sft.Example{{Tokens: prompt}}, err
 	}
+	if len(row.Messages) > manyMessages {
+		if whole, err := j.format.Encode(row.Messages, options); err == nil {
+			if err := j.checkLength(len(whole)-closingTokens, "about "); err != nil {
+				return nil, err
+			}
+		}
+	}
 	sequences, err := j.format.Supervised(row.Messages, options)
 	if err != nil {
 		return nil, err
@@ -144,6 +151,13 @@ func (j *Job) encode(row *project.Row) (sft.Example, error) {
 	}
 	return example, nil
 }
+
+// Finding a conversation's targets takes time in the square of its turns, so one of manyMessages is measured
+// first. Up to closingTokens follow its last target, and are not trained.
+const (
+	manyMessages  = 64
+	closingTokens = 16
+)
 
 // These are typical of English and code under the tokenizers of chat models.
 const (
