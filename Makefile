@@ -9,7 +9,7 @@ TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart tooltask test fuzz lint check-toolkit check-reference check-rnow check-hftokenizers check-arm64 images gpu-bundle bench-peers
+.PHONY: build quickstart tooltask test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-hftokenizers check-arm64 images gpu-bundle bench-peers
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -32,6 +32,20 @@ test:
 # Fuzzes every parser in turn, or those that match TARGET. `make test` runs only the seeds and what was found.
 fuzz:
 	.ci/fuzz $(FUZZTIME) $(TARGET)
+
+# GOFLAGS reaches the programs that tests build, too.
+RACE = GOFLAGS="$$(go env GOFLAGS) -race" GORACE="halt_on_error=1 atexit_sleep_ms=0"
+
+# The whole suite under the race detector. check-race is the part of it that CI has time for.
+race:
+	$(RACE) go test -p 1 -timeout 60m ./...
+
+check-race:
+	$(RACE) go test -timeout 30m ./grpo ./internal/worker
+
+# The C kernels under ASan and UBSan.
+check-sanitizers:
+	kernels/cpu/check-sanitizers.sh
 
 lint: tool-golangci tool-lint
 	$(TOOLS)/golangci/bin/golangci-lint run
