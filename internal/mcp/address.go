@@ -29,18 +29,20 @@ type Address struct {
 // ParseAddress reads an entry of mcp_url, in which ${NAME} stands for what lookup returns.
 func ParseAddress(written string, lookup func(name string) string) (Address, error) {
 	var keys, unset []string
-	text := variable.ReplaceAllStringFunc(strings.TrimSpace(written), func(match string) string {
+	expand := func(match string) string {
 		name := match[2 : len(match)-1]
 		value := lookup(name)
 		if value == "" {
 			unset = append(unset, name)
 		}
 		keys = append(keys, value)
-		if strings.Contains(written[:strings.Index(written, match)], "?") {
-			return url.QueryEscape(value)
-		}
 		return value
-	})
+	}
+	base, query, hasQuery := strings.Cut(strings.TrimSpace(written), "?")
+	text := variable.ReplaceAllStringFunc(base, expand)
+	if hasQuery {
+		text += "?" + variable.ReplaceAllStringFunc(query, func(match string) string { return url.QueryEscape(expand(match)) })
+	}
 	if len(unset) > 0 {
 		return Address{}, fmt.Errorf("the URL needs %s: set it in .env or in the environment", strings.Join(unset, " and "))
 	}

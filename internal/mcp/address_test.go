@@ -19,6 +19,7 @@ func TestAddressesAsUsersWriteThem(t *testing.T) {
 		"example.com/mcp?k=1":                "https://example.com/mcp?k=1 0",
 		"example.com:443":                    "https://example.com:443 0",
 		"https://example.com/mcp/?k=${KEY}":  "https://example.com/mcp/?k=a%2Bb%2Fc%3Dd%26efgh 0",
+		"example.com/${KEY}?k=${KEY}":        "https://example.com/a+b/c=d&efgh?k=a%2Bb%2Fc%3Dd%26efgh 0",
 		"${WHOLE}":                           "https://example.com/k/mcp 0",
 		"https://example.com/your-tools/mcp": "https://example.com/your-tools/mcp 0",
 	} {
