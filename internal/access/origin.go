@@ -55,6 +55,8 @@ func (g *Gate) allowHosts(listenHost string) error {
 func (g *Gate) knowsHost(host string) bool {
 	name := hostOf(host)
 	switch {
+	case name == "":
+		return false
 	case isLoopback(name), slices.Contains(g.hosts, name):
 		return true
 	case !g.exposed:
