@@ -14,9 +14,14 @@ func statusCommand(log *console.Console) *cobra.Command {
 	var all, asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "List your runs on this machine",
+		Short: "List your logins, and your runs on this machine",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
+			if !asJSON {
+				if err := printLogins(log); err != nil {
+					return err
+				}
+			}
 			list, err := runs.UserList()
 			if err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 
+	"lockstep/internal/credentials"
 	"lockstep/internal/datafile"
 	"lockstep/internal/hub"
 	"lockstep/internal/project"
@@ -51,6 +52,7 @@ func (o *opening) readSecrets() {
 	}
 	hidden.AddEnvironment(os.Environ()) // workers inherit all of it
 	hidden.Add("HF_TOKEN", hub.Token())
+	credentials.Hide(&hidden)
 	for _, written := range o.project.Config.Rollout.MCP {
 		s.hideAddress(&hidden, written)
 	}

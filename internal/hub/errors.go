@@ -60,9 +60,9 @@ func (c *client) explain(err error) error {
 	if !ok {
 		return err
 	}
-	token := "set HF_TOKEN to a token that may read it"
+	token := "set HF_TOKEN to a token that may read it, or give one to `lockstep login hub`"
 	if c.token != "" {
-		token = "check that your token (HF_TOKEN, or that of `hf auth login`) is valid and may read it"
+		token = "check that your token (HF_TOKEN, or that of `lockstep login hub` or `hf auth login`) is valid and may read it"
 	}
 	switch {
 	case refusal.code == "GatedRepo":

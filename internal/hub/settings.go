@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"lockstep/internal/credentials"
 )
 
 // settings says where the hub and the cache are, and how long to wait.
@@ -27,7 +29,7 @@ type settings struct {
 
 // readSettings reads the environment variables of huggingface_hub, with the same precedence.
 func readSettings() (settings, error) {
-	endpoint, err := url.Parse(strings.TrimSpace(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co")))
+	endpoint, err := url.Parse(Endpoint())
 	if err != nil || (endpoint.Scheme != "https" && endpoint.Scheme != "http") || endpoint.Host == "" {
 		return settings{}, errors.New("HF_ENDPOINT must be an address that starts with https:// or http://")
 	}
@@ -48,8 +50,15 @@ func readSettings() (settings, error) {
 	}, nil
 }
 
+// Endpoint returns the address of the hub.
+func Endpoint() string {
+	return strings.TrimSpace(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"))
+}
+
+// readToken prefers the environment to `lockstep login`, and that to `hf auth login`.
 func readToken(home string) string {
-	token := cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))
+	logins, _ := credentials.Read() // most models need no token, and `lockstep status` reports a faulty file
+	token := cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"), logins.Key(credentials.Hub, Endpoint()))
 	if path, err := expandHome(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(home, "token"))); token == "" && err == nil {
 		content, _ := os.ReadFile(path) // most users have none
 		token = string(content)

@@ -15,9 +15,8 @@ import (
 
 	"lockstep/internal/console"
 	"lockstep/internal/jsonfile"
+	"lockstep/internal/statedir"
 )
-
-const stateVariable = "LOCKSTEP_STATE_DIR"
 
 // List is one user's runs on this machine: a folder with a small file for each.
 type List struct{ dir string }
@@ -31,16 +30,10 @@ type entry struct {
 	Folder  string    `json:"folder,omitempty"` // absolute
 }
 
-// UserList returns the list under $LOCKSTEP_STATE_DIR, or else in the XDG state folder.
+// UserList returns the list in the user's state folder.
 func UserList() (List, error) {
-	if dir := os.Getenv(stateVariable); dir != "" {
-		return List{filepath.Join(dir, "runs")}, nil
-	}
-	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
-		return List{filepath.Join(dir, "lockstep", "runs")}, nil
-	}
-	home, err := os.UserHomeDir()
-	return List{filepath.Join(home, ".local", "state", "lockstep", "runs")}, err
+	dir, err := statedir.Join("runs")
+	return List{dir}, err
 }
 
 func (l List) entryPath(id string) string { return filepath.Join(l.dir, id+".json") }

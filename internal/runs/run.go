@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"lockstep/internal/console"
+	"lockstep/internal/statedir"
 )
 
 // The kinds of work in the list.
@@ -57,7 +58,7 @@ func Begin(ctx context.Context, o Options) (context.Context, *Run, error) {
 	ctx, r.cancel = context.WithCancel(ctx)
 	if err := r.enter(o.Kind); err != nil {
 		o.Console.Printf("notice: `lockstep status` and `lockstep stop` will not see this %s: %v; set %s to a folder that you can write to",
-			o.Kind, err, stateVariable)
+			o.Kind, err, statedir.Variable)
 	} else {
 		go r.watch(ctx)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"lockstep/internal/console"
 	"lockstep/internal/metrics"
+	"lockstep/internal/statedir"
 )
 
 func check(t *testing.T, err error) {
@@ -30,7 +31,7 @@ type machine struct {
 }
 
 func newMachine(t *testing.T) machine {
-	t.Setenv(stateVariable, t.TempDir())
+	t.Setenv(statedir.Variable, t.TempDir())
 	list, err := UserList()
 	check(t, err)
 	return machine{t, t.TempDir(), list}
@@ -146,7 +147,7 @@ func TestARunThatWroteNothingLeavesNothing(t *testing.T) {
 
 func TestARunGoesOnWithoutTheList(t *testing.T) {
 	m := newMachine(t)
-	t.Setenv(stateVariable, os.DevNull)
+	t.Setenv(statedir.Variable, os.DevNull)
 	var log strings.Builder
 	o := m.options("a")
 	o.Console = console.New(&log)
@@ -154,7 +155,7 @@ func TestARunGoesOnWithoutTheList(t *testing.T) {
 	check(t, err)
 	defer r.Close()
 	check(t, r.Claim(&Manifest{}))
-	if !strings.Contains(log.String(), stateVariable) {
+	if !strings.Contains(log.String(), statedir.Variable) {
 		t.Errorf("got %q", log.String())
 	}
 }

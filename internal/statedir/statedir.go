@@ -1,0 +1,22 @@
+// Package statedir names the folder that holds what Lockstep remembers for a user: runs and credentials.
+package statedir
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// Variable names the environment variable that moves the folder.
+const Variable = "LOCKSTEP_STATE_DIR"
+
+// Join returns the path of name under $LOCKSTEP_STATE_DIR, or else in the XDG state folder.
+func Join(name string) (string, error) {
+	if dir := os.Getenv(Variable); dir != "" {
+		return filepath.Join(dir, name), nil
+	}
+	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "lockstep", name), nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state", "lockstep", name), err
+}
