@@ -1,4 +1,4 @@
-// Package checkpoint keeps numbered folders that are either whole or known to be damaged.
+// Package checkpoint keeps folders, most of them numbered by step, that are either whole or known to be damaged.
 //
 // Invariants:
 //   - A checkpoint gets its name in one step, after all of it is on the disk, and loses it in one step.
@@ -31,7 +31,7 @@ const (
 // header is checkpoint.json.
 type header[T any] struct {
 	Version int `json:"version"`
-	Step    int `json:"step"`
+	Step    int `json:"step,omitempty"`
 	State   T   `json:"state"`
 }
 
@@ -40,7 +40,21 @@ func Folder(dir string, step int) string { return filepath.Join(dir, fmt.Sprint(
 
 // Write makes the checkpoint of a step from state, which is stored as JSON, and the files that fill writes.
 func Write(dir string, step int, state any, fill func(folder string) error) error {
-	folder := Folder(dir, step)
+	return write(Folder(dir, step), step, state, fill)
+}
+
+// WriteFolder is Write for a checkpoint that belongs to no step, and that the caller names.
+func WriteFolder(folder string, state any, fill func(folder string) error) error {
+	return write(folder, 0, state, fill)
+}
+
+// CheckFolder says what is wrong with the files that WriteFolder wrote, if anything is.
+func CheckFolder(folder string) error {
+	_, err := read[any](folder, 0)
+	return err
+}
+
+func write(folder string, step int, state any, fill func(folder string) error) error {
 	if _, err := os.Lstat(folder); err == nil {
 		return fmt.Errorf("%s exists, and a checkpoint is never overwritten", folder)
 	}

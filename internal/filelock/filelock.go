@@ -1,4 +1,4 @@
-// Package filelock lets processes take turns at filling a cache.
+// Package filelock lets processes take turns at writing a folder.
 package filelock
 
 import (
@@ -32,4 +32,14 @@ func Acquire(ctx context.Context, path string, onWait func()) (*os.File, error) 
 		}
 	}
 	return file, nil
+}
+
+// ErrHeld is what Try returns if another process holds the lock.
+var ErrHeld = errors.New("another process holds the lock")
+
+// Try is Acquire without the wait.
+func Try(path string) (*os.File, error) {
+	ctx, giveUp := context.WithCancelCause(context.Background())
+	defer giveUp(nil)
+	return Acquire(ctx, path, func() { giveUp(ErrHeld) })
 }
