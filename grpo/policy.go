@@ -26,6 +26,12 @@ type Learner interface {
 	OptimStep(ctx context.Context, o engine.AdamW) (engine.Stats, error)
 }
 
+// onPolicyLearner is a Learner that saves a forward pass if it is told which logprobs to expect, as one must
+// that applies the loss far from the model. The gradient is that of ForwardBackward even if they are wrong.
+type onPolicyLearner interface {
+	ForwardBackwardExpecting(ctx context.Context, data []engine.Datum, logprobs [][]float32, loss engine.Loss) (engine.Result, error)
+}
+
 // Chat turns messages into tokens and back, concurrently. *chat.Format is one.
 type Chat interface {
 	Encode(messages []chat.Message, o chat.Options) ([]int32, error)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"lockstep/engine"
 	"lockstep/internal/schedule"
 )
 
@@ -126,7 +127,7 @@ func (t *training) learn(ctx context.Context, step *Step) (err error) {
 	}
 	for update := range t.UpdatesPerBatch {
 		if len(b.data) > 0 {
-			result, err := t.learner.ForwardBackward(ctx, b.data, b.loss(t.Objective))
+			result, err := t.forwardBackward(ctx, b, update)
 			if err != nil {
 				return err
 			}
@@ -146,6 +147,13 @@ func (t *training) learn(ctx context.Context, step *Step) (err error) {
 		step.GradNorm += stats.GradNorm / float64(t.UpdatesPerBatch)
 	}
 	return nil
+}
+
+func (t *training) forwardBackward(ctx context.Context, b *batch, update int) (engine.Result, error) {
+	if l, ok := t.learner.(onPolicyLearner); ok && update == 0 {
+		return l.ForwardBackwardExpecting(ctx, b.data, b.sampled, b.loss(t.Objective))
+	}
+	return t.learner.ForwardBackward(ctx, b.data, b.loss(t.Objective))
 }
 
 // probeGap compares sampler and trainer on one group, with a forward pass of the trainer's own.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"lockstep/engine"
 	"lockstep/internal/console"
 	"lockstep/internal/project"
 	"lockstep/internal/run"
@@ -42,7 +41,7 @@ func evalCommand(log *console.Console) *cobra.Command {
 		RunE: flags.withOptions(func(ctx context.Context, o run.Options) error {
 			o.Eval = &f.EvalOptions
 			return run.Each(ctx, o, deviceOf, func(job *run.Job) error {
-				return job.Track(ctx, deviceOf(job), func(ctx context.Context, e *engine.Engine) error {
+				return job.Track(ctx, deviceOf(job), func(ctx context.Context, e run.Engine) error {
 					report, err := job.Evaluate(ctx, e)
 					if err != nil {
 						return err

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lockstep/internal/console"
+	"lockstep/internal/credentials"
 	"lockstep/internal/hub"
 	"lockstep/internal/project"
 	"lockstep/internal/secret"
@@ -31,7 +32,7 @@ const (
 func main() { os.Exit(execute()) }
 
 func execute() int {
-	log := console.New(os.Stderr).Hiding(credentials())
+	log := console.New(os.Stderr).Hiding(machineSecrets())
 	root := newRoot(log)
 	// Cobra has checked the command, its flags and its arguments by the time that it calls this.
 	started := false
@@ -57,11 +58,12 @@ func execute() int {
 	return exitFailure
 }
 
-// credentials finds those of this machine in any message, such as one that quotes a server's answer.
-func credentials() *secret.Blanker {
+// machineSecrets finds the credentials of this machine in any message, such as one that quotes a server's answer.
+func machineSecrets() *secret.Blanker {
 	var set secret.Set
 	set.AddEnvironment(os.Environ())
 	set.Add("HF_TOKEN", hub.Token())
+	credentials.Hide(&set)
 	return set.ForData()
 }
 

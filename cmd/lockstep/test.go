@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"lockstep/engine"
 	"lockstep/internal/console"
 	"lockstep/internal/run"
 )
@@ -36,7 +35,7 @@ func testCommand(log *console.Console) *cobra.Command {
 				o.Overrides = append([]string{"rollout.max_turns=1"}, o.Overrides...)
 			}
 			return run.Each(ctx, o, deviceOf, func(job *run.Job) error {
-				return job.WithEngine(ctx, deviceOf(job), func(e *engine.Engine) error { return job.Test(ctx, e, os.Stdout) })
+				return job.WithEngine(ctx, deviceOf(job), func(e run.Engine) error { return job.Test(ctx, e, os.Stdout) })
 			})
 		}),
 	}

@@ -61,7 +61,7 @@ type Model struct {
 	Adapter string   `json:"adapter"` // a PEFT folder to start from, or ""
 	Rank    int      `json:"qlora_rank"`
 	Alpha   float64  `json:"qlora_alpha"`
-	Targets []string `json:"lora_targets"` // nil means every projection
+	Targets []string `json:"lora_targets"` // nil means every projection but lm_head
 	Name    string   `json:"name"`         // a label for the result, as it was written
 }
 
@@ -155,6 +155,10 @@ type Engine struct {
 	Memory  int64  `json:"memory"`  // a ceiling in bytes; 0 means what is free
 	Threads int    `json:"threads"` // 0 means every core
 
+	URL      string        `json:"url,omitempty"`   // of a service that computes in place of this machine
+	Model    string        `json:"model,omitempty"` // that service's name for the model, if it is not Model.Path
+	RetryFor time.Duration `json:"retry_for_ns"`    // how long a service that does not answer is tried
+
 	ReuseForward bool `json:"reuse_forward"`
 	CheckEvery   int  `json:"check_every"` // steps between independent checks of the reused forward pass
 }
@@ -194,6 +198,6 @@ func defaultConfig() Config {
 			GradClip:        1,
 			SaveInterval:    10 * time.Minute,
 		},
-		Engine: Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
+		Engine: Engine{Device: "auto", RetryFor: 2 * time.Minute, ReuseForward: true, CheckEvery: 10},
 	}
 }

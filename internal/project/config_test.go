@@ -90,7 +90,7 @@ func TestDefaults(t *testing.T) {
 			MaxTurns: 1, Termination: "last_tool", ToolTimeout: time.Minute,
 		},
 		Trainer: Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0, 10 * time.Minute, 0},
-		Engine:  Engine{Device: "auto", ReuseForward: true, CheckEvery: 10},
+		Engine:  Engine{Device: "auto", RetryFor: 2 * time.Minute, ReuseForward: true, CheckEvery: 10},
 	})
 }
 
@@ -170,7 +170,7 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 		Sandbox: Sandbox{"none", 1 << 30, 5},
 		Evals:   []Eval{{"sums", 2, []Pass{{1, 0.2}, {4, 1}}, "train.jsonl", 6}},
 		Trainer: Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8, 0, 5},
-		Engine:  Engine{"cpu", 7 << 29, 3, false, 4},
+		Engine:  Engine{Device: "cpu", Memory: 7 << 29, Threads: 3, RetryFor: 2 * time.Minute, CheckEvery: 4},
 	}
 	for name, saved := range savedForms(t, fullConfig) {
 		t.Run(name, func(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"lockstep/internal/credentials"
 )
 
 // maxGroupSize is the most samples that the engine draws for one prompt.
@@ -37,16 +39,28 @@ func (s *settings) config(dir string) Config {
 	s.integer("sandbox.max_open", &c.Sandbox.MaxOpen, 1)
 	s.trainer(&c.Trainer)
 	c.Evals = s.evals(c, dir)
-	s.choice("engine.device", &c.Engine.Device, "auto", "cpu", "cuda")
-	s.size("engine.memory", &c.Engine.Memory)
-	s.integer("engine.threads", &c.Engine.Threads, 0)
-	s.flag("engine.reuse_forward", &c.Engine.ReuseForward)
-	s.integer("engine.check_every", &c.Engine.CheckEvery, 1)
+	s.engine(&c.Engine)
 	for _, key := range append(hostedKeys(), "description", "model.description") {
 		s.text(key, new(string))
 	}
 	s.reportUnknown()
 	return c
+}
+
+func (s *settings) engine(e *Engine) {
+	s.choice("engine.device", &e.Device, "auto", "cpu", "cuda")
+	s.size("engine.memory", &e.Memory)
+	s.integer("engine.threads", &e.Threads, 0)
+	s.flag("engine.reuse_forward", &e.ReuseForward)
+	s.integer("engine.check_every", &e.CheckEvery, 1)
+	s.text("engine.model", &e.Model)
+	s.seconds("engine.retry_for", &e.RetryFor)
+	if text, ok := s.scalar("engine.url"); ok {
+		var err error
+		if e.URL, err = credentials.Address(text); err != nil {
+			s.fail("engine.url", "%v", err)
+		}
+	}
 }
 
 func (s *settings) data(d *Data, dir string) {
@@ -151,9 +165,13 @@ func (s *settings) teacher(c *Config, dir string) {
 func (s *settings) targets(key string) []string {
 	projections := []string{"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"}
 	words := s.words(key)
-	if len(words) == 1 && (words[0] == "all" || words[0] == "all-linear") {
-		return nil
+	if all := slices.IndexFunc(words, func(word string) bool { return word == "all" || word == "all-linear" }); all >= 0 {
+		if len(words) == 1 {
+			return nil
+		}
+		words = slices.Concat(words[:all], projections, words[all+1:])
 	}
+	projections = append(projections, "lm_head") // which "all" leaves out, as in PEFT
 	var targets []string
 	for _, word := range words {
 		if !slices.Contains(projections, word) {

@@ -60,7 +60,7 @@ func defaultIsSomething(key string) bool {
 		"rollout.reasoning_mode", "rollout.reward_timeout", "trainer.learning_rate", "trainer.grad_clip",
 		"algorithm.adv_estimator", "algorithm.gae_lambda", "rollout.max_turns", "rollout.termination_policy",
 		"rollout.tool_timeout", "sandbox.backend", "sandbox.memory", "sandbox.max_open",
-		"trainer.save_interval":
+		"trainer.save_interval", "engine.retry_for":
 		return true
 	}
 	return false

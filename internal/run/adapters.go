@@ -17,21 +17,25 @@ func inputAdapter(runFolder, role string) string {
 
 // copyInputAdapters keeps the run resumable when the run that they came from goes on, and replaces or prunes them.
 func (t *training) copyInputAdapters() error {
-	if err := keepAdapter(t.loaded, inputAdapter(t.run.Folder, "model"), t.manifest.Model); err != nil || t.teacher == nil {
+	if err := keepAdapter(t.loaded, t.Config.Model.Adapter, inputAdapter(t.run.Folder, "model"), t.manifest.Model); err != nil || t.teacher == nil {
 		return err
 	}
 	base, err := runs.PortableName(t.teacher.name)
 	if err != nil {
 		return err
 	}
-	return keepAdapter(t.teacher.adapter, inputAdapter(t.run.Folder, "teacher"), base)
+	return keepAdapter(t.teacher.adapter, t.Config.Teacher.Adapter, inputAdapter(t.run.Folder, "teacher"), base)
 }
 
-func keepAdapter(adapter *lora.Weights, dir, base string) error {
+func keepAdapter(adapter *lora.Weights, source, dir, base string) error {
 	if _, err := os.Stat(dir); err == nil || adapter == nil {
 		return nil
 	}
-	if err := adapter.Write(dir, base); err != nil {
+	var from *origin
+	if o, err := readOrigin(source); err == nil { // only a service's adapter has one
+		from = &o
+	}
+	if err := writeAdapter(dir, base, adapter, from); err != nil {
 		return fmt.Errorf("keeping a copy of an adapter in %s: %w", dir, err)
 	}
 	return nil
@@ -50,7 +54,7 @@ func (j *Job) inputAdapterAdvice(role string) string {
 func holdsOnlyAdapter(dir string) bool {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		if entry.Name() != "adapter_config.json" && entry.Name() != "adapter_model.safetensors" {
+		if entry.Name() != "adapter_config.json" && entry.Name() != "adapter_model.safetensors" && entry.Name() != originFile {
 			return false
 		}
 	}

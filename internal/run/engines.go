@@ -7,8 +7,6 @@ import (
 	"io"
 
 	"lockstep/engine"
-	"lockstep/grpo"
-	"lockstep/lora"
 )
 
 // Device plans and opens models, by name, on the device that the job's settings ask for.
@@ -17,11 +15,14 @@ type Device interface {
 	Open(ctx context.Context, name string, l engine.Limits) (*engine.Engine, io.Closer, error)
 }
 
-// DescribeMemory returns the memory plans that WithEngine would follow, or "" if the job has too many
-// problems to tell. It downloads no weights.
+// DescribeMemory returns the memory plans that WithEngine would follow, or the service that it would use, or ""
+// if the job has too many problems to tell. It downloads no weights.
 func (j *Job) DescribeMemory(ctx context.Context, d Device) (string, error) {
 	if j.layout == nil || j.format == nil || j.plan == nil && j.trains() {
 		return "", nil
+	}
+	if j.isRemote() {
+		return j.describeService(ctx)
 	}
 	if !j.teacherNeedsEngine() {
 		plan, err := d.Plan(ctx, j.Config.Model.Path, j.limits())
@@ -38,7 +39,10 @@ func (j *Job) DescribeMemory(ctx context.Context, d Device) (string, error) {
 }
 
 // WithEngine opens the model, and the teacher if there is one, for the length of use.
-func (j *Job) WithEngine(ctx context.Context, d Device, use func(*engine.Engine) error) (err error) {
+func (j *Job) WithEngine(ctx context.Context, d Device, use func(Engine) error) (err error) {
+	if j.isRemote() {
+		return j.withService(ctx, use)
+	}
 	limits, teacherLimits := j.limits(), j.teacherLimits()
 	if j.teacherNeedsEngine() {
 		student, teacher, err := j.divideMemory(ctx, d)
@@ -53,7 +57,7 @@ func (j *Job) WithEngine(ctx context.Context, d Device, use func(*engine.Engine)
 	}
 	defer func() { err = errors.Join(err, closer.Close()) }()
 	if j.teacher == nil {
-		return use(e)
+		return use(localEngine{e, j})
 	}
 	host := e
 	if j.teacherNeedsEngine() {
@@ -63,11 +67,11 @@ func (j *Job) WithEngine(ctx context.Context, d Device, use func(*engine.Engine)
 		}
 		defer func() { err = errors.Join(err, teacherCloser.Close()) }()
 	}
-	if j.teacher.policy, err = newPolicy(ctx, host, j.teacher.adapter); err != nil {
+	if j.teacher.policy, err = (localEngine{host, j}).policy(ctx, j.teacher.adapter); err != nil {
 		return fmt.Errorf("the teacher: %w", err)
 	}
 	defer j.teacher.policy.Release()
-	return use(e)
+	return use(localEngine{e, j})
 }
 
 // teacherNeedsEngine is false for a teacher that is only another adapter on the student's base.
@@ -109,6 +113,7 @@ func (j *Job) limits() engine.Limits {
 		Context:   j.context(),
 		Sequences: 1,
 		Rank:      j.layout.Config.Rank,
+		Head:      j.layout.AdaptsHead(),
 		Inference: !j.trains(),
 		Packing:   j.packing,
 		Snapshots: 1, // a step releases its own before the next takes one
@@ -119,6 +124,7 @@ func (j *Job) limits() engine.Limits {
 	if j.teacher != nil && !j.teacherNeedsEngine() {
 		limits.Snapshots++
 		limits.Rank = max(limits.Rank, j.teacherLimits().Rank)
+		limits.Head = limits.Head || j.teacherLimits().Head
 	}
 	switch {
 	case j.test != nil:
@@ -143,23 +149,7 @@ func (j *Job) teacherLimits() engine.Limits {
 	limits := engine.Limits{Memory: int(j.Config.Engine.Memory), Context: j.context(), Sequences: 1, Rank: 1, Inference: true}
 	if j.teacher != nil && j.teacher.adapter != nil {
 		limits.Rank = j.teacher.adapter.Layout.Config.Rank
+		limits.Head = j.teacher.adapter.Layout.AdaptsHead()
 	}
 	return limits
-}
-
-// startingPolicy returns the model as it is before any training: the base, with model.adapter if set.
-func (j *Job) startingPolicy(ctx context.Context, e *engine.Engine) (grpo.Policy, error) {
-	return newPolicy(ctx, e, j.loaded)
-}
-
-// newPolicy returns the engine's model with an adapter, or the base if that is nil.
-func newPolicy(ctx context.Context, e *engine.Engine, adapter *lora.Weights) (grpo.Policy, error) {
-	if adapter == nil {
-		return grpo.NewPolicy(e, nil), nil
-	}
-	snapshot, err := e.NewSnapshot(ctx, adapter)
-	if err != nil {
-		return nil, err
-	}
-	return grpo.NewPolicy(e, snapshot), nil
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"lockstep/engine"
 	"lockstep/grpo"
 	"lockstep/internal/project"
 	"lockstep/internal/sft"
@@ -93,8 +92,8 @@ type evaluation struct {
 
 // Evaluate scores the model. If it has an adapter, the report also has the base's scores and the difference.
 // The job was prepared with EvalOptions.
-func (j *Job) Evaluate(ctx context.Context, e *engine.Engine) (*Report, error) {
-	policy, err := j.startingPolicy(ctx, e)
+func (j *Job) Evaluate(ctx context.Context, e Engine) (*Report, error) {
+	policy, err := e.policy(ctx, j.loaded)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +107,12 @@ func (j *Job) Evaluate(ctx context.Context, e *engine.Engine) (*Report, error) {
 	if j.loaded == nil || v.SkipBase {
 		return report, nil
 	}
-	if report.Base, err = v.score(ctx, grpo.NewPolicy(e, nil), "evaluating the base"); err != nil {
+	base, err := e.policy(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer base.Release()
+	if report.Base, err = v.score(ctx, base, "evaluating the base"); err != nil {
 		return nil, err
 	}
 	report.Difference = differences(report, report.Base)

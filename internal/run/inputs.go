@@ -48,25 +48,31 @@ func (j *Job) codeDigests() (digests, error) {
 	return d, d.addFiles("", j.dir, "rewards.py", "tools.py", "env.py")
 }
 
-// modelDigests covers the model and the teacher, wherever their files lie. The weights must have been fetched.
+// modelDigests covers the model and the teacher, wherever their files lie. The weights must have been fetched,
+// unless a service has them.
 func (j *Job) modelDigests() (digests, error) {
 	d := digests{}
-	err := d.addModel("model", j.modelDir, j.loaded)
+	err := j.addModel(d, "model", j.modelDir, j.loaded)
 	if j.teacher != nil {
-		err = errors.Join(err, d.addModel("teacher", j.teacher.dir, j.teacher.adapter))
+		err = errors.Join(err, j.addModel(d, "teacher", j.teacher.dir, j.teacher.adapter))
 	}
 	return d, err
 }
 
-func (d digests) addModel(role, dir string, adapter *lora.Weights) (err error) {
+func (j *Job) addModel(d digests, role, dir string, adapter *lora.Weights) (err error) {
 	if adapter != nil {
-		l := adapter.Layout
-		sum := crc32.Checksum(kernels.Bytes(adapter.Values), crc32.MakeTable(crc32.Castagnoli))
-		d[role+" adapter"] = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, l.Scale, l.Size, sum)))
+		d[role+" adapter"] = adapterDigest(adapter)
 	}
-	if d[role+" weights"], err = safetensors.ModelDigest(dir); err != nil {
-		return err
+	if !j.isRemote() {
+		if d[role+" weights"], err = safetensors.ModelDigest(dir); err != nil {
+			return err
+		}
 	}
 	return d.addFiles(role+" ", dir, "config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
 		"special_tokens_map.json", "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja")
+}
+
+func adapterDigest(adapter *lora.Weights) string {
+	sum := crc32.Checksum(kernels.Bytes(adapter.Values), crc32.MakeTable(crc32.Castagnoli))
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, adapter.Layout.Scale, adapter.Layout.Size, sum)))
 }

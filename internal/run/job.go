@@ -1,5 +1,5 @@
-// Package run turns a project into work: it checks the project against its model, sizes the engine,
-// and wires rows and rewards to a training loop, an evaluation or a few rollouts to read.
+// Package run turns a project into work: it checks the project against its model, sizes the engine or asks
+// the service at engine.url, and wires rows and rewards to a training loop, an evaluation or a few rollouts to read.
 //
 // Invariants:
 //   - Whatever can be refused without the model's weights is refused by Prepare, before they are fetched.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"lockstep/engine"
 	"lockstep/internal/console"
 	"lockstep/internal/runs"
 )
@@ -103,13 +102,13 @@ func (j *Job) modelLabel(model int) string {
 }
 
 // Track opens the job's engines for the length of use, which `lockstep status` shows and `lockstep stop` cancels.
-func (j *Job) Track(ctx context.Context, d Device, use func(context.Context, *engine.Engine) error) error {
+func (j *Job) Track(ctx context.Context, d Device, use func(context.Context, Engine) error) error {
 	ctx, r, err := j.begin(ctx, runs.Options{Kind: runs.Evaluation})
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	return j.WithEngine(ctx, d, func(e *engine.Engine) error { return use(ctx, e) })
+	return j.WithEngine(ctx, d, func(e Engine) error { return use(ctx, e) })
 }
 
 func (j *Job) begin(ctx context.Context, o runs.Options) (context.Context, *runs.Run, error) {

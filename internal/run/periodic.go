@@ -31,7 +31,7 @@ func (t *training) runDueEvals(ctx context.Context, step int) error {
 }
 
 func (t *training) runEval(ctx context.Context, step int, e project.Eval, data dataset) error {
-	policy, err := t.learner.Policy(ctx)
+	policy, err := t.trainer.Policy(ctx)
 	if err != nil {
 		return err
 	}

@@ -65,12 +65,25 @@ func (t *training) findCheckpoint(ctx context.Context, d Device) (err error) {
 		differences = append(differences, fmt.Sprintf("the training or held-out rows are not those that it read from %s",
 			strings.TrimSuffix(earlier.Config.Data.TrainFile+" and "+earlier.Config.Data.EvalFile, " and ")))
 	}
-	// A plan that fails here fails again, with its reason, when the engine is opened.
-	if plan, err := d.Plan(ctx, t.Config.Model.Path, t.limits()); err == nil && plan.Device.Kind != earlier.Device {
-		differences = append(differences, fmt.Sprintf("it ran on %s, and would now run on %s (engine.device)", earlier.Device, plan.Device.Kind))
-	}
+	differences = append(differences, t.deviceDifferences(ctx, d, earlier)...)
 	t.packing = engine.Packing(earlier.Packing)
 	return t.refuse(differences)
+}
+
+func (t *training) deviceDifferences(ctx context.Context, d Device, earlier runs.Manifest) []string {
+	switch wasRemote := earlier.Device == remoteKind; {
+	case wasRemote && t.isRemote():
+		return nil
+	case wasRemote:
+		return []string{fmt.Sprintf("it ran at %s, which has its optimizer, and would now run on this machine (engine.url)", earlier.Config.Engine.URL)}
+	case t.isRemote():
+		return []string{"it ran on this machine, and its optimizer cannot be sent to a service (engine.url)"}
+	}
+	// A plan that fails here fails again, with its reason, when the engine is opened.
+	if plan, err := d.Plan(ctx, t.Config.Model.Path, t.limits()); err == nil && plan.Device.Kind != earlier.Device {
+		return []string{fmt.Sprintf("it ran on %s, and would now run on %s (engine.device)", earlier.Device, plan.Device.Kind)}
+	}
+	return nil
 }
 
 func (t *training) settingsDifferences(earlier runs.Manifest) ([]string, error) {
@@ -107,7 +120,10 @@ func (t *training) compareModels() error {
 		return t.refuse([]string{difference})
 	}
 	changed := digests(now.Code).differing(earlier.Code)
-	if now.Device != "cpu" && now.DeviceName != earlier.DeviceName { // processors agree with each other
+	switch {
+	case now.Device == remoteKind && (now.DeviceName != earlier.DeviceName || now.Packing != earlier.Packing):
+		changed = append(changed, fmt.Sprintf("the service's device or packing (it was %s, with %+v)", earlier.DeviceName, earlier.Packing))
+	case now.Device != "cpu" && now.DeviceName != earlier.DeviceName: // processors agree with each other
 		changed = append(changed, fmt.Sprintf("the GPU (it was %s)", earlier.DeviceName))
 	}
 	if now.Program != earlier.Program {

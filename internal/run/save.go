@@ -14,7 +14,6 @@ import (
 	"lockstep/internal/metrics"
 	"lockstep/internal/project"
 	"lockstep/internal/runs"
-	"lockstep/lora"
 )
 
 // leastCheckpoints leaves one to fall back on if the newest is damaged.
@@ -39,26 +38,19 @@ func (t *training) saveIfDue(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return t.saveCheckpoint(state)
+	return t.saveCheckpoint(ctx, state)
 }
 
 // state returns the trainer's, if that is of the last step that was logged.
-func (t *training) state(ctx context.Context) (*lora.State, error) {
-	state, err := t.trainer.State(context.WithoutCancel(ctx))
-	if err != nil {
-		return nil, err
-	}
+func (t *training) state(ctx context.Context) (trainerState, error) {
 	updates := 1
 	if t.Config.Samples() {
 		updates = t.Config.Trainer.UpdatesPerBatch
 	}
-	if state.Steps != t.manifest.StepsDone*updates {
-		return nil, errMidStep
-	}
-	return state, nil
+	return t.trainer.state(context.WithoutCancel(ctx), t.manifest.StepsDone*updates)
 }
 
-func (t *training) saveCheckpoint(state *lora.State) error {
+func (t *training) saveCheckpoint(ctx context.Context, state trainerState) error {
 	step, keep := t.manifest.StepsDone, t.Config.Trainer.KeepCheckpoints
 	if step > t.savedStep {
 		if keep == 0 && (t.isSaveStep(step) || step == t.plan.Steps()) && !slices.Contains(t.kept, step) {
@@ -68,18 +60,30 @@ func (t *training) saveCheckpoint(state *lora.State) error {
 		err := metrics.Sync(t.run.Folder)
 		if err == nil {
 			err = checkpoint.Write(t.checkpointsDir(), step, savedRun{Logs: t.logs, Run: t.manifest, Kept: t.kept},
-				func(folder string) error { return state.Write(folder, t.manifest.Model) })
+				func(folder string) error { return state.writeCheckpoint(folder, t.manifest.Model, step) })
 		}
 		if err != nil {
 			return fmt.Errorf("saving the checkpoint of step %d: %w", step, err)
 		}
 		t.savedStep, t.savedAt = step, time.Now()
 	}
-	wanted := func(step int) bool { return keep == 0 && (t.isSaveStep(step) || slices.Contains(t.kept, step)) }
-	if err := checkpoint.Prune(t.checkpointsDir(), cmp.Or(keep, leastCheckpoints), wanted); err != nil {
+	if err := t.prune(context.WithoutCancel(ctx)); err != nil {
 		t.console.Printf("warning: an old checkpoint could not be removed: %v", err)
 	}
 	return nil
+}
+
+func (t *training) prune(ctx context.Context) error {
+	keep := t.Config.Trainer.KeepCheckpoints
+	wanted := func(step int) bool { return keep == 0 && (t.isSaveStep(step) || slices.Contains(t.kept, step)) }
+	if err := checkpoint.Prune(t.checkpointsDir(), cmp.Or(keep, leastCheckpoints), wanted); err != nil {
+		return err
+	}
+	left, err := checkpoint.Steps(t.checkpointsDir())
+	if err != nil {
+		return err
+	}
+	return t.trainer.prune(ctx, left)
 }
 
 // saveAll writes the checkpoint and the adapter of the last step that was logged.
@@ -88,10 +92,10 @@ func (t *training) saveAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := t.saveCheckpoint(state); err != nil {
+	if err := t.saveCheckpoint(ctx, state); err != nil {
 		return err
 	}
-	if err := state.Weights.Write(t.adapterDir(), t.manifest.Model); err != nil {
+	if err := state.writeAdapter(t.adapterDir(), t.manifest.Model); err != nil {
 		return fmt.Errorf("saving the adapter in %s: %w", t.adapterDir(), err)
 	}
 	t.console.Printf("saved the adapter of step %d in %s", t.manifest.StepsDone, t.adapterDir())

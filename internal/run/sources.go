@@ -89,7 +89,7 @@ func (j *Job) readSource(ctx context.Context, o Options, path, adapter *string) 
 	}
 	s := &source{name: *path, dir: dir}
 	if err == nil {
-		err = s.read()
+		err = s.read(!j.isRemote())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot be used: %w", err)
@@ -109,12 +109,14 @@ func (j *Job) followRun(path, adapter *string) error {
 	return nil
 }
 
-func (s *source) read() (err error) {
+func (s *source) read(needsWeights bool) (err error) {
 	if s.config, err = model.ReadConfig(s.dir); err != nil {
 		return err
 	}
-	if err := s.checkLocalWeights(); err != nil {
-		return err
+	if needsWeights {
+		if err := s.checkLocalWeights(); err != nil {
+			return err
+		}
 	}
 	s.format, err = chat.Load(s.dir)
 	return err

@@ -10,14 +10,12 @@ import (
 	"runtime/debug"
 	"time"
 
-	"lockstep/engine"
 	"lockstep/grpo"
 	"lockstep/internal/checkpoint"
 	"lockstep/internal/console"
 	"lockstep/internal/metrics"
 	"lockstep/internal/runs"
 	"lockstep/internal/sft"
-	"lockstep/lora"
 )
 
 // training is a run in progress.
@@ -25,8 +23,7 @@ type training struct {
 	*Job
 	run      *runs.Run
 	manifest runs.Manifest
-	trainer  *engine.Trainer
-	learner  grpo.Learner
+	trainer  trainer
 	start    grpo.Policy // the model before training
 	progress *console.Progress
 	warnings warnings
@@ -65,9 +62,9 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 			return err
 		}
 	}
-	return j.WithEngine(ctx, d, func(e *engine.Engine) error {
-		j.console.Printf("%s", e.Memory())
-		if t.manifest, err = t.newManifest(e); err != nil {
+	return j.WithEngine(ctx, d, func(e Engine) error {
+		j.console.Printf("%s", e)
+		if t.manifest, err = t.newManifest(e.hardware()); err != nil {
 			return err
 		}
 		if r.Earlier != nil {
@@ -83,16 +80,19 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 	})
 }
 
-func (t *training) trainOn(ctx context.Context, e *engine.Engine, out io.Writer) (err error) {
-	if t.start, err = t.startingPolicy(ctx, e); err != nil {
+func (t *training) trainOn(ctx context.Context, e Engine, out io.Writer) (err error) {
+	if t.start, err = e.policy(ctx, t.loaded); err != nil {
 		return err
 	}
 	defer t.start.Release()
-	if t.trainer, err = t.newTrainer(ctx, e); err != nil {
+	resumed := ""
+	if t.from.Step > 0 {
+		resumed = checkpoint.Folder(t.checkpointsDir(), t.from.Step)
+	}
+	if t.trainer, err = e.trainer(ctx, resumed); err != nil {
 		return err
 	}
-	defer t.trainer.Close()
-	t.learner = grpo.NewLearner(e, t.trainer)
+	defer t.trainer.close()
 
 	// A new folder stays empty, and so free for another try, until the first step is about to start.
 	var before *Report
@@ -125,7 +125,7 @@ func (t *training) trainOn(ctx context.Context, e *engine.Engine, out io.Writer)
 	return t.end(err)
 }
 
-func (t *training) newManifest(e *engine.Engine) (runs.Manifest, error) {
+func (t *training) newManifest(h hardware) (runs.Manifest, error) {
 	name, nameErr := runs.PortableName(t.Config.Model.Path)
 	dir, dirErr := filepath.Abs(t.modelDir)
 	models, modelsErr := t.modelDigests()
@@ -133,8 +133,8 @@ func (t *training) newManifest(e *engine.Engine) (runs.Manifest, error) {
 	return runs.Manifest{
 		Model:      name,
 		ModelDir:   dir,
-		Device:     e.Memory().Device.Kind,
-		DeviceName: e.Memory().Device.Name,
+		Device:     h.kind,
+		DeviceName: h.name,
 		Program:    t.target.Program,
 		Started:    t.started,
 		Status:     runs.Running,
@@ -143,27 +143,9 @@ func (t *training) newManifest(e *engine.Engine) (runs.Manifest, error) {
 		Data:       t.dataDigest(),
 		Models:     models,
 		Code:       code,
-		Packing:    runs.Packing(e.Memory().Packing),
+		Packing:    runs.Packing(h.packing),
 		Config:     t.Config,
 	}, errors.Join(nameErr, dirErr, modelsErr, codeErr)
-}
-
-func (t *training) newTrainer(ctx context.Context, e *engine.Engine) (*engine.Trainer, error) {
-	if t.from.Step > 0 {
-		state, err := lora.ReadState(checkpoint.Folder(t.checkpointsDir(), t.from.Step), e.Sites())
-		if err != nil {
-			return nil, err
-		}
-		return e.RestoreTrainer(ctx, state)
-	}
-	if t.loaded != nil {
-		return e.NewTrainer(ctx, t.loaded)
-	}
-	weights, err := lora.New(e.Sites(), t.layout.Config)
-	if err != nil {
-		return nil, err
-	}
-	return e.NewTrainer(ctx, weights)
 }
 
 func (t *training) loop(ctx context.Context) error {
@@ -190,7 +172,7 @@ func (t *training) loop(ctx context.Context) error {
 	if t.Config.Engine.ReuseForward {
 		config.CheckEvery = t.Config.Engine.CheckEvery
 	}
-	return grpo.Train(ctx, t.learner, t.format, t.problems(t.train), config, func(s grpo.Step) error { return t.recordRL(ctx, s) })
+	return grpo.Train(ctx, t.trainer, t.format, t.problems(t.train), config, func(s grpo.Step) error { return t.recordRL(ctx, s) })
 }
 
 func (t *training) recordSFT(ctx context.Context, s sft.Step) error {
@@ -264,7 +246,7 @@ func (t *training) compare(ctx context.Context, before *Report, out io.Writer) (
 	if c.Before == nil {
 		return err
 	}
-	policy, err := t.learner.Policy(ctx)
+	policy, err := t.trainer.Policy(ctx)
 	if err != nil {
 		return err
 	}

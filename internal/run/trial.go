@@ -68,8 +68,8 @@ func (o TestOptions) entries(rows int, seed uint64) []int {
 
 // Test rolls out each chosen row once, stores the rollouts in the project and writes them to out. It is an
 // error if one failed. The job was prepared with TestOptions.
-func (j *Job) Test(ctx context.Context, e *engine.Engine, out io.Writer) error {
-	policy, err := j.startingPolicy(ctx, e)
+func (j *Job) Test(ctx context.Context, e Engine, out io.Writer) error {
+	policy, err := e.policy(ctx, j.loaded)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,83 @@
+package run
+
+import (
+	"context"
+
+	"lockstep/engine"
+	"lockstep/grpo"
+	"lockstep/lora"
+)
+
+// localEngine computes in this process.
+type localEngine struct {
+	*engine.Engine
+	job *Job
+}
+
+func (e localEngine) String() string { return e.Memory().String() }
+
+func (e localEngine) hardware() hardware {
+	plan := e.Memory()
+	return hardware{kind: plan.Device.Kind, name: plan.Device.Name, packing: plan.Packing}
+}
+
+func (e localEngine) policy(ctx context.Context, adapter *lora.Weights) (grpo.Policy, error) {
+	if adapter == nil {
+		return grpo.NewPolicy(e.Engine, nil), nil
+	}
+	snapshot, err := e.NewSnapshot(ctx, adapter)
+	if err != nil {
+		return nil, err
+	}
+	return grpo.NewPolicy(e.Engine, snapshot), nil
+}
+
+func (e localEngine) trainer(ctx context.Context, checkpoint string) (trainer, error) {
+	t, err := e.startTrainer(ctx, checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	return localTrainer{grpo.NewLearner(e.Engine, t), t}, nil
+}
+
+func (e localEngine) startTrainer(ctx context.Context, checkpoint string) (*engine.Trainer, error) {
+	if checkpoint != "" {
+		state, err := lora.ReadState(checkpoint, e.Sites())
+		if err != nil {
+			return nil, err
+		}
+		return e.RestoreTrainer(ctx, state)
+	}
+	if e.job.loaded != nil {
+		return e.NewTrainer(ctx, e.job.loaded)
+	}
+	weights, err := lora.New(e.Sites(), e.job.layout.Config)
+	if err != nil {
+		return nil, err
+	}
+	return e.NewTrainer(ctx, weights)
+}
+
+type localTrainer struct {
+	grpo.Learner
+	trainer *engine.Trainer
+}
+
+func (t localTrainer) state(ctx context.Context, updates int) (trainerState, error) {
+	state, err := t.trainer.State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if state.Steps != updates {
+		return nil, errMidStep
+	}
+	return localState{state}, nil
+}
+
+func (localTrainer) prune(context.Context, []int) error { return nil }
+func (t localTrainer) close()                           { t.trainer.Close() }
+
+type localState struct{ *lora.State }
+
+func (s localState) writeCheckpoint(dir, base string, _ int) error { return s.Write(dir, base) }
+func (s localState) writeAdapter(dir, base string) error           { return s.Weights.Write(dir, base) }

@@ -1,0 +1,112 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"lockstep/internal/jsonfile"
+	"lockstep/internal/staging"
+	"lockstep/internal/tinker/client"
+	"lockstep/lora"
+)
+
+// originFile lies beside an adapter that a service trained.
+const originFile = "remote.json"
+
+// originVersion changes when an older program would misread that file.
+const originVersion = 1
+
+// origin says where the service keeps an adapter and its optimizer.
+type origin struct {
+	Version int    `json:"version"`
+	URL     string `json:"url"` // for the reader; a service may move
+	client.Saved
+	Digest string `json:"adapter_digest"` // tells whether the adapter beside it is still that one
+}
+
+func readOrigin(dir string) (o origin, err error) {
+	path := filepath.Join(dir, originFile)
+	err = jsonfile.ReadSmall(path, &o)
+	if o.Version > originVersion {
+		err = fmt.Errorf("%s has version %d, but this lockstep reads up to version %d: use the lockstep that wrote it, or a newer one",
+			path, o.Version, originVersion)
+	}
+	return o, err
+}
+
+// writeAdapter stores a PEFT folder, with its origin if it has one.
+func writeAdapter(dir, base string, w *lora.Weights, o *origin) error {
+	if o == nil {
+		return w.Write(dir, base)
+	}
+	text, err := jsonfile.Encode(o)
+	if err != nil {
+		return err
+	}
+	return staging.Folder(dir, func(temporary string) error {
+		return errors.Join(w.Write(temporary, base), os.WriteFile(filepath.Join(temporary, originFile), text, 0o666))
+	})
+}
+
+type remoteTrainer struct {
+	*client.Trainer
+	engine *remoteEngine
+	latest *remoteState
+	// checkpoints has, by step, only what this process saved: a copy of the run's folder may need the rest.
+	checkpoints map[int]client.Saved
+}
+
+func (t *remoteTrainer) state(ctx context.Context, updates int) (trainerState, error) {
+	if t.Updates() != updates {
+		return nil, errMidStep
+	}
+	if t.latest != nil && t.latest.origin.Updates == updates {
+		return t.latest, nil
+	}
+	saved, err := t.Save(ctx)
+	if err != nil {
+		return nil, err
+	}
+	j := t.engine.job
+	weights, err := t.engine.client.Download(ctx, saved, j.model.Sites(), j.layout.Parameters())
+	if err != nil {
+		return nil, err
+	}
+	t.latest = &remoteState{t, weights, origin{Version: originVersion, URL: j.Config.Engine.URL, Saved: saved, Digest: adapterDigest(weights)}}
+	return t.latest, nil
+}
+
+func (t *remoteTrainer) prune(ctx context.Context, left []int) error {
+	for step, saved := range t.checkpoints {
+		if slices.Contains(left, step) {
+			continue
+		}
+		delete(t.checkpoints, step)
+		if err := t.engine.client.Delete(ctx, saved); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *remoteTrainer) close() { t.Close() }
+
+// remoteState is a downloaded adapter. Its optimizer stays on the service.
+type remoteState struct {
+	trainer *remoteTrainer
+	weights *lora.Weights
+	origin  origin
+}
+
+func (s *remoteState) writeCheckpoint(dir, base string, step int) error {
+	s.trainer.checkpoints[step] = s.origin.Saved
+	return s.writeAdapter(dir, base)
+}
+
+func (s *remoteState) writeAdapter(dir, base string) error {
+	return writeAdapter(dir, base, s.weights, &s.origin)
+}
