@@ -40,12 +40,12 @@ func Folder(dir string, step int) string { return filepath.Join(dir, fmt.Sprint(
 
 // Write makes the checkpoint of a step from state, which is stored as JSON, and the files that fill writes.
 func Write(dir string, step int, state any, fill func(folder string) error) error {
-	return write(Folder(dir, step), step, state, fill)
+	return writeAt(Folder(dir, step), step, state, fill)
 }
 
 // WriteFolder is Write for a checkpoint that belongs to no step, and that the caller names.
 func WriteFolder(folder string, state any, fill func(folder string) error) error {
-	return write(folder, 0, state, fill)
+	return writeAt(folder, 0, state, fill)
 }
 
 // CheckFolder says what is wrong with the files that WriteFolder wrote, if anything is.
@@ -54,7 +54,7 @@ func CheckFolder(folder string) error {
 	return err
 }
 
-func write(folder string, step int, state any, fill func(folder string) error) error {
+func writeAt(folder string, step int, state any, fill func(folder string) error) error {
 	if _, err := os.Lstat(folder); err == nil {
 		return fmt.Errorf("%s exists, and a checkpoint is never overwritten", folder)
 	}

@@ -123,6 +123,8 @@ func (h *Host) check(w *lora.Weights, bytes int) error {
 		return errors.New("the adapter was made for another model")
 	case w.Layout.Rank > plan.Rank:
 		return fmt.Errorf("the adapter has rank %d, but this server takes up to %d: lower the rank, or raise --max-rank", w.Layout.Config.Rank, plan.Rank)
+	case w.Layout.AdaptsHead() && !plan.Head:
+		return fmt.Errorf("the adapter changes %s, for which this server has planned no memory", lora.Head)
 	case bytes > plan.Adapters:
 		return fmt.Errorf("the adapter needs %d bytes on the device, but %d are planned for all: lower its rank", bytes, plan.Adapters)
 	}
