@@ -95,7 +95,7 @@ func newRoot(log *console.Console) *cobra.Command {
 	root.AddCommand(
 		initCommand(log), checkCommand(log), runCommand(log), testCommand(log), evalCommand(log),
 		statusCommand(log), stopCommand(log), exportCommand(log),
-		tokenizeCommand(), scoreCommand(), generateCommand(), doctorCommand(log), benchCommand(),
+		tokenizeCommand(), scoreCommand(), generateCommand(), serveCommand(log), doctorCommand(log), benchCommand(),
 	)
 	return root
 }
