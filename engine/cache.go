@@ -25,20 +25,34 @@ type cachedBranch struct {
 // remember takes over b's pages. What b extends is no longer needed, and the oldest go when there are too many.
 func (s *sampler) remember(b *branch) {
 	fresh := cachedBranch{b.group.snapshot, b.tokens[:b.cached], b.pages}
-	pages := 0
-	s.cache = slices.DeleteFunc(s.cache, func(c cachedBranch) bool {
-		if c.snapshot == fresh.snapshot && commonPrefix(c.tokens, fresh.tokens) == len(c.tokens) {
-			s.pool.release(c.pages)
-			return true
-		}
-		pages += len(c.pages)
-		return false
+	s.dropCached(func(c cachedBranch) bool {
+		return c.snapshot == fresh.snapshot && commonPrefix(c.tokens, fresh.tokens) == len(c.tokens)
 	})
+	pages := 0
+	for _, c := range s.cache {
+		pages += len(c.pages)
+	}
 	for len(s.cache) >= maxCachedBranches || len(s.cache) > 0 && pages+len(fresh.pages) > s.engine.memory.Pages/cacheShare {
 		pages -= len(s.cache[0].pages)
 		s.evictCached()
 	}
 	s.cache = append(s.cache, fresh)
+}
+
+func (s *sampler) dropCached(useless func(cachedBranch) bool) {
+	s.cache = slices.DeleteFunc(s.cache, func(c cachedBranch) bool {
+		if !useless(c) {
+			return false
+		}
+		s.pool.release(c.pages)
+		return true
+	})
+}
+
+// collect frees the adapters that were released, and what was cached for them.
+func (e *Engine) collect() {
+	e.adapters.Collect()
+	e.sampler.dropCached(func(c cachedBranch) bool { return c.snapshot != nil && !e.adapters.Holds(c.snapshot) })
 }
 
 // evictCached frees the oldest cached branch, and reports whether there was one.

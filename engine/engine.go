@@ -23,6 +23,7 @@ type Engine struct {
 	// Only the engine's goroutine uses these.
 	model     *model.Model
 	plan      kernels.Plan
+	headPlan  kernels.Plan   // nil without Limits.Head
 	workspace kernels.Buffer // pages while sampling, activations while scoring or training
 	adapters  *lora.Store
 	sampler   *sampler
@@ -74,6 +75,11 @@ func (e *Engine) allocate(weights model.Source) (err error) {
 	if e.plan, err = e.device.NewPlan(e.memory.planLimits(e.config)); err != nil {
 		return err
 	}
+	if e.memory.Head {
+		if e.headPlan, err = e.device.NewPlan(e.memory.headLimits(e.config)); err != nil {
+			return err
+		}
+	}
 	if e.workspace, err = e.device.Alloc(e.memory.Workspace); err != nil {
 		return fmt.Errorf("allocating the workspace: %w; set a lower memory limit", err)
 	}
@@ -87,6 +93,9 @@ func (e *Engine) free() {
 	}
 	if e.plan != nil {
 		e.plan.Free()
+	}
+	if e.headPlan != nil {
+		e.headPlan.Free()
 	}
 	if e.model != nil {
 		e.model.Free()
@@ -127,6 +136,9 @@ func (e *Engine) checkWeights(w *lora.Weights) error {
 	}
 	if l.Rank > e.memory.Rank {
 		return fmt.Errorf("the adapter has rank %d, but memory was planned for rank %d: raise Limits.Rank", l.Config.Rank, e.memory.Rank)
+	}
+	if l.AdaptsHead() && !e.memory.Head {
+		return fmt.Errorf("the adapter changes %s, but memory was not planned for that: set Limits.Head", lora.Head)
 	}
 	if !l.Fits(e.Sites()) {
 		return errors.New("the adapter was made for another model: create or read it with this engine's Sites")
@@ -178,7 +190,7 @@ func (e *Engine) serve() {
 		case call := <-e.calls:
 			call()
 		case <-e.adapters.Released():
-			e.adapters.Collect()
+			e.collect()
 			e.publishLoad()
 		case <-e.closing:
 		}

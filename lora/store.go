@@ -12,7 +12,7 @@ import (
 var ErrFull = errors.New("have no room")
 
 // Store is the device memory that is set aside for adapters and snapshots. Like the device, it and
-// its adapters belong to one goroutine; only Retain and a Snapshot's methods may be called from others.
+// its adapters belong to one goroutine; only Retain, Holds and a Snapshot's methods may be called from others.
 type Store struct {
 	device kernels.Backend
 	budget int
@@ -48,6 +48,9 @@ func (st *Store) Retain(s *Snapshot) bool {
 	}
 	return false
 }
+
+// Holds reports whether s is in this store, and not released.
+func (st *Store) Holds(s *Snapshot) bool { return s.store == st && s.references.Load() > 0 }
 
 // Close frees every adapter and snapshot in the store.
 func (st *Store) Close() {
