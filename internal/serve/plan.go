@@ -40,8 +40,8 @@ const (
 	// adapterShare is the part of the memory beside the weights that adapters may take by default, as a divisor.
 	// The rest is for pages and activations, which decide the speed.
 	adapterShare = 4
-	// cpuRoom is the least that the CPU may use beside the weights by default. Cached prefixes fill whatever is
-	// planned, and a machine that computes on its CPU has other uses for its memory.
+	// cpuRoom is what the CPU tries to do with beside a small model's weights. A busy server comes to use all
+	// that is planned, and a machine that computes on its CPU has other uses for its memory.
 	cpuRoom = 8 << 30
 )
 
@@ -49,7 +49,17 @@ const (
 func planFor(device kernels.Backend, config model.Config, s Sizes, leastRank int) (plan, error) {
 	info := device.Info()
 	weights := model.Bytes(device, config, min(cmp.Or(s.Context, config.MaxPositions), config.MaxPositions))
-	budget := s.budget(info, weights)
+	budget := min(cmp.Or(s.Memory, info.Free/10*9), info.Free)
+	if info.Kind == "cpu" && s.Memory == 0 {
+		if p, err := s.planWithin(device, config, min(budget, weights+max(weights, cpuRoom)), weights, leastRank); err == nil {
+			return p, nil
+		}
+	}
+	return s.planWithin(device, config, budget, weights, leastRank)
+}
+
+func (s Sizes) planWithin(device kernels.Backend, config model.Config, budget, weights, leastRank int) (plan, error) {
+	info := device.Info()
 	var p plan
 	for _, t := range tiers {
 		p = plan{limits: s.limits(info, t, leastRank), hostMemory: s.HostMemory}
@@ -64,16 +74,6 @@ func planFor(device kernels.Backend, config model.Config, s Sizes, leastRank int
 		}
 	}
 	return p, p.check(device, config)
-}
-
-func (s Sizes) budget(info kernels.Info, weights int) int {
-	switch {
-	case s.Memory > 0:
-		return min(s.Memory, info.Free)
-	case info.Kind == "cpu":
-		return min(info.Free/10*9, weights+max(weights, cpuRoom))
-	}
-	return info.Free / 10 * 9
 }
 
 func (s Sizes) limits(info kernels.Info, t tier, leastRank int) engine.Limits {

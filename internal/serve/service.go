@@ -139,6 +139,7 @@ func (s *service) openHandlers(p prepared) error {
 		Tokenizer:  p.format.Tokenizer(),
 		StopTokens: p.format.StopTokens(),
 		Limits:     server.Limits{SessionTimeout: s.options.SessionTimeout},
+		Panicked:   s.health.panicked,
 	})
 	offered := &models{tinker: s.tinker, samplers: map[string]*host.Sampler{}}
 	if err := offered.add(s.host, s.options.Model, nil); err != nil {
