@@ -55,10 +55,13 @@ func (s *Server) admit(f *future, ceiling int) error {
 }
 
 // attempt runs a future's work. If ctx ends it, the error says why.
-func attempt(ctx context.Context, work func(context.Context) (any, error)) (result any, err error) {
+func (s *Server) attempt(ctx context.Context, work func(context.Context) (any, error)) (result any, err error) {
 	defer func() {
 		if fault := recover(); fault != nil { // as net/http does for handlers: other clients' training goes on
 			result, err = nil, fmt.Errorf("the server has a bug, please report it: %v", fault)
+			if s.options.Panicked != nil {
+				s.options.Panicked(fault)
+			}
 		}
 	}()
 	if result, err = work(ctx); err != nil && ctx.Err() != nil {

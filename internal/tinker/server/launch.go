@@ -20,7 +20,7 @@ func (s *Server) launch(p *sampler, f *future, work func(context.Context, *weigh
 	p.running[f] = struct{}{}
 	s.work.Go(func() {
 		defer f.cancel(nil)
-		result, err := attempt(ctx, func(ctx context.Context) (any, error) { return s.onWeights(ctx, p, work) })
+		result, err := s.attempt(ctx, func(ctx context.Context) (any, error) { return s.onWeights(ctx, p, work) })
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
 		delete(p.running, f)

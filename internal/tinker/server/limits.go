@@ -40,6 +40,7 @@ const (
 	maxStops       = 256
 	maxStopBytes   = 1024
 	maxLoRATargets = 4096
+	maxDetail      = 2000    // characters that are kept of why a session finished, which may be a whole traceback
 	maxAhead       = 1 << 16 // how far a call's number may be ahead of the one that is due
 )
 

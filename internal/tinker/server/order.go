@@ -110,7 +110,7 @@ func (s *Server) startDue(m *model) {
 	m.due++
 	m.running = true
 	s.work.Go(func() {
-		result, err := attempt(m.life, func(ctx context.Context) (any, error) { return c.work(ctx, m) })
+		result, err := s.attempt(m.life, func(ctx context.Context) (any, error) { return c.work(ctx, m) })
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
 		m.running, m.lastProgress = false, time.Now()

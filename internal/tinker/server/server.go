@@ -20,6 +20,8 @@ type Options struct {
 	Tokenizer  *tokenizer.Tokenizer // without one, stop strings are refused
 	StopTokens []int32              // that end a sample by default
 	Limits     Limits
+	// Panicked, if not nil, is told of a panic that failed a future, while its stack is still there.
+	Panicked func(cause any)
 }
 
 // Server is the handler of /api/v1/ and /archives/. It expects bodies that are already limited and decompressed.
@@ -179,7 +181,7 @@ func (s *Server) Close() {
 // background frees something without holding up the mutex's other users. The caller holds the mutex.
 func (s *Server) background(free func()) {
 	if s.closed {
-		go free() // Close may be waiting already, and closing the host frees everything in any case
+		free() // Close may be waiting already, and nobody else is left to hold up
 		return
 	}
 	s.work.Go(free)

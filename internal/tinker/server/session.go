@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -129,7 +130,7 @@ func (s *Server) finishSession(r request, body wire.FinishRequest) (any, error) 
 		return struct{}{}, nil
 	}
 	return struct{}{}, s.options.Store.UpdateSession(r.owner, finished.id, func(record *store.Session) {
-		record.Finished, record.Detail = finishedAs(body.Reason), body.Detail
+		record.Finished, record.Detail = finishedAs(body.Reason), fmt.Sprintf("%.*s", maxDetail, body.Detail)
 	})
 }
 

@@ -104,15 +104,25 @@ func (s *Server) holdLoaded(checkpoint store.Checkpoint, user *session) *weights
 }
 
 func (s *Server) readSampler(owner string, checkpoint store.Checkpoint) (*host.Sampler, error) {
+	if err := s.checkUnchanged(owner, checkpoint); err != nil {
+		return nil, err
+	}
 	values, err := s.options.Store.Weights(owner, checkpoint.Path)
 	if err != nil {
 		return nil, err
 	}
-	// Looking after the read also catches a save during it.
-	if now, err := s.options.Store.Checkpoint(owner, checkpoint.Path); err != nil || now.Folder != checkpoint.Folder {
-		return nil, refuse(http.StatusNotFound, "%s was replaced after this sampler was made: make a new sampler", checkpoint.Path)
+	if err := s.checkUnchanged(owner, checkpoint); err != nil { // by a save during the read
+		return nil, err
 	}
 	return s.options.Host.NewSampler(values)
+}
+
+func (s *Server) checkUnchanged(owner string, checkpoint store.Checkpoint) error {
+	now, err := s.options.Store.Checkpoint(owner, checkpoint.Path)
+	if err == nil && now.Folder != checkpoint.Folder {
+		return refuse(http.StatusNotFound, "%s was replaced after this sampler was made: make a new sampler", checkpoint.Path)
+	}
+	return err
 }
 
 // withRoom repeats work for a while if the host has no room, and unloads what can be read again.
