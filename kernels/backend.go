@@ -100,8 +100,8 @@ type LayerOps interface {
 	// Linear sets dst = x·Wᵀ + u·B + bias, with u = Scale·x·Aᵀ, rounded, for each row's adapter. With
 	// R for the forest's Rank, u has Site.Parts()·R columns and part i starts at column i·R; what a
 	// row's adapter does not use of it is undefined. A row's bits do not depend on R.
-	// With the zero Site or a forest without adapters, u is ignored. With the zero Site, p may be nil,
-	// the number of rows is free and dst may be F32.
+	// With the zero Site or a forest without adapters, u is ignored. With the zero Site, p may be nil
+	// and the number of rows is free. dst may be F32.
 	Linear(dst, u, x Tensor, l Linear, p Plan)
 	// LinearBackward sets du = Scale·dy·Bᵀ, rounded, and dx = dy·W + du·A, and adds duᵀ·x and uᵀ·dy to
 	// the blocks of A and B in grad, which is F32 and laid out like Adapter.Weights. dx is optional.
@@ -167,6 +167,15 @@ type HeadOps interface {
 	// LogprobsBackward sets dlogits to the gradient of logp: (onehot - softmax)/temperature.
 	// dlogits may alias logits if the activation type is F32.
 	LogprobsBackward(dlogits, logits, lse, picks Tensor)
+
+	// MultiLogprobs sets a logp for each pick, with the bits of Logprobs, where a row of logits has many.
+	// ends is I32: row i has the picks from ends[i-1], or 0, up to ends[i]. A row has at least one, and they
+	// have one temperature and distinct tokens.
+	MultiLogprobs(logp, logits, picks, ends Tensor)
+	// MultiLogprobsBackward sets dlogits to the gradient of the sum of weights[i]·logp[i], where weights is
+	// F32. The width of dlogits is that of logits, rounded up to Align, and the added columns get zeros.
+	// dlogits may alias logits if the activation type is F32.
+	MultiLogprobsBackward(dlogits, logits, picks, ends, weights Tensor)
 
 	// Sample sets tokens, which is I32, and their logp, whose bits equal those of Logprobs.
 	// Top-k keeps the logits that reach the k-th largest. Of those, top-p keeps the ones that reach the

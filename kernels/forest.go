@@ -1,5 +1,7 @@
 package kernels
 
+import "slices"
+
 const (
 	// PageSize is the number of positions in a K/V page, and in an attention key tile.
 	PageSize = 64
@@ -58,6 +60,15 @@ func (f *Forest) Rank() int {
 		rank = max(rank, a.Rank)
 	}
 	return rank
+}
+
+// Slot returns the index of a among f's adapters, adding it if it is new.
+func (f *Forest) Slot(a Adapter) int {
+	if slot := slices.Index(f.Adapters, a); slot >= 0 {
+		return slot
+	}
+	f.Adapters = append(f.Adapters, a)
+	return len(f.Adapters) - 1
 }
 
 // Heads is the shape of attention. A fused QKV row holds the query heads, the key heads and the

@@ -101,6 +101,15 @@ type Matrix struct {
 	Rows, Cols int
 }
 
+// FirstRows returns the matrix of w's first rows. Every back end's layout allows that.
+func (w Matrix) FirstRows(count int) Matrix {
+	if count < 1 || count > w.Rows {
+		panic(fmt.Sprintf("kernels: the first %d rows of a matrix with %d", count, w.Rows))
+	}
+	w.Rows = count
+	return w
+}
+
 // Element is a host type whose bytes can be copied to a device as they are.
 type Element interface {
 	float32 | int32 | uint16 | Pick | Draw

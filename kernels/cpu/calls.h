@@ -159,6 +159,14 @@ struct logprobs_backward_call {
   struct tensor dlogits, logits, lse, picks;
 };
 
+struct multi_logprobs_call {
+  struct tensor logp, logits, picks, ends;
+};
+
+struct multi_logprobs_backward_call {
+  struct tensor dlogits, logits, picks, ends, weights;
+};
+
 struct sample_call {
   struct tensor tokens, logp, logits, draws;
 };
@@ -205,6 +213,8 @@ struct kernels {
   kernel* gather_backward;
   kernel* logprobs;
   kernel* logprobs_backward;
+  kernel* multi_logprobs;
+  kernel* multi_logprobs_backward;
   kernel* sample;
   kernel* copy;
   kernel* sum_squares;

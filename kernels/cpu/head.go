@@ -42,7 +42,7 @@ func (b *backend) Logprobs(logp, lse, logits, picks kernels.Tensor) {
 			logp:   floats("Logprobs's logp", logp, logits.Rows, 1),
 			lse:    floats("Logprobs's lse", lse, logits.Rows, 1),
 			logits: floats("Logprobs's logits", logits, logits.Rows, logits.Cols),
-			picks:  picksOf("Logprobs's picks", picks, logits),
+			picks:  picksOf("Logprobs's picks", picks, logits.Rows, logits.Cols),
 		})
 	})
 }
@@ -53,7 +53,30 @@ func (b *backend) LogprobsBackward(dlogits, logits, lse, picks kernels.Tensor) {
 			dlogits: floats("LogprobsBackward's dlogits", dlogits, logits.Rows, logits.Cols),
 			logits:  floats("LogprobsBackward's logits", logits, logits.Rows, logits.Cols),
 			lse:     floats("LogprobsBackward's lse", lse, logits.Rows, 1),
-			picks:   picksOf("LogprobsBackward's picks", picks, logits),
+			picks:   picksOf("LogprobsBackward's picks", picks, logits.Rows, logits.Cols),
+		})
+	})
+}
+
+func (b *backend) MultiLogprobs(logp, logits, picks, ends kernels.Tensor) {
+	b.do(func() {
+		run(b, b.kernels.multi_logprobs, C.struct_multi_logprobs_call{
+			logp:   floats("MultiLogprobs's logp", logp, picks.Rows, 1),
+			logits: floats("MultiLogprobs's logits", logits, logits.Rows, logits.Cols),
+			picks:  picksOf("MultiLogprobs's picks", picks, picks.Rows, logits.Cols),
+			ends:   endsOf("MultiLogprobs's ends", ends, logits.Rows, picks.Rows),
+		})
+	})
+}
+
+func (b *backend) MultiLogprobsBackward(dlogits, logits, picks, ends, weights kernels.Tensor) {
+	b.do(func() {
+		run(b, b.kernels.multi_logprobs_backward, C.struct_multi_logprobs_backward_call{
+			dlogits: floats("MultiLogprobsBackward's dlogits", dlogits, logits.Rows, kernels.RoundUp(logits.Cols, kernels.Align)),
+			logits:  floats("MultiLogprobsBackward's logits", logits, logits.Rows, logits.Cols),
+			picks:   picksOf("MultiLogprobsBackward's picks", picks, picks.Rows, logits.Cols),
+			ends:    endsOf("MultiLogprobsBackward's ends", ends, logits.Rows, picks.Rows),
+			weights: floats("MultiLogprobsBackward's weights", weights, picks.Rows, 1),
 		})
 	})
 }
@@ -81,12 +104,25 @@ func rowNumbers(name string, t kernels.Tensor, count, lowest, limit int) C.struc
 	return checked
 }
 
-func picksOf(name string, t, logits kernels.Tensor) C.struct_tensor {
-	checked := integers(name, t, logits.Rows, kernels.PickWidth)
-	for _, pick := range elements[kernels.Pick](t.Addr, logits.Rows) {
-		if pick.Token < 0 || int(pick.Token) >= logits.Cols {
+func picksOf(name string, t kernels.Tensor, count, vocabulary int) C.struct_tensor {
+	checked := integers(name, t, count, kernels.PickWidth)
+	for _, pick := range elements[kernels.Pick](t.Addr, count) {
+		if pick.Token < 0 || int(pick.Token) >= vocabulary {
 			panic("cpu: " + name + " name a token outside the vocabulary")
 		}
+	}
+	return checked
+}
+
+// endsOf checks that each of so many rows gets at least one of the picks.
+func endsOf(name string, t kernels.Tensor, rows, picks int) C.struct_tensor {
+	checked := integers(name, t, rows, 1)
+	first := int32(0)
+	for _, end := range elements[int32](t.Addr, rows) {
+		if end <= first || int(end) > picks {
+			panic("cpu: " + name + " give a row no pick, or one that does not exist")
+		}
+		first = end
 	}
 	return checked
 }

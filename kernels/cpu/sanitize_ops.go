@@ -86,6 +86,16 @@ func (f fenced) LogprobsBackward(dlogits, logits, lse, picks kernels.Tensor) {
 	f.backend.LogprobsBackward(dlogits, logits, lse, picks)
 }
 
+func (f fenced) MultiLogprobs(logp, logits, picks, ends kernels.Tensor) {
+	defer f.expose(nil, logp, logits, picks, ends)()
+	f.backend.MultiLogprobs(logp, logits, picks, ends)
+}
+
+func (f fenced) MultiLogprobsBackward(dlogits, logits, picks, ends, weights kernels.Tensor) {
+	defer f.expose(nil, dlogits, logits, picks, ends, weights)()
+	f.backend.MultiLogprobsBackward(dlogits, logits, picks, ends, weights)
+}
+
 func (f fenced) Sample(tokens, logp, logits, draws kernels.Tensor) {
 	defer f.expose(nil, tokens, logp, logits, draws)()
 	f.backend.Sample(tokens, logp, logits, draws)

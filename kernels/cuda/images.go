@@ -48,7 +48,8 @@ func images() []image {
 			attentionEntries("attention_keys", keysShared)...)},
 		{"gather", plainEntries(C.kThreads, "gather", "scatter", "gather_backward")},
 		{"linear", append(matmulEntries("linear_", forwardTiles()), matmulEntries("linear_backward_", backwardTiles())...)},
-		{"logprobs", []entry{{"logprobs", C.kVocabularyThreads, 0}, {"logprobs_backward", C.kThreads, 0}}},
+		{"logprobs", append(plainEntries(C.kVocabularyThreads, "logprobs", "multi_logprobs", "multi_logprobs_backward"),
+			entry{"logprobs_backward", C.kThreads, 0})},
 		{"lora", []entry{
 			{"lora_project", C.kThreads, smallTile().shared()},
 			{"lora_fold", C.kThreads, 0},

@@ -139,7 +139,7 @@ func (b *backend) Linear(dst, u, x kernels.Tensor, l kernels.Linear, p kernels.P
 		weight: matrix("Linear's weight", l.Weight),
 		site:   s.params(),
 	}
-	if dst.DType == kernels.F32 && l.Site.Parts() == 0 {
+	if dst.DType == kernels.F32 {
 		params.wide_dst = raggedF32("Linear's dst", dst, x.Rows, l.Weight.Rows)
 	} else {
 		params.dst = activation("Linear's dst", dst, x.Rows, l.Weight.Rows)

@@ -24,3 +24,24 @@ func (b *backend) LogprobsBackward(dlogits, logits, lse, picks kernels.Tensor) {
 		picks:   dense("LogprobsBackward's picks", picks, kernels.I32, rows, kernels.PickWidth),
 	})
 }
+
+func (b *backend) MultiLogprobs(logp, logits, picks, ends kernels.Tensor) {
+	rows := logits.Rows
+	launch(b, "multi_logprobs", blocks(rows), C.MultiLogprobsParams{
+		logp:   dense("MultiLogprobs' logp", logp, kernels.F32, picks.Rows, 1),
+		logits: raggedF32("MultiLogprobs' logits", logits, rows, logits.Cols),
+		picks:  dense("MultiLogprobs' picks", picks, kernels.I32, picks.Rows, kernels.PickWidth),
+		ends:   dense("MultiLogprobs' ends", ends, kernels.I32, rows, 1),
+	})
+}
+
+func (b *backend) MultiLogprobsBackward(dlogits, logits, picks, ends, weights kernels.Tensor) {
+	rows := logits.Rows
+	launch(b, "multi_logprobs_backward", blocks(rows), C.MultiLogprobsBackwardParams{
+		dlogits: activation("MultiLogprobsBackward's dlogits", dlogits, rows, kernels.RoundUp(logits.Cols, kernels.Align)),
+		logits:  raggedF32("MultiLogprobsBackward's logits", logits, rows, logits.Cols),
+		picks:   dense("MultiLogprobsBackward's picks", picks, kernels.I32, picks.Rows, kernels.PickWidth),
+		ends:    dense("MultiLogprobsBackward's ends", ends, kernels.I32, rows, 1),
+		weights: dense("MultiLogprobsBackward's weights", weights, kernels.F32, picks.Rows, 1),
+	})
+}

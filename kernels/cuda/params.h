@@ -240,6 +240,21 @@ typedef struct {
 } LogprobsBackwardParams;
 
 typedef struct {
+  DEVICE(float) logp;
+  F32Tensor logits;
+  DEVICE(const Pick) picks;
+  DEVICE(const int) ends;
+} MultiLogprobsParams;
+
+typedef struct {
+  BF16Tensor dlogits;
+  F32Tensor logits;
+  DEVICE(const Pick) picks;
+  DEVICE(const int) ends;
+  DEVICE(const float) weights;
+} MultiLogprobsBackwardParams;
+
+typedef struct {
   DEVICE(int) tokens;
   DEVICE(float) logp;
   F32Tensor logits;

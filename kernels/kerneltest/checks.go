@@ -39,6 +39,7 @@ func Checks(size Size) []Check {
 		swigluChecks(size),
 		gatherChecks(size),
 		logprobsChecks(size),
+		multiLogprobsChecks(size),
 		sampleChecks(size),
 		optimizerChecks(size),
 		graphChecks(),

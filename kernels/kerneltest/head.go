@@ -31,6 +31,9 @@ func headChecks(size Size) []Check {
 	for _, c := range sized(size, []headCase{{batchRows, 200, 77}}, []headCase{{batchRows, 1024, 9001}}) {
 		checks = append(checks, newCheck(fmt.Sprint("Linear/bits/head/", c), func(r *rig) { checkHeadInAnyBatch(r, c) }))
 	}
+	for _, c := range sized(size, []headCase{{batchRows, 40, 77}}, []headCase{{batchRows, 576, 9001}}) {
+		checks = append(checks, newCheck(fmt.Sprint("Linear/bits/adapted-head/", c), func(r *rig) { checkAdaptedHead(r, c) }))
+	}
 	return checks
 }
 
@@ -64,4 +67,44 @@ func checkHeadInAnyBatch(r *rig, c headCase) {
 	requireAnyBatch(func(first, count int) *mat.Dense {
 		return r.read(r.logitsOf(head, x.SliceRows(first, count)))
 	})
+}
+
+// checkAdaptedHead makes logits with a Site. Rows without an adapter must get the bits of the plain head,
+// which is the same matrix without the rows that pad it.
+func checkAdaptedHead(r *rig, c headCase) {
+	width := kernels.RoundUp(c.vocab, kernels.Align)
+	head := r.newLayer(linearCase{inputs: c.hidden, parts: widths{width}, adapters: mixedAdapters})
+	values := r.activations(c.rows, c.hidden)
+	x := r.input(values)
+	run := func(first, count int) (logits, u kernels.Tensor) {
+		f := r.adaptedForest(window(mixedRuns, first, count), head.adapters)
+		logits = r.place(kernels.F32, shape{count, width}, strided, writable, nil)
+		if f.Rank() > 0 {
+			u = r.output(count, f.Rank())
+		}
+		r.Linear(logits, u, x.SliceRows(first, count), head.device, r.load(f, smallHeads, max(c.hidden, width)))
+		return logits, u
+	}
+	requireAnyBatch(func(first, count int) *mat.Dense {
+		logits, _ := run(first, count)
+		return r.read(logits)
+	})
+
+	logits, u := run(0, c.rows)
+	plain := r.place(kernels.F32, shape{c.rows, c.vocab}, strided, writable, nil)
+	r.Linear(plain, absent, x, kernels.Linear{Weight: head.device.Weight.FirstRows(c.vocab)}, nil)
+	want, first := baseLinear(values, head.weight, nil), 0
+	for _, s := range mixedRuns {
+		if s.adapter == none || len(head.adapters[s.adapter].parts) == 0 {
+			got := logits.SliceRows(first, s.rows).SliceCols(0, c.vocab)
+			requireSameBits("logits against the plain head", r.read(got), r.read(plain.SliceRows(first, s.rows)))
+		} else {
+			a := head.adapters[s.adapter]
+			a.forward(want.rows(first, s.rows), rowsOf(values, first, s.rows), func(_ adaptedPart, want estimate) *mat.Dense {
+				return r.expect("u", u.SliceRows(first, s.rows).SliceCols(0, a.rank), want)
+			})
+		}
+		first += s.rows
+	}
+	r.expect("logits", logits, want)
 }

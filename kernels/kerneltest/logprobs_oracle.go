@@ -2,6 +2,7 @@ package kerneltest
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -37,6 +38,40 @@ func logprobsBackward(logits, lse *mat.Dense, picks []kernels.Pick) estimate {
 				onehot = 1
 			}
 			dlogits.set(i, token, (onehot-p)/temperature, (p*exponentError(z, lse.At(i, 0))+4*ulp*onehot)/temperature)
+		}
+	}
+	return dlogits
+}
+
+func multiLogprobs(logits *mat.Dense, byRow [][]kernels.Pick) estimate {
+	logp := newEstimate(len(slices.Concat(byRow...)), 1)
+	i := 0
+	for row, own := range byRow {
+		z := tempered(logits.RawRowView(row), own[0].Temperature)
+		logSum := floats.LogSumExp(z)
+		for _, pick := range own {
+			logp.set(i, 0, z[pick.Token]-logSum, sumError(len(z))+exponentError(z[pick.Token], logSum))
+			i++
+		}
+	}
+	return logp
+}
+
+// multiLogprobsBackward has exact zeros in the columns that pad the vocabulary.
+func multiLogprobsBackward(logits *mat.Dense, byRow [][]kernels.Pick, weights []float64) estimate {
+	dlogits := newEstimate(len(byRow), kernels.RoundUp(shapeOf(logits).cols, kernels.Align))
+	for row, own := range byRow {
+		temperature := float64(own[0].Temperature)
+		z := tempered(logits.RawRowView(row), own[0].Temperature)
+		picked := make([]float64, len(z))
+		for _, pick := range own {
+			picked[pick.Token], weights = weights[0], weights[1:]
+		}
+		logSum, total, magnitude := floats.LogSumExp(z), floats.Sum(picked), floats.Norm(picked, 1)
+		for token, weight := range picked {
+			p := math.Exp(z[token] - logSum)
+			slack := magnitude*p*(sumError(len(z))+sumError(len(own))+exponentError(z[token], logSum)) + 4*ulp*math.Abs(weight)
+			dlogits.set(row, token, (weight-total*p)/temperature, slack/temperature)
 		}
 	}
 	return dlogits

@@ -41,3 +41,52 @@ KERNEL(kThreads) logprobs_backward(LogprobsBackwardParams p) {
     }
   }
 }
+
+INLINE int first_pick(const int* ends) {
+  return blockIdx.x == 0 ? 0 : ends[blockIdx.x - 1];
+}
+
+// A block for each row.
+KERNEL(kVocabularyThreads) multi_logprobs(MultiLogprobsParams p) {
+  LogitRow row(p.logits, blockIdx.x);
+  int first = first_pick(p.ends);
+  int end = p.ends[blockIdx.x];
+  RowSoftmax softmax(row, p.picks[first].temperature);
+#pragma unroll 1
+  for (int i = first + threadIdx.x; i < end; i += kVocabularyThreads) {
+    p.logp[i] = softmax.logprob(row.values[p.picks[i].token]);
+  }
+}
+
+// A block for each row. It writes the row as if no token were picked, and then the picked ones again.
+KERNEL(kVocabularyThreads) multi_logprobs_backward(MultiLogprobsBackwardParams p) {
+  LogitRow row(p.logits, blockIdx.x);
+  int first = first_pick(p.ends);
+  int end = p.ends[blockIdx.x];
+  RowSoftmax softmax(row, p.picks[first].temperature);
+  float total = 0.0f;
+#pragma unroll 1
+  for (int i = first + threadIdx.x; i < end; i += kVocabularyThreads) {
+    total += p.weights[i];
+  }
+  total = reduce_block<kVocabularyThreads>(total, Sum());
+
+  float inverse = 1.0f / softmax.temperature;
+  auto gradient = [&](float logit, float weight) {
+    float probability = power_of_two(fmaf(logit, inverse, -softmax.lse) * kLog2E);
+    return (weight - total * probability) * inverse;
+  };
+  row.each_vector([&](int token, Vector values) {
+#pragma unroll
+    for (int i = 0; i < kVector; i++) {
+      values[i] = gradient(values[i], 0.0f);
+    }
+    store(at(p.dlogits, blockIdx.x, token), values);
+  });
+  __syncthreads();
+#pragma unroll 1
+  for (int i = first + threadIdx.x; i < end; i += kVocabularyThreads) {
+    int token = p.picks[i].token;
+    *at(p.dlogits, blockIdx.x, token) = to_bf16(gradient(row.values[token], p.weights[i]));
+  }
+}
