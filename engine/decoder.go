@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"lockstep/kernels"
+	"lockstep/lora"
 	"lockstep/model"
 )
 
@@ -48,7 +49,7 @@ func newSamplerBuffers(arena *kernels.Arena, config model.Config, memory *Memory
 	model.NewActivations(&activations, config, model.Pass{DType: dtype, Rows: rows, Rank: memory.Rank})
 	return samplerBuffers{
 		activations: arena.Take(activations.Used()),
-		head:        model.NewHead(arena, config, model.Pass{DType: dtype, Rows: samples}),
+		head:        model.NewHead(arena, config, model.Pass{DType: dtype, Rows: samples, Rank: memory.headRank()}),
 		rows:        arena.Tensor(kernels.I32, samples, 1),
 		draws:       arena.Tensor(kernels.I32, samples, kernels.DrawWidth),
 		tapeRows:    arena.Tensor(kernels.I32, rows, 1),
@@ -68,6 +69,7 @@ type graphKey struct {
 	shape      kernels.Shape
 	rows, rank int
 	tape       model.Pass // its size, if the graph records
+	head       model.HeadAdapters
 }
 
 func newDecoder(e *Engine) *decoder {
@@ -117,10 +119,12 @@ func (d *decoder) decode(branches []*branch, pool *pagePool) ([]draw, error) {
 	forest, rowOf := decodeForest(branches)
 	var rows []int32
 	var draws []kernels.Draw
+	var snapshots []*lora.Snapshot
 	for i, b := range branches {
 		g := b.group
 		for _, sample := range b.samples {
 			rows = append(rows, rowOf[i])
+			snapshots = append(snapshots, g.snapshot)
 			draws = append(draws, kernels.Draw{
 				Temperature: g.Temperature,
 				TopP:        g.TopP,
@@ -132,6 +136,7 @@ func (d *decoder) decode(branches []*branch, pool *pagePool) ([]draw, error) {
 	samples := len(draws)
 	if d.engine.memory.graphs {
 		rows, draws = d.pad(forest, rows, draws)
+		snapshots = append(snapshots, make([]*lora.Snapshot, len(draws)-samples)...)
 	}
 
 	tapeRows := slices.Repeat([]int32{kernels.None}, len(forest.Segments))
@@ -142,7 +147,9 @@ func (d *decoder) decode(branches []*branch, pool *pagePool) ([]draw, error) {
 	device := d.engine.device
 	device.Upload(d.rows.Buffer(), kernels.Bytes(rows))
 	device.Upload(d.draws.Buffer(), kernels.Bytes(draws))
-	if err := d.launch(d.load(forest, tapeRows, pool), len(draws)); err != nil {
+	key := d.load(forest, tapeRows, pool)
+	key.head = model.LoadHeadAdapters(d.engine.headPlan, snapshots)
+	if err := d.launch(key, len(draws)); err != nil {
 		return nil, err
 	}
 	words := make([]int32, 2*len(draws))
@@ -195,7 +202,7 @@ func (d *decoder) launch(key graphKey, samples int) error {
 		out := kernels.View(d.drawn, kernels.I32, 2*samples, 1)
 		tokens, logp := out.SliceRows(0, samples), out.SliceRows(samples, samples)
 		logp.DType = kernels.F32
-		logits := e.model.Logits(d.head, d.forward(key), d.rows.SliceRows(0, samples))
+		logits := e.model.Logits(d.head, d.forward(key), d.rows.SliceRows(0, samples), key.head)
 		e.device.Sample(tokens, logp, logits, d.draws.SliceRows(0, samples))
 	}
 	if !e.memory.graphs {

@@ -144,6 +144,14 @@ func (d *failingDevice) LogprobsBackward(dlogits, logits, lse, picks kernels.Ten
 	d.op(func() { d.Backend.LogprobsBackward(dlogits, logits, lse, picks) })
 }
 
+func (d *failingDevice) MultiLogprobs(logp, logits, picks, ends kernels.Tensor) {
+	d.op(func() { d.Backend.MultiLogprobs(logp, logits, picks, ends) })
+}
+
+func (d *failingDevice) MultiLogprobsBackward(dlogits, logits, picks, ends, weights kernels.Tensor) {
+	d.op(func() { d.Backend.MultiLogprobsBackward(dlogits, logits, picks, ends, weights) })
+}
+
 func (d *failingDevice) Sample(tokens, logp, logits, draws kernels.Tensor) {
 	d.op(func() { d.Backend.Sample(tokens, logp, logits, draws) })
 }

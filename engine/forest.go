@@ -33,6 +33,10 @@ type microBatch struct {
 	targets map[target]int // to an index in order of rows, once the batch is complete
 	members []member
 
+	mostPicks int  // that its buffers may hold at once
+	crowded   bool // a member has several targets on one row
+	top       int  // picks that each target stands for, in a call of Top
+
 	// The sequence that was added last.
 	path      []int32
 	pathRows  []int32
@@ -114,7 +118,7 @@ func bestCut(sequences []sequence, batchRows int) int {
 }
 
 func newMicroBatch(limit capacity) *microBatch {
-	return &microBatch{pool: newPagePool(limit.pages), targets: map[target]int{}}
+	return &microBatch{pool: newPagePool(limit.pages), targets: map[target]int{}, mostPicks: limit.targets}
 }
 
 func (b *microBatch) accepts(d Datum, limit capacity) bool {
@@ -122,12 +126,9 @@ func (b *microBatch) accepts(d Datum, limit capacity) bool {
 	shared := commonPrefix(b.path, inputs)
 	rows := b.rows + len(inputs) - shared
 	targets := len(b.targets)
-	for position := range d.Tokens {
-		if !d.isTarget(position) {
-			continue
-		}
-		if position <= shared {
-			if _, known := b.targets[b.targetAt(d, position)]; known {
+	for t := range d.targets() {
+		if t.Position < shared {
+			if _, known := b.targets[b.place(d, t)]; known {
 				continue
 			}
 		}
@@ -143,13 +144,12 @@ func (b *microBatch) add(index int, d Datum) {
 		b.addRun(inputs, shared)
 	}
 	m := member{index: index}
-	for position := range d.Tokens {
-		if d.isTarget(position) {
-			t := b.targetAt(d, position)
-			b.targets[t] = 0
-			m.targets = append(m.targets, t)
-		}
+	for t := range d.targets() {
+		placed := b.place(d, t)
+		b.targets[placed] = 0
+		m.targets = append(m.targets, placed)
 	}
+	b.crowded = b.crowded || d.crowding() > 1
 	b.members = append(b.members, m)
 }
 
@@ -168,14 +168,17 @@ func (b *microBatch) addRun(inputs []int32, shared int) {
 	}
 }
 
-// targetAt needs the tokens before position to be on the current path.
-func (b *microBatch) targetAt(d Datum, position int) target {
-	pick := kernels.Pick{Token: d.Tokens[position], Temperature: cmp.Or(d.Temperature, 1)}
-	return target{row: b.pathRows[position-1], pick: pick}
+// place needs the tokens up to t's position to be on the current path.
+func (b *microBatch) place(d Datum, t Target) target {
+	pick := kernels.Pick{Token: t.Token, Temperature: cmp.Or(d.Temperature, 1)}
+	return target{row: b.pathRows[t.Position], pick: pick}
 }
 
+// size returns what the buffers must hold. Only a crowded datum or Top can have more picks than that, and
+// those reach the device a chunk at a time.
 func (b *microBatch) size() capacity {
-	return capacity{rows: b.rows, targets: len(b.targets), pages: len(b.pool.pages) - len(b.pool.free)}
+	picks := min(len(b.targets)*max(b.top, 1), b.mostPicks)
+	return capacity{rows: b.rows, targets: picks, pages: len(b.pool.pages) - len(b.pool.free)}
 }
 
 // segments cuts the runs wherever another branches off.
@@ -206,15 +209,15 @@ func (b *microBatch) segments(adapter int) []kernels.Segment {
 	return segments
 }
 
-// numberTargets orders the targets by row, and returns their rows and picks.
+// numberTargets orders the targets by row and temperature, and returns their rows and picks.
 func (b *microBatch) numberTargets() (rows []int32, picks []kernels.Pick) {
 	ordered := make([]target, 0, len(b.targets))
 	for t := range b.targets {
 		ordered = append(ordered, t)
 	}
 	slices.SortFunc(ordered, func(x, y target) int {
-		return cmp.Or(cmp.Compare(x.row, y.row), cmp.Compare(x.pick.Token, y.pick.Token),
-			cmp.Compare(x.pick.Temperature, y.pick.Temperature))
+		return cmp.Or(cmp.Compare(x.row, y.row), cmp.Compare(x.pick.Temperature, y.pick.Temperature),
+			cmp.Compare(x.pick.Token, y.pick.Token))
 	})
 	for i, t := range ordered {
 		b.targets[t] = i

@@ -50,6 +50,13 @@ func CISPO(logp, sampled, advantage, low, high float64) (loss, dlogp float64) {
 	return CrossEntropy(logp, float64(ratio*advantage))
 }
 
+// DRO is -advantage·logp + beta·(logp - sampled)²/2: a quadratic penalty in place of a ratio.
+func DRO(logp, sampled, advantage, beta float64) (loss, dlogp float64) {
+	drift := logp - sampled
+	pull := float64(beta * drift)
+	return float64(pull*drift/2) - float64(advantage*logp), pull - advantage
+}
+
 // KL is weight times the k3 estimate of the divergence from a reference policy: exp(d) - d - 1, with
 // d = reference - logp.
 func KL(logp, reference, weight float64) (loss, dlogp float64) {

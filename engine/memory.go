@@ -25,6 +25,7 @@ type Limits struct {
 	// plans to record, for requests with Train; with 0 it records nothing.
 	StepTokens int
 	Rank       int  // of the largest adapter; the default is 32
+	Head       bool // plans for adapters that change the output head, lora.Head
 	Inference  bool // plans for no trainer
 	Trainers   int  // that are alive at once; the default is 1
 	Snapshots  int  // that are alive at once; the default is 3, or 1 for inference
@@ -46,6 +47,7 @@ type MemoryPlan struct {
 	Context    int
 	Sequences  int
 	Rank       int
+	Head       bool
 	Trainers   int
 	StepTokens int
 	Pages      int // of kernels.PageSize positions, for sampling
@@ -117,6 +119,9 @@ func (p *MemoryPlan) fit(device kernels.Backend, config model.Config, budget int
 	p.Weights = model.Bytes(device, config, p.Context)
 	for {
 		p.Overhead = p.reserve + device.PlanBytes(p.planLimits(config))
+		if p.Head {
+			p.Overhead += device.PlanBytes(p.headLimits(config))
+		}
 		p.Workspace = p.leastWorkspace(config)
 		if spare := budget - p.Total(); spare >= 0 {
 			p.grow(config, p.Workspace+spare)
@@ -130,7 +135,7 @@ func (p *MemoryPlan) fit(device kernels.Backend, config model.Config, budget int
 
 // largestPlan returns the limits that the job would get with plenty of memory.
 func largestPlan(device kernels.Info, config model.Config, l Limits, context int) (MemoryPlan, error) {
-	p := MemoryPlan{Device: device, Context: context, tuning: tuningFor(device)}
+	p := MemoryPlan{Device: device, Context: context, Head: l.Head, tuning: tuningFor(device)}
 	p.Sequences = min(cmp.Or(l.Sequences, p.sequences), p.sequences)
 	p.Packing = p.packing
 	p.MaxRows = max(4*p.BatchRows, p.Context)
@@ -140,7 +145,11 @@ func largestPlan(device kernels.Info, config model.Config, l Limits, context int
 		}
 	}
 
-	layout, err := lora.NewLayout(config.Sites(), lora.Config{Rank: cmp.Or(l.Rank, defaultRank), Alpha: 1})
+	largest := lora.Config{Rank: cmp.Or(l.Rank, defaultRank), Alpha: 1}
+	if l.Head {
+		largest.Targets = lora.AllTargets(config.Sites())
+	}
+	layout, err := lora.NewLayout(config.Sites(), largest)
 	if err != nil {
 		return MemoryPlan{}, err
 	}
@@ -225,6 +234,18 @@ func (p *MemoryPlan) planLimits(config model.Config) kernels.Limits {
 
 		ForwardOnly: p.Trainers == 0,
 	}
+}
+
+func (p *MemoryPlan) headLimits(config model.Config) kernels.Limits {
+	return model.HeadLimits(config, max(p.LogitRows, p.decodeRows(p.Sequences)), maxBatchAdapters, p.Rank)
+}
+
+// headRank returns the largest rank of an adapter on the head.
+func (p *MemoryPlan) headRank() int {
+	if !p.Head {
+		return 0
+	}
+	return p.Rank
 }
 
 // Total returns the most memory that the engine will use, in bytes.

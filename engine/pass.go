@@ -12,12 +12,15 @@ import (
 	"lockstep/model"
 )
 
-// pass is one Score or ForwardBackward call.
+// pass is one Score, Top or ForwardBackward call.
 type pass struct {
 	snapshot *lora.Snapshot
 	data     []Datum
 	loss     Loss           // nil for no backward
 	grad     kernels.Tensor // that the backward adds into
+
+	top          int             // for Top: the alternatives to each target of the only datum
+	alternatives [][]Alternative // which go here
 }
 
 // passBuffers is the workspace as one micro-batch uses it.
@@ -35,7 +38,7 @@ type passBuffers struct {
 func newPassBuffers(arena *kernels.Arena, config model.Config, memory *MemoryPlan, size capacity, body model.Pass) passBuffers {
 	dtype := memory.Device.DType
 	body.DType, body.Rows = dtype, size.rows
-	chunk := model.Pass{DType: dtype, Rows: min(size.targets, memory.LogitRows), KeptLayers: body.KeptLayers}
+	chunk := model.Pass{DType: dtype, Rows: min(size.targets, memory.LogitRows), Rank: memory.headRank(), KeptLayers: body.KeptLayers}
 	b := passBuffers{
 		activations: model.NewActivations(arena, config, body),
 		head:        model.NewHead(arena, config, chunk),
@@ -74,10 +77,42 @@ func (e *Engine) runPass(ctx context.Context, p pass) (Result, error) {
 }
 
 func (e *Engine) runMicroBatch(result *Result, p pass, batch *microBatch) error {
+	batch.top = p.top
+	h := e.forward(result, p, batch)
+	rows, picks := batch.numberTargets()
+	if p.top > 0 {
+		return h.findTop(batch, logitRows(rows, picks))
+	}
+	var head scorer = onePass{h, rows, picks}
+	if batch.crowded || p.snapshot.AdaptsHead() {
+		head = twoPasses{h, logitRows(rows, picks)}
+	}
+	logp := make([]float32, len(picks))
+	if err := head.logprobs(logp); err != nil {
+		return err
+	}
+	for _, m := range batch.members {
+		result.Logprobs[m.index] = make([]float32, len(m.targets))
+		for i, t := range m.targets {
+			result.Logprobs[m.index][i] = logp[batch.targets[t]]
+		}
+	}
+	if p.loss == nil {
+		return nil
+	}
+	dlogp, err := applyLoss(result, p.loss, batch)
+	if err != nil {
+		return err
+	}
+	head.backward(dlogp)
+	e.model.Backward(p.grad, e.plan, h.activations, h.pages)
+	return nil
+}
+
+// forward takes a micro-batch as far as the head.
+func (e *Engine) forward(result *Result, p pass, batch *microBatch) *headPass {
 	forest := &kernels.Forest{Copies: batch.pool.takeCopies()}
 	forest.Segments = batch.segments(adapterSlot(forest, p.snapshot))
-	rows, picks := batch.numberTargets()
-
 	e.load(forest)
 	b, hidden, replayed := e.replay(p, batch)
 	if replayed {
@@ -90,31 +125,8 @@ func (e *Engine) runMicroBatch(result *Result, p pass, batch *microBatch) error 
 		b = e.passBuffers(batch, body)
 		hidden = e.model.Forward(e.plan, b.activations, b.pages)
 	}
-	e.device.Upload(b.rows.Buffer(), kernels.Bytes(rows))
-	e.device.Upload(b.picks.Buffer(), kernels.Bytes(picks))
-	e.scoreTargets(b, hidden)
-
-	logp := make([]float32, len(picks))
-	if err := e.device.Download(kernels.Bytes(logp), b.logp.Buffer()); err != nil {
-		return err
-	}
 	result.Rows += batch.rows
-	for _, m := range batch.members {
-		result.Logprobs[m.index] = make([]float32, len(m.targets))
-		for i, t := range m.targets {
-			result.Logprobs[m.index][i] = logp[batch.targets[t]]
-		}
-	}
-	if p.loss != nil {
-		dlogp, err := applyLoss(result, p.loss, batch)
-		if err != nil {
-			return err
-		}
-		e.device.Upload(b.dlogp.Buffer(), kernels.Bytes(dlogp))
-		e.device.GatherBackward(b.activations.HiddenGrad(), b.dgathered, b.rows, b.dlogp)
-		e.model.Backward(p.grad, e.plan, b.activations, b.pages)
-	}
-	return nil
+	return &headPass{engine: e, pass: p, passBuffers: b, hidden: hidden}
 }
 
 // passBuffers takes a micro-batch's buffers from the workspace, where the tape gives way to them.
@@ -142,20 +154,6 @@ func (e *Engine) replay(p pass, batch *microBatch) (b passBuffers, hidden kernel
 	e.device.Upload(b.tapeRows.Buffer(), kernels.Bytes(rows))
 	b.activations.UseTape(e.tape.view(), b.tapeRows)
 	return b, e.model.Replay(b.activations), true
-}
-
-// scoreTargets computes the logits once, a chunk at a time. While a chunk is live it takes the
-// logprobs and, for a backward pass, their gradients with respect to the hidden rows.
-func (e *Engine) scoreTargets(b passBuffers, hidden kernels.Tensor) {
-	for first := 0; first < b.rows.Rows; first += e.memory.LogitRows {
-		count := min(e.memory.LogitRows, b.rows.Rows-first)
-		picks, lse := b.picks.SliceRows(first, count), b.lse.SliceRows(first, count)
-		logits := e.model.Logits(b.head, hidden, b.rows.SliceRows(first, count))
-		e.device.Logprobs(b.logp.SliceRows(first, count), lse, logits, picks)
-		if !b.dgathered.Absent() {
-			e.model.LogprobsBackward(b.dgathered.SliceRows(first, count), b.head, lse, picks)
-		}
-	}
 }
 
 // applyLoss adds the members' losses to result and returns the derivative for each target. Data that
@@ -196,11 +194,5 @@ func adapterSlot(f *kernels.Forest, s *lora.Snapshot) int {
 	if s == nil {
 		return kernels.None
 	}
-	for slot, adapter := range f.Adapters {
-		if adapter == s.View() {
-			return slot
-		}
-	}
-	f.Adapters = append(f.Adapters, s.View())
-	return len(f.Adapters) - 1
+	return f.Slot(s.View())
 }

@@ -9,6 +9,10 @@ import (
 	"lockstep/kernels"
 )
 
+// Head is the name of the projection that makes logits. An adapter changes it only if its targets name it,
+// and then not the embedding, even if the two are tied.
+const Head = "lm_head"
+
 // Projection is a weight matrix of the model that an adapter can change.
 type Projection struct {
 	Name    string // the module's path, such as model.layers.0.self_attn.q_proj
@@ -24,7 +28,7 @@ type Config struct {
 	Alpha  float64
 	RSLoRA bool // scale by Alpha/sqrt(Rank) instead of Alpha/Rank
 	// Targets selects projections by the end of their names: q_proj in every layer, or
-	// layers.0.self_attn.q_proj in one. None selects all.
+	// layers.0.self_attn.q_proj in one. None selects all but Head.
 	Targets []string
 	Seed    uint64 // of the initial values
 }
@@ -39,6 +43,7 @@ type Layout struct {
 
 	sites  []Site
 	placed []placement
+	head   bool
 }
 
 // placement is an adapted projection and the start of its values.
@@ -62,12 +67,13 @@ func NewLayout(sites []Site, c Config) (*Layout, error) {
 	}
 	for index, site := range sites {
 		for part, projection := range site {
-			if len(c.Targets) > 0 && !projection.matches(c.Targets...) {
+			if !c.selects(projection) {
 				continue
 			}
+			l.head = l.head || projection.Name == Head
 			l.Offsets[index*kernels.MaxParts+part] = int32(l.Size)
 			l.placed = append(l.placed, placement{projection, l.Size})
-			l.Size += l.Rank * (projection.In + projection.Out)
+			l.Size += l.Rank * (projection.In + projection.width())
 			if l.Size > math.MaxInt32 {
 				return nil, errRankTooLarge(c.Rank)
 			}
@@ -77,7 +83,19 @@ func NewLayout(sites []Site, c Config) (*Layout, error) {
 }
 
 // Parameters returns the number of trainable values, which leaves out the padding.
-func (l *Layout) Parameters() int { return l.Size / l.Rank * l.Config.Rank }
+func (l *Layout) Parameters() int {
+	count := 0
+	for _, p := range l.placed {
+		count += l.Config.Rank * (p.In + p.Out)
+	}
+	return count
+}
+
+// AdaptsHead reports whether Head is among the adapted projections.
+func (l *Layout) AdaptsHead() bool { return l.head }
+
+// AllTargets returns the Config.Targets that select every projection, Head too.
+func AllTargets(sites []Site) []string { return kinds(slices.Concat(sites...)) }
 
 // Fits reports whether l was made for a model with these sites.
 func (l *Layout) Fits(sites []Site) bool { return slices.EqualFunc(l.sites, sites, slices.Equal) }
@@ -102,6 +120,13 @@ func (c Config) check(sites []Site) error {
 	return nil
 }
 
+func (c Config) selects(p Projection) bool {
+	if len(c.Targets) == 0 {
+		return p.Name != Head
+	}
+	return p.matches(c.Targets...)
+}
+
 func (c Config) scale() float32 {
 	if c.RSLoRA {
 		return float32(c.Alpha / math.Sqrt(float64(c.Rank)))
@@ -112,6 +137,9 @@ func (c Config) scale() float32 {
 func errRankTooLarge(rank int) error {
 	return fmt.Errorf("LoRA rank %d gives more than %d values: lower the rank or adapt fewer projections", rank, math.MaxInt32)
 }
+
+// width returns the length of a row of p's B. Only a vocabulary can need the padding.
+func (p Projection) width() int { return kernels.RoundUp(p.Out, kernels.Align) }
 
 // matches reports whether one of the targets is p's name, or its end after a dot.
 func (p Projection) matches(targets ...string) bool {

@@ -21,10 +21,32 @@ const (
 	peftWeightsFile = "adapter_model.safetensors"
 )
 
+const (
+	peftPrefix = "base_model.model."
+	// tinkerHead is the module that Tinker's adapters have in place of Head.
+	tinkerHead = "model.unembed_tokens"
+	// headCopy is the frozen head, which PEFT by default saves beside an adapter for it.
+	headCopy = peftPrefix + Head + ".base_layer.weight"
+)
+
 // peftNames returns the names of a projection's two tensors in a PEFT file.
 func peftNames(p Projection) (a, b string) {
-	module := "base_model.model." + p.Name
+	module := peftPrefix + p.Name
 	return module + ".lora_A.weight", module + ".lora_B.weight"
+}
+
+// namesIn is peftNames for a file that may come from Tinker.
+func namesIn(file *safetensors.Set, p Projection) (a, b string) {
+	if p.Name == Head && hasTinkerHead(file) {
+		p.Name = tinkerHead
+	}
+	return peftNames(p)
+}
+
+func hasTinkerHead(file *safetensors.Set) bool {
+	a, _ := peftNames(Projection{Name: tinkerHead})
+	_, found := file.Tensor(a)
+	return found
 }
 
 // Read loads the PEFT adapter in dir for a model with the given sites. The file must hold exactly the
@@ -33,10 +55,6 @@ func Read(dir string, sites []Site) (w *Weights, err error) {
 	config, err := readPEFTConfig(dir, sites)
 	if err != nil {
 		return nil, err
-	}
-	layout, err := NewLayout(sites, config)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, peftConfigFile), err)
 	}
 	path := filepath.Join(dir, peftWeightsFile)
 	file, err := safetensors.Open(path)
@@ -49,6 +67,14 @@ func Read(dir string, sites []Site) (w *Weights, err error) {
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 
+	// The tensors decide, because "all-linear" does not say whether Tinker trained the head.
+	if hasTinkerHead(file) && !slices.Contains(config.Targets, Head) {
+		config.Targets = append(config.Targets, Head)
+	}
+	layout, err := NewLayout(sites, config)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, peftConfigFile), err)
+	}
 	if err := checkPEFTTensors(file, layout); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -65,10 +91,14 @@ func checkPEFTTensors(file *safetensors.Set, l *Layout) error {
 	shapes := map[string][]int{}
 	var wanted []string
 	for _, p := range l.placed {
-		a, b := peftNames(p.Projection)
+		a, b := namesIn(file, p.Projection)
 		shapes[a] = []int{l.Config.Rank, p.In}
 		shapes[b] = []int{p.Out, l.Config.Rank}
 		wanted = append(wanted, a, b)
+		if _, found := file.Tensor(headCopy); found && p.Name == Head {
+			shapes[headCopy] = []int{p.Out, p.In}
+			wanted = append(wanted, headCopy)
+		}
 	}
 	for _, name := range file.Names() {
 		if shapes[name] == nil {
@@ -91,29 +121,29 @@ func checkPEFTTensors(file *safetensors.Set, l *Layout) error {
 }
 
 func whyUnexpected(name string, sites []Site) string {
-	if strings.Contains(name, "lm_head") || strings.Contains(name, "embed") {
-		return "changes the embedding or the head, which is not supported: only attention and MLP projections can be adapted"
-	}
 	for _, p := range slices.Concat(sites...) {
 		if a, b := peftNames(p); name == a || name == b {
 			return "is not selected by target_modules in " + peftConfigFile + ": the two files do not belong together"
 		}
+	}
+	if strings.Contains(name, Head) || strings.Contains(name, "embed") {
+		return "changes the embedding or replaces the head, which is not supported: only LoRA on attention, the MLP and " + Head + " is"
 	}
 	return "is not the LoRA A or B of a projection in this model: was the adapter trained on another model?"
 }
 
 // decode reads one projection from the tensors whose names are PEFT's with a suffix.
 func (w *Weights) decode(file *safetensors.Set, p placement, suffix string) error {
-	nameA, nameB := peftNames(p.Projection)
+	nameA, nameB := namesIn(file, p.Projection)
 	a, b := w.factors(p)
 	if err := decodeFinite(a, file, nameA+suffix); err != nil {
 		return err
 	}
 	stored := make([]float32, len(b))
-	if err := decodeFinite(stored, file, nameB+suffix); err != nil {
+	if err := decodeFinite(stored[:p.Out*w.Layout.Config.Rank], file, nameB+suffix); err != nil {
 		return err
 	}
-	transposeInto(b, stored, p.Out)
+	transposeInto(b, stored, p.width())
 	return nil
 }
 
@@ -157,7 +187,7 @@ func (w *Weights) peftTensors() map[string]safetensors.Entry {
 		entries[nameB] = safetensors.Entry{DType: safetensors.F32, Shape: []int{p.Out, rank}, Data: func() []byte {
 			stored := make([]float32, len(b))
 			transposeInto(stored, b, rank)
-			return kernels.Bytes(stored)
+			return kernels.Bytes(stored[:p.Out*rank])
 		}}
 	}
 	return entries

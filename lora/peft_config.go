@@ -110,7 +110,7 @@ func (s peftSettings) targets(all []Projection) ([]string, error) {
 	case s.Targets == nil:
 		s.Targets = []any{"q_proj", "v_proj"} // PEFT's default for all our families
 	case strings.EqualFold(text, "all-linear"):
-		s.Targets = listOf(kinds(all))
+		s.Targets = listOf(slices.DeleteFunc(kinds(all), func(kind string) bool { return kind == Head }))
 	}
 	included, err := moduleMatcher("target_modules", s.Targets)
 	if err != nil {
@@ -121,7 +121,8 @@ func (s peftSettings) targets(all []Projection) ([]string, error) {
 		return nil, err
 	}
 	targets := shortestTargets(all, func(p Projection) bool {
-		return included(p) && !excluded(p) && s.inChosenLayer(p)
+		named := included(p) || p.Name == Head && included(Projection{Name: tinkerHead})
+		return named && !excluded(p) && s.inChosenLayer(p)
 	})
 	if len(targets) == 0 {
 		return nil, fmt.Errorf("target_modules %q selects none of this model's projections: only %s can be adapted",

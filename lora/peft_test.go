@@ -153,7 +153,7 @@ func TestSelectionAndScaleMatchPEFT(t *testing.T) {
 		Modules  []string
 	}
 	noError(t, jsonfile.Read("testdata/selections.json", &cases))
-	sites := transformerSites(3, 8, 8, 8, 8)
+	sites := append(transformerSites(3, 8, 8, 8, 8), Site{{Head, 8, 8}})
 	for _, c := range cases {
 		dir := t.TempDir()
 		noError(t, os.WriteFile(filepath.Join(dir, peftConfigFile), c.Settings, 0o666))
@@ -189,7 +189,7 @@ func TestUnsupportedSettingsAreRefusedByName(t *testing.T) {
 		"target_parameters":       []string{"mlp.up_proj.weight"},
 		"trainable_token_indices": []int{0},
 		"alora_invocation_tokens": []int{5},
-		"target_modules":          []string{"lm_head"},
+		"target_modules":          []string{"embed_tokens"},
 		"exclude_modules":         "(",
 		"lora_alpha":              "many",
 	} {
@@ -215,8 +215,8 @@ func TestAnAdapterForAnotherModelNamesTheTensor(t *testing.T) {
 
 func TestTensorsThatCannotBeUsedAreNamed(t *testing.T) {
 	for name, want := range map[string]string{
-		"base_model.model.lm_head.lora_A.weight":                            "embedding or the head",
-		"base_model.model.model.embed_tokens.lora_embedding_A":              "embedding or the head",
+		"base_model.model.lm_head.weight":                                   "replaces the head",
+		"base_model.model.model.embed_tokens.lora_embedding_A":              "changes the embedding",
 		"base_model.model.model.layers.0.self_attn.k_proj.lora_A.weight":    "not selected by target_modules",
 		"base_model.model.model.layers.0.mlp.up_proj.lora_magnitude_vector": "not the LoRA A or B",
 		"base_model.model.model.layers.0.self_attn.q_proj.lora_A.weight":    "holds NaN",

@@ -12,6 +12,7 @@ type Snapshot struct {
 	store      *Store
 	buffer     kernels.Buffer
 	view       kernels.Adapter
+	head       bool
 	references atomic.Int32
 }
 
@@ -40,7 +41,7 @@ func emptySnapshot(st *Store, l *Layout) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{store: st, buffer: buffer, view: l.snapshotView(kernels.NewArena(buffer), dtype)}
+	s := &Snapshot{store: st, buffer: buffer, view: l.snapshotView(kernels.NewArena(buffer), dtype), head: l.head}
 	s.references.Store(1)
 	st.device.Upload(s.view.Offsets.Buffer(), kernels.Bytes(l.Offsets))
 	return s, nil
@@ -64,6 +65,9 @@ func (l *Layout) SnapshotBytes(dtype kernels.DType) int {
 
 // View returns the snapshot as the kernels read it.
 func (s *Snapshot) View() kernels.Adapter { return s.view }
+
+// AdaptsHead reports whether the snapshot changes the projection Head. The base model, nil, does not.
+func (s *Snapshot) AdaptsHead() bool { return s != nil && s.head }
 
 // Release drops a reference. It does nothing on nil, which stands for the base model.
 func (s *Snapshot) Release() {

@@ -33,8 +33,9 @@ func New(sites []Site, c Config) (*Weights, error) {
 	return w, nil
 }
 
-// Factors returns the part of Values that adapts the named projection, without padding: A, which is
-// Config.Rank×In, and B, which is Config.Rank×Out. Both are nil if the projection is not adapted.
+// Factors returns the part of Values that adapts the named projection: A, which is Config.Rank×In, and B,
+// which is Config.Rank×Out, with zeros that fill its rows up to a multiple of kernels.Align. Both are nil if
+// the projection is not adapted.
 func (w *Weights) Factors(name string) (a, b []float32) {
 	for _, p := range w.Layout.placed {
 		if p.Name == name {
@@ -47,6 +48,6 @@ func (w *Weights) Factors(name string) (a, b []float32) {
 func (w *Weights) factors(p placement) (a, b []float32) {
 	rank := w.Layout.Config.Rank
 	a = w.Values[p.offset:][:rank*p.In]
-	b = w.Values[p.offset+w.Layout.Rank*p.In:][:rank*p.Out]
+	b = w.Values[p.offset+w.Layout.Rank*p.In:][:rank*p.width()]
 	return a, b
 }

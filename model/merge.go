@@ -22,6 +22,7 @@ import (
 // Merge writes to dst a bf16 Hugging Face checkpoint of the model in modelDir with the adapter added
 // to its weights, and with the model's tokenizer, template and licence. dst must be new or empty.
 // Each sum is rounded to bf16, so the result is close to the adapted model but not equal to it.
+// A tied head that the adapter changes is saved apart from the embedding.
 func Merge(dst, modelDir string, w *lora.Weights) (err error) {
 	if entries, err := os.ReadDir(dst); len(entries) > 0 || (err != nil && !errors.Is(err, os.ErrNotExist)) {
 		return fmt.Errorf("%s already exists and is not an empty folder: choose another place, as nothing is overwritten", dst)
@@ -39,15 +40,30 @@ func Merge(dst, modelDir string, w *lora.Weights) (err error) {
 	}
 	defer func() { err = errors.Join(err, base.Close()) }()
 
+	var source Source = base
+	untie := c.Tied && w.Layout.AdaptsHead()
+	if untie {
+		source, c.Tied = untied{base}, false
+	}
 	return staging.Folder(dst, func(temporary string) error {
-		if err := writeMergedConfig(temporary, modelDir); err != nil {
+		if err := writeMergedConfig(temporary, modelDir, untie); err != nil {
 			return err
 		}
 		if err := copyCompanionFiles(temporary, modelDir); err != nil {
 			return err
 		}
-		return writeMergedWeights(temporary, c, base, w)
+		return writeMergedWeights(temporary, c, source, w)
 	})
+}
+
+// untied gives a tied checkpoint a head of its own.
+type untied struct{ Source }
+
+func (u untied) Read(name string, rows, cols int, use func(firstRow int, bf16 []byte)) error {
+	if name == headTensor {
+		name = embeddingTensor
+	}
+	return u.Source.Read(name, rows, cols, use)
 }
 
 func writeMergedWeights(dir string, c Config, base Source, w *lora.Weights) error {
@@ -79,7 +95,7 @@ func addLowRank(matrix []uint16, cols int, a, b []float32, scale float32) {
 	rows, rank := len(matrix)/cols, len(a)/cols
 	product := make([]float32, len(matrix))
 	blas32.Gemm(blas.Trans, blas.NoTrans, 1,
-		blas32.General{Rows: rank, Cols: rows, Stride: rows, Data: b},
+		blas32.General{Rows: rank, Cols: rows, Stride: len(b) / rank, Data: b},
 		blas32.General{Rows: rank, Cols: cols, Stride: cols, Data: a},
 		0, blas32.General{Rows: rows, Cols: cols, Stride: cols, Data: product})
 	for i, change := range product {
@@ -87,8 +103,8 @@ func addLowRank(matrix []uint16, cols int, a, b []float32, scale float32) {
 	}
 }
 
-// writeMergedConfig keeps all settings but the type of the weights.
-func writeMergedConfig(dst, modelDir string) error {
+// writeMergedConfig keeps all settings but the type of the weights and, with untie, the tying.
+func writeMergedConfig(dst, modelDir string, untie bool) error {
 	var keys map[string]json.RawMessage
 	if err := jsonfile.Read(filepath.Join(modelDir, configFile), &keys); err != nil {
 		return err
@@ -97,6 +113,9 @@ func writeMergedConfig(dst, modelDir string) error {
 		if keys[key] != nil {
 			keys[key] = json.RawMessage(`"bfloat16"`)
 		}
+	}
+	if untie {
+		keys["tie_word_embeddings"] = json.RawMessage("false")
 	}
 	text, err := jsonfile.Encode(keys)
 	if err != nil {

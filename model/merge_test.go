@@ -11,6 +11,7 @@ import (
 
 	"lockstep/internal/fixture"
 	"lockstep/internal/jsonfile"
+	"lockstep/kernels"
 	"lockstep/lora"
 )
 
@@ -25,33 +26,44 @@ func adapterOf(t *testing.T, f fixture.Fixture) *lora.Weights {
 
 func TestMergedWeightsAreTheRoundedSums(t *testing.T) {
 	for _, family := range fixture.Families() {
-		f := fixture.Load(t, family)
-		w := adapterOf(t, f)
-		dst := filepath.Join(t.TempDir(), "merged")
-		noError(t, Merge(dst, f.Model, w))
+		f, head := fixture.Load(t, family), fixture.LoadHead(t, family)
+		t.Run(family, func(t *testing.T) { requireMerged(t, f) })
+		t.Run(family+" with its head", func(t *testing.T) { requireMerged(t, fixture.Fixture{Model: head.Model, Adapter: head.Adapter}) })
+	}
+}
 
-		c, base, err := openFolder(t, f.Model, nil)
-		noError(t, err)
-		mergedConfig, merged, err := openFolder(t, dst, nil)
-		noError(t, err)
-		if !reflect.DeepEqual(mergedConfig, c) {
-			t.Errorf("%s: the config became %+v", family, mergedConfig)
+func requireMerged(t *testing.T, f fixture.Fixture) {
+	w := adapterOf(t, f)
+	dst := filepath.Join(t.TempDir(), "merged")
+	noError(t, Merge(dst, f.Model, w))
+
+	c, base, err := openFolder(t, f.Model, nil)
+	noError(t, err)
+	mergedConfig, merged, err := openFolder(t, dst, nil)
+	noError(t, err)
+	want := c
+	want.Tied = c.Tied && !w.Layout.AdaptsHead()
+	if !reflect.DeepEqual(mergedConfig, want) {
+		t.Errorf("the config became %+v", mergedConfig)
+	}
+	for _, stored := range want.storedTensors() {
+		origin := stored.name
+		if c.Tied && origin == headTensor {
+			origin = embeddingTensor
 		}
-		for _, stored := range c.storedTensors() {
-			before := readWhole(t, base, stored.name, stored.shape...)
-			after := readWhole(t, merged, stored.name, stored.shape...)
-			if a, b := w.Factors(strings.TrimSuffix(stored.name, ".weight")); a != nil {
-				requireRoundedSums(t, stored, after, before, a, b, w.Layout.Scale)
-			} else if !slices.Equal(after, before) {
-				t.Errorf("%s: %s changed", family, stored.name)
-			}
+		before := readWhole(t, base, origin, stored.shape...)
+		after := readWhole(t, merged, stored.name, stored.shape...)
+		if a, b := w.Factors(strings.TrimSuffix(stored.name, ".weight")); a != nil {
+			requireRoundedSums(t, stored, after, before, a, b, w.Layout.Scale)
+		} else if !slices.Equal(after, before) {
+			t.Errorf("%s changed", stored.name)
 		}
 	}
 }
 
 func requireRoundedSums(t *testing.T, stored storedTensor, after, before, a, b []float32, scale float32) {
 	t.Helper()
-	rows, cols := stored.shape[0], stored.shape[1]
+	rows, cols := kernels.RoundUp(stored.shape[0], kernels.Align), stored.shape[1]
 	for i, got := range after {
 		want := float64(before[i])
 		for r := range len(a) / cols {

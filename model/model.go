@@ -18,7 +18,9 @@ type Model struct {
 	blocks    []block
 	finalNorm kernels.Tensor
 	head      kernels.Linear
-	angles    angleTable
+	// adaptedHead is the same memory, with the rows of zeros that give a Site its aligned width.
+	adaptedHead kernels.Linear
+	angles      angleTable
 }
 
 // block holds the weights of one layer.
@@ -65,21 +67,23 @@ type loader struct {
 func (l *loader) model(c Config, context int) *Model {
 	m := &Model{device: l.device, config: c}
 	m.angles = angleTable{table: l.arena.Tensor(kernels.F32, context, c.Heads.Dim), frequencies: c.RopeFrequencies}
-	m.embedding = l.table(c, embeddingTensor)
+	table := l.table(c, embeddingTensor)
+	m.embedding = table.FirstRows(c.Vocab)
 	sites := c.Sites()
 	for layer := range c.Layers {
 		m.blocks = append(m.blocks, l.block(c, layer, sites, m.angles.table))
 	}
 	m.finalNorm = l.norm(finalNormTensor, c.Hidden)
-	m.head.Weight = m.embedding
 	if !c.Tied {
-		m.head.Weight = l.table(c, headTensor)
+		table = l.table(c, headTensor)
 	}
+	m.head.Weight = table.FirstRows(c.Vocab)
+	m.adaptedHead = kernels.Linear{Weight: table, Site: kernels.Site{Index: len(sites) - 1, Widths: [kernels.MaxParts]int{table.Rows}}}
 	return m
 }
 
 func (l *loader) block(c Config, layer int, sites []lora.Site, angles kernels.Tensor) block {
-	first := layer * len(sites) / c.Layers
+	first := layer * sitesPerLayer
 	b := block{
 		attentionNorm: l.norm(nameInLayer(layer, "input_layernorm.weight"), c.Hidden),
 		mlpNorm:       l.norm(nameInLayer(layer, "post_attention_layernorm.weight"), c.Hidden),
@@ -119,10 +123,13 @@ func (l *loader) linear(sites []lora.Site, index int, hasBias bool) kernels.Line
 	return linear
 }
 
-// table loads a matrix with a row per token of the vocabulary.
+// table loads a matrix with a row per token of the vocabulary, and then zeros.
 func (l *loader) table(c Config, name string) kernels.Matrix {
-	w := l.matrix(c.Vocab, c.Hidden)
+	w := l.matrix(c.paddedVocab(), c.Hidden)
 	l.fillRows(w, 0, c.Vocab, name)
+	if l.source != nil && w.Rows > c.Vocab {
+		l.device.UploadMatrix(w, c.Vocab, kernels.Bytes(make([]uint16, (w.Rows-c.Vocab)*c.Hidden)))
+	}
 	return w
 }
 

@@ -10,18 +10,21 @@ import (
 const (
 	embeddingTensor = "model.embed_tokens.weight"
 	finalNormTensor = "model.norm.weight"
-	headTensor      = "lm_head.weight"
+	headTensor      = lora.Head + ".weight"
 )
 
 // Sites returns the fused matmuls that an adapter can change, four to a layer: query, key and value;
-// the attention's output; gate and up; down.
+// the attention's output; gate and up; down. The head comes last.
 func (c Config) Sites() []lora.Site {
 	var sites []lora.Site
 	for index := range c.Layers {
 		sites = append(sites, c.sitesOfLayer(index)...)
 	}
-	return sites
+	return append(sites, lora.Site{{Name: lora.Head, In: c.Hidden, Out: c.Vocab}})
 }
+
+// sitesPerLayer is the length of sitesOfLayer.
+const sitesPerLayer = 4
 
 func (c Config) sitesOfLayer(index int) []lora.Site {
 	projection := func(name string, in, out int) lora.Projection {

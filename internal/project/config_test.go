@@ -226,6 +226,8 @@ func TestOverrides(t *testing.T) {
 	wantEqual(t,
 		[]any{c.Model.Targets, c.Data.Shuffle, c.Name, c.Engine.Memory},
 		[]any{[]string{"q_proj", "o_proj"}, false, "a=b", int64(2e9)})
+	wantEqual(t, load(t, "model.lora_targets=all,lm_head").Config.Model.Targets,
+		[]string{"q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj", "lm_head"})
 	if _, err := Load(".", Options{Overrides: []string{"trainer.max_steps"}}); !errors.Is(err, ErrUsage) {
 		t.Errorf("an override without = gave %v", err)
 	}

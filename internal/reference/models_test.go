@@ -40,8 +40,8 @@ func (p tools) trainNewAdapter(t *testing.T, model object, learningRate float64)
 
 func (p tools) testExport(t *testing.T) {
 	adapters := []object{
-		{"qlora_rank": 8},
-		{"qlora_rank": 3, "qlora_alpha": 5, "lora_targets": []string{"k_proj", "down_proj"}},
+		{"qlora_rank": 8, "lora_targets": []string{"all", "lm_head"}}, // a tied head
+		{"qlora_rank": 3, "qlora_alpha": 5, "lora_targets": []string{"k_proj", "down_proj", "lm_head"}},
 		{"qlora_rank": 24, "qlora_alpha": 12},
 	}
 	var subjects []subject

@@ -22,6 +22,8 @@ SETTINGS: list[dict[str, Any]] = [
     {"target_modules": ["v_proj"], "layers_to_transform": 0},
     {"target_modules": ["v_proj"], "layers_to_transform": []},
     {"target_modules": ["v_proj", "model.layers.0.mlp.up_proj"], "layers_to_transform": [1]},
+    {"target_modules": ["v_proj", "lm_head"], "layers_to_transform": [1]},
+    {"target_modules": r".*(head|up_proj)"},
 ]
 
 

@@ -9,11 +9,16 @@ from __future__ import annotations
 import json
 import sys
 
+import torch
 from score import load_model
 
 
 def largest_share(job: dict[str, str]) -> float:
-    want = load_model(job["model"], job["adapter"]).merge_and_unload().bfloat16().state_dict()
+    adapted = load_model(job["model"], job["adapter"])
+    head = adapted.get_output_embeddings()
+    if hasattr(head, "base_layer"):  # or its update would reach a tied embedding too
+        head.base_layer.weight = torch.nn.Parameter(head.base_layer.weight.detach().clone())
+    want = adapted.merge_and_unload().bfloat16().state_dict()
     got = load_model(job["merged"], "").state_dict()
     assert got.keys() == want.keys()
     return max(float((got[name] != want[name]).float().mean()) for name in want)
