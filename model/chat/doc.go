@@ -7,6 +7,7 @@
 //   - Supervised trains each assistant turn in the context that it would be sampled in: Encode's tokens after
 //     a user's message, and Continue's after tools' results.
 //   - A tool's result never becomes a control token, or a tag like <think> (plain.go).
+//   - A Splitter never returns a call's markup as content, however the reply is cut into pieces.
 //   - Every template takes tools. One that ignores them is given them as text (hermes.go).
 //   - Key order and the difference between 1 and 1.0 survive from the JSON to the prompt.
 //   - A template cannot change the caller's messages, and a Format is safe for concurrent use.

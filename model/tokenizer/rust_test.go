@@ -30,6 +30,24 @@ func TestRustServesWhatIsRefused(t *testing.T) {
 	checkCases(t, mustLoad(t, "testdata/sentencepiece"), cases)
 }
 
+func TestBytesThroughRust(t *testing.T) {
+	const text = "a aé"
+	dir := t.TempDir()
+	writeFile(t, dir, "tokenizer.json", `{"version": "1.0", "added_tokens": [],
+		"pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never"},
+		"decoder": {"type": "Sequence", "decoders": [{"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+			{"type": "ByteFallback"}, {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]},
+		"model": {"type": "BPE", "byte_fallback": true, "merges": [], "vocab": {"a": 0, "▁": 1, "<0xC3>": 2, "<0xA9>": 3}}}`)
+	if got := joinBytes(mustLoad(t, dir), text); got != text {
+		t.Errorf("SentencePiece gave %+q", got)
+	}
+	byteLevel := mustLoad(t, "testdata/llama")
+	byteLevel.codec = mustOpenRust(t, "llama")
+	if got := joinBytes(byteLevel, text); got != text {
+		t.Errorf("byte-level BPE gave %+q", got)
+	}
+}
+
 func TestRustAddsConfiguredTokensAndNeverTruncates(t *testing.T) {
 	dir := editedFixture(t, "sentencepiece", `"truncation":null`,
 		`"truncation":{"direction":"Right","max_length":1,"strategy":"LongestFirst","stride":0}`)
