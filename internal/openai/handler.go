@@ -1,0 +1,155 @@
+package openai
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"lockstep/engine"
+	"lockstep/model/chat"
+)
+
+// ErrNoModel is what Models.Open returns, or wraps, for a name that its caller has no model of.
+var ErrNoModel = errors.New("no such model")
+
+// Models is what can be asked for. Its methods get the request's context, which says who is asking.
+type Models interface {
+	// Names returns the models to list.
+	Names(ctx context.Context) ([]string, error)
+	// Open returns a model, which need not be a listed one. The caller calls release once, when done with it.
+	Open(ctx context.Context, name string) (s Sampler, release func(), err error)
+}
+
+// Sampler is one model, such as a *host.Sampler. Its methods behave as the engine's do.
+type Sampler interface {
+	Sample(ctx context.Context, r engine.Request) ([]engine.Completion, error)
+	Score(ctx context.Context, data []engine.Datum) ([][]float32, error)
+	Top(ctx context.Context, d engine.Datum, k int) ([][]engine.Alternative, error)
+}
+
+// Options describes what a Handler serves. Only Choices may be left out.
+type Options struct {
+	Models  Models
+	Format  *chat.Format
+	Context int // tokens of a prompt and its completion: the engine's Memory().Context
+	Vocab   int // the engine's Config().Vocab
+	Choices int // in progress over all requests, past which the answer is 429; 0 means 2,048
+}
+
+// docs/limits.md states these.
+const (
+	defaultChoices = 2048
+	maxChoices     = 128 // of one request
+	maxBodyBytes   = 16 << 20
+	maxStops       = 16
+	maxStopBytes   = 256
+	maxTools       = 128
+	maxToolBytes   = 1 << 20 // of all schemas, which the Format caches
+	maxTop         = 20
+	maxLogprobs    = 1 << 21 // that one reply could hold, alternatives included
+)
+
+// Stats counts what a Handler has done. Tokens are counted when a request has been sampled in full.
+type Stats struct {
+	Choices          int   // in progress now
+	Requests         int64 // on any route
+	Overloaded       int64 // requests that were answered 429
+	Failed           int64 // requests that ended in an error of the server's
+	PromptTokens     int64
+	CachedTokens     int64 // of PromptTokens
+	CompletionTokens int64
+}
+
+// Handler serves the paths under /v1/. Ids may hold "//", so it must get them without cleaning.
+type Handler struct {
+	options Options
+	started int64 // in Unix seconds
+
+	mutex sync.Mutex
+	stats Stats
+}
+
+// New returns a Handler. It has nothing to close: work ends with its request's context.
+func New(o Options) *Handler {
+	o.Choices = cmp.Or(o.Choices, defaultChoices)
+	return &Handler{options: o, started: time.Now().Unix()}
+}
+
+// Stats returns the counts so far.
+func (h *Handler) Stats() Stats {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	return h.stats
+}
+
+func (h *Handler) count(change func(*Stats)) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	change(&h.stats)
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h.count(func(s *Stats) { s.Requests++ })
+	out := &writer{response: w}
+	err := h.route(out, r)
+	if err == nil || out.broken {
+		return
+	}
+	failure := failureOf(err)
+	h.count(func(s *Stats) {
+		if failure.status == http.StatusTooManyRequests {
+			s.Overloaded++
+		} else if failure.status >= http.StatusInternalServerError && r.Context().Err() == nil {
+			s.Failed++
+		}
+	})
+	out.fail(failure)
+}
+
+func (h *Handler) route(out *writer, r *http.Request) error {
+	method, serve := http.MethodPost, h.complete
+	switch path := r.URL.Path; {
+	case path == "/v1/completions":
+	case path == "/v1/chat/completions":
+		serve = h.converse
+	case path == "/v1/models" || path == modelPath:
+		method, serve = http.MethodGet, h.listModels
+	case strings.HasPrefix(path, modelPath):
+		method, serve = http.MethodGet, h.showModel
+	default:
+		return &failure{status: http.StatusNotFound, code: "unknown_url", message: fmt.Sprintf(
+			"%.200q is not served: use /v1/chat/completions, /v1/completions or /v1/models", path)}
+	}
+	if r.Method != method {
+		out.response.Header().Set("Allow", method)
+		return &failure{status: http.StatusMethodNotAllowed, message: "this route takes only " + method}
+	}
+	return serve(out, r)
+}
+
+// admit makes room for a request's choices and opens its model. It comes before tokenizing, which is work too.
+func (h *Handler) admit(ctx context.Context, model string, choices int) (s Sampler, release func(), err error) {
+	admitted := false
+	h.count(func(s *Stats) {
+		// A request that is alone always runs, or it could be told to retry for ever.
+		if admitted = s.Choices == 0 || s.Choices+choices <= h.options.Choices; admitted {
+			s.Choices += choices
+		}
+	})
+	if !admitted {
+		return nil, nil, overloaded(fmt.Sprintf("the server works on at most %d choices at once: try again shortly",
+			h.options.Choices))
+	}
+	leave := func() { h.count(func(s *Stats) { s.Choices -= choices }) }
+	s, closeModel, err := h.open(ctx, model)
+	if err != nil {
+		leave()
+		return nil, nil, err
+	}
+	return s, func() { closeModel(); leave() }, nil
+}

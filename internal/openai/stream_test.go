@@ -1,0 +1,132 @@
+package openai
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"lockstep/engine"
+	"lockstep/internal/host"
+)
+
+// reader is a ResponseWriter whose every write first calls accept.
+type reader struct {
+	*httptest.ResponseRecorder
+	accept func() error
+}
+
+func (r reader) Write(data []byte) (int, error) {
+	if err := r.accept(); err != nil {
+		return 0, err
+	}
+	return r.ResponseRecorder.Write(data)
+}
+
+func waitForTheEnd(ctx context.Context, _ int) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestTextIsSentAsSoonAsItIsCertain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, model := scripted(t, "thinking", "a🙂\nb\n\n")
+		model.after = func(context.Context, int) error { synctest.Wait(); return nil }
+		data := events(t, send(h, newRequest(t, textPath, object{"stream": true, "stop": "\n\n"})))
+		var texts []string
+		for _, event := range data[:len(data)-1] {
+			texts = append(texts, decode[gotReply](t, event).Choices[0].Text)
+		}
+		same(t, "chunks", texts, []string{"a", "🙂", "\nb", ""})
+	})
+}
+
+func TestLogprobsOfHeldTextAreSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, model := scripted(t, "thinking", "<think>\nhm\n</think>\n\nSo é\n"+addCall+"\n<tool_call>")
+		model.after = func(context.Context, int) error { synctest.Wait(); return nil }
+		reply := ask(t, h, chatPath, offering(object{"logprobs": true, "n": 2}))
+		same(t, "entries", len(reply.Choices[1].Logprobs.Content), len(model.tokens)-1)
+	})
+}
+
+func TestASlowReaderDoesNotHoldUpSampling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		says := strings.Repeat("word ", 200)
+		h, model := scripted(t, "", says)
+		writing, sampled := make(chan struct{}, 1), make(chan struct{})
+		model.after = func(_ context.Context, drawn int) error {
+			if drawn == 1 {
+				<-writing
+			} else if drawn == len(model.tokens) {
+				close(sampled)
+			}
+			return nil
+		}
+		w := reader{httptest.NewRecorder(), func() error {
+			select {
+			case writing <- struct{}{}:
+			default:
+			}
+			<-sampled
+			return nil
+		}}
+		h.ServeHTTP(w, newRequest(t, chatPath, object{"stream": true}))
+		same(t, "content", addUp(t, w.ResponseRecorder).Choices[0].Message.Content, says)
+	})
+}
+
+// If sampling went on, synctest would report the deadlock.
+func TestAReaderThatIsGoneEndsSampling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, model := scripted(t, "", "a b")
+		model.after = waitForTheEnd
+		w := reader{httptest.NewRecorder(), func() error { return io.ErrClosedPipe }}
+		h.ServeHTTP(w, newRequest(t, chatPath, object{"stream": true}))
+		same(t, "stats", h.Stats(), Stats{Requests: 1})
+	})
+}
+
+func TestOverloadIsRefusedUntilThereIsRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, model := scripted(t, "", "a")
+		h.options.Choices, model.after = 3, waitForTheEnd
+		ctx, leave := context.WithCancel(t.Context())
+		go send(h, newRequest(t, chatPath, object{"n": 2}).WithContext(ctx))
+		synctest.Wait()
+		w := send(h, newRequest(t, chatPath, object{"n": 2}))
+		same(t, "status", w.Code, http.StatusTooManyRequests)
+		same(t, "Retry-After", w.Header().Get("Retry-After"), "1")
+		same(t, "stats", h.Stats(), Stats{Choices: 2, Requests: 2, Overloaded: 1})
+
+		leave()
+		synctest.Wait()
+		model.after = nil
+		reply := askWhole(t, h, chatPath, object{"n": 4})
+		same(t, "stats", h.Stats(), Stats{Requests: 3, Overloaded: 1, PromptTokens: int64(reply.Usage.Prompt), CompletionTokens: 8})
+	})
+}
+
+func TestFailuresOfTheModel(t *testing.T) {
+	for cause, status := range map[error]int{host.ErrBusy: 429, host.ErrClosed: 404, engine.ErrClosed: 503, io.EOF: 500} {
+		h, model := scripted(t, "", "🙂") // whose first token is nothing to send yet
+		model.after = func(context.Context, int) error { return fmt.Errorf("wrapped: %w", cause) }
+		same(t, cause.Error(), send(h, newRequest(t, chatPath, object{"stream": true})).Code, status)
+	}
+}
+
+func TestAFailureInAStreamIsItsLastEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, model := scripted(t, "", "a b")
+		model.after = func(context.Context, int) error { synctest.Wait(); return errors.New("the device is lost") }
+		data := events(t, send(h, newRequest(t, chatPath, object{"stream": true})))
+		got := decode[gotError](t, data[len(data)-1]).Error
+		same(t, "error", got.Type+": "+got.Message, "server_error: sampling: the device is lost")
+		same(t, "failed", h.Stats().Failed, 1)
+	})
+}
