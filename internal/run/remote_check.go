@@ -103,8 +103,8 @@ func (c *serviceCheck) standardSettings() {
 			c.refuse("model.qlora_alpha", "is %g, which %s: set it to %d, which such a service is taken to use",
 				adapter.Alpha, unsendable, client.StandardAlpha)
 		}
-		if _, _, ok := client.StandardTargets(adapter.Targets); !ok {
-			c.refuse("model.lora_targets", "%s, unless it names all of the attention's projections, all of the MLP's, or both", unsendable)
+		if !client.StandardTargets(adapter.Targets) {
+			c.refuse("model.lora_targets", "%s, unless it has all of the attention's projections or none, and likewise the MLP's", unsendable)
 		}
 	}
 	temperature := c.Config.Rollout.Temperature

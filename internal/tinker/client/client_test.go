@@ -281,3 +281,17 @@ func TestTheKeyFollowsNoRedirect(t *testing.T) {
 	_, err = Dial(t.Context(), Options{URL: m.URL, Key: "the-key"})
 	wantError(t, err, "redirects")
 }
+
+func TestTargetsBecomeSwitches(t *testing.T) {
+	for targets, want := range map[string]string{
+		"":                                    "true true false true",
+		"o_proj v_proj k_proj q_proj lm_head": "true false true true",
+		"gate_proj up_proj down_proj":         "false true false true",
+		"gate_proj up_proj down_proj q_proj":  "false true false false",
+	} {
+		config, exact := switches(strings.Fields(targets))
+		if got := fmt.Sprint(*config.TrainAttn, *config.TrainMLP, *config.TrainUnembed, exact); got != want {
+			t.Errorf("%q: got %s", targets, got)
+		}
+	}
+}

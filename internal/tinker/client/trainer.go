@@ -46,21 +46,34 @@ type Trainer struct {
 	broken  error // why the service and this client may no longer agree on the calls so far
 }
 
-func attention() []string { return []string{"q_proj", "k_proj", "v_proj", "o_proj"} }
-func mlp() []string       { return []string{"gate_proj", "up_proj", "down_proj"} }
+// switches returns the protocol's way to choose projections, and whether it can say just what targets does.
+func switches(targets []string) (config wire.LoRAConfig, exact bool) {
+	chosen := 0
+	hasAll := func(names ...string) *bool {
+		if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(targets, name) }) {
+			return new(false)
+		}
+		chosen += len(names)
+		return new(true)
+	}
+	config.TrainAttn = hasAll("q_proj", "k_proj", "v_proj", "o_proj")
+	config.TrainMLP = hasAll("gate_proj", "up_proj", "down_proj")
+	config.TrainUnembed = hasAll(lora.Head)
+	if len(targets) == 0 {
+		config.TrainAttn, config.TrainMLP = new(true), new(true)
+	}
+	return config, chosen == len(targets)
+}
 
-// StandardTargets returns the protocol's switches for lora.Config.Targets, and whether they say the same.
-func StandardTargets(targets []string) (trainAttention, trainMLP, ok bool) {
-	sorted := slices.Sorted(slices.Values(targets))
-	is := func(names []string) bool { return slices.Equal(sorted, slices.Sorted(slices.Values(names))) }
-	both := len(targets) == 0 || is(slices.Concat(attention(), mlp()))
-	trainAttention, trainMLP = both || is(attention()), both || is(mlp())
-	return trainAttention, trainMLP, trainAttention || trainMLP
+// StandardTargets reports whether lora.Config.Targets can be sent to other services than Lockstep.
+func StandardTargets(targets []string) bool {
+	_, exact := switches(targets)
+	return exact
 }
 
 func (c *Client) adapterConfig(a lora.Config) (*wire.LoRAConfig, error) {
-	trainAttention, trainMLP, standard := StandardTargets(a.Targets)
-	config := &wire.LoRAConfig{Rank: a.Rank, Seed: new(wire.Seed(a.Seed)), TrainAttn: &trainAttention, TrainMLP: &trainMLP, TrainUnembed: new(false)}
+	config, standard := switches(a.Targets)
+	config.Rank, config.Seed = a.Rank, new(wire.Seed(a.Seed))
 	switch {
 	case a.RSLoRA:
 		return nil, errors.New("an rsLoRA adapter cannot be sent to a service")
@@ -71,7 +84,7 @@ func (c *Client) adapterConfig(a lora.Config) (*wire.LoRAConfig, error) {
 	default:
 		*config.Seed &= math.MaxInt32
 	}
-	return config, nil
+	return &config, nil
 }
 
 // NewTrainer starts training on the service.
