@@ -1,6 +1,12 @@
 package chat
 
-import "strings"
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ardanlabs/jinja"
+)
 
 // Prompt is Encode with the generation prompt in any case, so that the model starts a new turn even after one of
 // its own.
@@ -19,10 +25,36 @@ func (f *Format) CallOpening(prompt []int32, name string, o Options) (string, er
 	if r.syntax == nil {
 		return "", r.unknownSyntax()
 	}
-	if f.endsInThinking(prompt) {
-		return "\n" + thinkClose + "\n\n" + r.syntax.opening(name), nil
+	tools, err := r.toolsets.get(o.Tools)
+	if err != nil {
+		return "", err
 	}
-	return r.syntax.opening(name), nil
+	argument := ""
+	if tools.offered() {
+		argument = certainArgument(field(tools.function(name), "parameters"))
+	}
+	opening := r.syntax.opening(name, argument)
+	if f.endsInThinking(prompt) {
+		opening = "\n" + thinkClose + "\n\n" + opening
+	}
+	return opening, nil
+}
+
+var plainName = regexp.MustCompile(`^\w+$`)
+
+// certainArgument returns a schema's first property if every call has it, or "". Small models need that much of a
+// start: after the name alone they copy the placeholder from their instructions.
+func certainArgument(parameters jinja.Value) string {
+	properties := field(parameters, "properties")
+	if !properties.IsDict() || len(properties.AsDict().Keys) == 0 {
+		return ""
+	}
+	first := properties.AsDict().Keys[0]
+	isFirst := func(name jinja.Value) bool { return name.IsString() && name.AsString() == first }
+	if !plainName.MatchString(first) || !slices.ContainsFunc(listField(parameters, "required"), isFirst) {
+		return ""
+	}
+	return first
 }
 
 // endsInThinking reports whether the last thing that a prompt does is to open a think block.
@@ -34,24 +66,30 @@ func (f *Format) endsInThinking(prompt []int32) bool {
 
 // The openings end where a token would: the space or = that comes next belongs to the following one.
 
-func (taggedJSON) opening(name string) string {
-	return callOpen + "\n" + jsonOpening(name, "arguments")
+func (taggedJSON) opening(name, argument string) string {
+	return callOpen + "\n" + jsonOpening(name, "arguments", argument)
 }
 
-func (bareJSON) opening(name string) string {
-	return jsonOpening(name, "parameters")
+func (bareJSON) opening(name, argument string) string {
+	return jsonOpening(name, "parameters", argument)
 }
 
-func (taggedXML) opening(name string) string {
-	if name == "" {
+func (taggedXML) opening(name, argument string) string {
+	switch {
+	case name == "":
 		return callOpen + "\n<function"
+	case argument == "":
+		return callOpen + "\n<function=" + name + ">\n"
 	}
-	return callOpen + "\n<function=" + name + ">\n"
+	return callOpen + "\n<function=" + name + ">\n<parameter=" + argument + ">\n"
 }
 
-func jsonOpening(name, argumentsKey string) string {
-	if name == "" {
+func jsonOpening(name, argumentsKey, argument string) string {
+	switch {
+	case name == "":
 		return `{"name":`
+	case argument == "":
+		return `{"name": "` + name + `", "` + argumentsKey + `":`
 	}
-	return `{"name": "` + name + `", "` + argumentsKey + `":`
+	return `{"name": "` + name + `", "` + argumentsKey + `": {"` + argument + `":`
 }

@@ -127,6 +127,20 @@ func TestCallOpeningLeadsToACall(t *testing.T) {
 	}
 }
 
+func TestCallOpeningReachesARequiredFirstArgument(t *testing.T) {
+	o := Options{Tools: []byte(`[{"type": "function", "function": {"name": "add", "parameters":
+		{"properties": {"a": {"type": "integer"}, "b": {}}, "required": ["b", "a"]}}}]`)}
+	for template, rest := range map[string]string{
+		"thinking": " 1}}</tool_call>", "headers": " 1}}", "parameters": "1\n</parameter>\n</function>\n</tool_call>",
+	} {
+		f := withFixtureTemplate(t, template)
+		opening, err := f.CallOpening(nil, "add", o)
+		if got := splitPieces(f.NewSplitter(nil, o), opening, rest); err != nil || got.calls != `add{"a": 1};` {
+			t.Errorf("%s: %q and %q gave %q, %v", template, opening, rest, got, err)
+		}
+	}
+}
+
 func TestPromptStartsATurnAfterTheAssistants(t *testing.T) {
 	f := mustLoad(t, "testdata/chatml")
 	got, err := f.Prompt([]Message{{Role: roleAssistant, Content: "Hi"}}, Options{})

@@ -25,8 +25,9 @@ type syntax interface {
 	// read returns the call that text starts with, well-formed or not, and its length, which is 0 if there is none.
 	// fresh says that no ordinary text came before.
 	read(text string, fresh bool, tools toolset) (Call, int)
-	// opening returns how a call of the named tool starts, or any call if name is empty.
-	opening(name string) string
+	// opening returns how a call of the named tool starts, or any call if name is empty. Unless argument is
+	// empty, it reaches to where that argument's value comes.
+	opening(name, argument string) string
 }
 
 // taggedJSON is the syntax of Hermes and Qwen: <tool_call>{"name": "f", "arguments": {"x": 1}}</tool_call>
