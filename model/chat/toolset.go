@@ -11,7 +11,11 @@ import (
 	"github.com/ardanlabs/jinja"
 )
 
-const maxCachedToolsets = 256
+const (
+	maxCachedToolsets = 256
+	// maxCachedToolBytes counts their JSON. Parsed, it takes many times that, and a server's clients choose it.
+	maxCachedToolBytes = 4 << 20
+)
 
 // toolset is Options.Tools, parsed. It is shared, and must not be changed.
 type toolset struct {
@@ -94,6 +98,7 @@ type toolsetCache struct {
 
 	mutex  sync.Mutex
 	parsed map[string]toolset
+	bytes  int // of the keys
 }
 
 func (c *toolsetCache) get(tools json.RawMessage) (toolset, error) {
@@ -109,9 +114,10 @@ func (c *toolsetCache) get(tools json.RawMessage) (toolset, error) {
 	if err != nil {
 		return set, err
 	}
-	if c.parsed == nil || len(c.parsed) >= maxCachedToolsets {
-		c.parsed = map[string]toolset{}
+	if c.parsed == nil || len(c.parsed) >= maxCachedToolsets || c.bytes > maxCachedToolBytes {
+		c.parsed, c.bytes = map[string]toolset{}, 0
 	}
+	c.bytes += len(tools)
 	c.parsed[string(tools)] = set
 	return set, nil
 }
