@@ -17,12 +17,9 @@ type conversation struct {
 
 // converse serves /v1/chat/completions.
 func (h *Handler) converse(out *writer, r *http.Request) error {
-	p, err := readParams(r)
-	if err != nil {
-		return err
-	}
-	s, c := readChatSettings(p), readConversation(p)
-	if err := p.finish(); err != nil {
+	var s settings
+	var c conversation
+	if err := h.parse(r, func(p *params) { s, c = readChatSettings(p), readConversation(p) }); err != nil {
 		return err
 	}
 	sampler, release, err := h.admit(r.Context(), s.model, s.samples)
@@ -30,14 +27,23 @@ func (h *Handler) converse(out *writer, r *http.Request) error {
 		return err
 	}
 	defer release()
+	var j *job
+	var l layout
+	if err := h.prepare(r.Context(), func() (err error) { j, l, err = h.chatJob(s, sampler, c); return err }); err != nil {
+		return err
+	}
+	return h.answer(r.Context(), out, j, l)
+}
+
+func (h *Handler) chatJob(s settings, sampler Sampler, c conversation) (*job, layout, error) {
 	format := h.options.Format
 	prompt, opening, err := c.encode(format)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	j, err := h.newJob(s, sampler, "messages", [][]int32{slices.Concat(prompt, format.Tokenizer().Encode(opening))})
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	l := &chatLayout{tokenizer: format.Tokenizer(), logprobs: s.logprobs, maxCalls: c.tools.maxCalls}
 	for range s.samples {
@@ -45,7 +51,7 @@ func (h *Handler) converse(out *writer, r *http.Request) error {
 		splitter.Add(opening) // which is all markup
 		l.splitters = append(l.splitters, splitter)
 	}
-	return h.answer(r.Context(), out, j, l)
+	return j, l, nil
 }
 
 func readChatSettings(p *params) settings {
@@ -55,6 +61,9 @@ func readChatSettings(p *params) settings {
 	s.logprobs, s.top = p.flag("logprobs", false), p.integer("top_logprobs", 0, 0, maxTop)
 	if s.top > 0 && !s.logprobs {
 		p.refuse(invalid("top_logprobs", "needs logprobs to be true"))
+	}
+	if s.logprobs && s.maxTokens == noTokenLimit { // or a long context alone would get the request refused
+		s.maxTokens = maxLogprobs / (s.samples * (1 + s.top))
 	}
 	p.neutral("modalities", `["text"]`)
 	p.neutral("verbosity", `"medium"`)

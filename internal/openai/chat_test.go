@@ -127,3 +127,10 @@ func TestChatLogprobsCoverTheTextAndNoStop(t *testing.T) {
 	same(t, "bytes", string(joined), "<think>é</think>🙂\n")
 	same(t, "completion_tokens", reply.Usage.Completion, len(h.options.Format.Tokenizer().Encode("<think>é</think>🙂\nEND")))
 }
+
+func TestLogprobsNeedNoTokenLimitInALongContext(t *testing.T) {
+	h, model := scripted(t, "", "a")
+	h.options.Context = 1 << 17
+	askWhole(t, h, chatPath, object{"logprobs": true, "n": 32})
+	same(t, "the token limit", model.last.Load().MaxTokens, 1<<16)
+}

@@ -17,12 +17,10 @@ type source struct {
 
 // complete serves /v1/completions.
 func (h *Handler) complete(out *writer, r *http.Request) error {
-	p, err := readParams(r)
-	if err != nil {
-		return err
-	}
-	s, sources, echo := readCompletion(p)
-	if err := p.finish(); err != nil {
+	var s settings
+	var sources []source
+	var echo bool
+	if err := h.parse(r, func(p *params) { s, sources, echo = readCompletion(p) }); err != nil {
 		return err
 	}
 	sampler, release, err := h.admit(r.Context(), s.model, len(sources)*s.samples)
@@ -30,6 +28,15 @@ func (h *Handler) complete(out *writer, r *http.Request) error {
 		return err
 	}
 	defer release()
+	var j *job
+	var l layout
+	if err := h.prepare(r.Context(), func() (err error) { j, l, err = h.textJob(s, sampler, sources, echo); return err }); err != nil {
+		return err
+	}
+	return h.answer(r.Context(), out, j, l)
+}
+
+func (h *Handler) textJob(s settings, sampler Sampler, sources []source, echo bool) (*job, layout, error) {
 	t := h.options.Format.Tokenizer()
 	prompts := make([][]int32, len(sources))
 	for i := range sources {
@@ -38,9 +45,9 @@ func (h *Handler) complete(out *writer, r *http.Request) error {
 	}
 	j, err := h.newJob(s, sampler, "prompt", prompts)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	return h.answer(r.Context(), out, j, newTextLayout(j, t, sources, echo))
+	return j, newTextLayout(j, t, sources, echo), nil
 }
 
 func readCompletion(p *params) (s settings, sources []source, echo bool) {

@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +8,9 @@ import (
 	"lockstep/engine"
 	"lockstep/internal/host"
 )
+
+// statusClientLeft, as in nginx, keeps a client that hangs up from counting as an error of the server's.
+const statusClientLeft = 499
 
 // failure is an error as the client gets it.
 type failure struct {
@@ -36,6 +38,22 @@ func overloaded(message string) *failure {
 	return &failure{status: http.StatusTooManyRequests, code: "rate_limit_exceeded", message: message}
 }
 
+func shuttingDown() *failure {
+	return &failure{status: http.StatusServiceUnavailable, message: "the server is shutting down"}
+}
+
+// ErrorBody returns what to send as JSON for a request that is refused before it reaches a Handler.
+func ErrorBody(status int, message string) any {
+	f := &failure{status: status, message: message}
+	switch status {
+	case http.StatusUnauthorized:
+		f.code = "invalid_api_key"
+	case http.StatusTooManyRequests:
+		f = overloaded(message)
+	}
+	return f.body()
+}
+
 func failureOf(err error) *failure {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
@@ -45,8 +63,8 @@ func failureOf(err error) *failure {
 		return overloaded(err.Error())
 	case errors.Is(err, host.ErrClosed):
 		return &failure{status: http.StatusNotFound, param: "model", code: "model_not_found", message: err.Error()}
-	case errors.Is(err, engine.ErrClosed), errors.Is(err, context.Canceled):
-		return &failure{status: http.StatusServiceUnavailable, message: "the server is shutting down"}
+	case errors.Is(err, engine.ErrClosed):
+		return shuttingDown()
 	}
 	return &failure{status: http.StatusInternalServerError, message: err.Error()}
 }

@@ -52,14 +52,13 @@ const (
 	maxToolBytes   = 1 << 20 // of all schemas, which the Format caches
 	maxTop         = 20
 	maxLogprobs    = 1 << 21 // that one reply could hold, alternatives included
+	// maxPreparing bounds the requests that are being parsed or tokenized, which can take many times their size.
+	maxPreparing = 4
 )
 
 // Stats counts what a Handler has done. Tokens are counted when a request has been sampled in full.
 type Stats struct {
-	Choices          int   // in progress now
-	Requests         int64 // on any route
-	Overloaded       int64 // requests that were answered 429
-	Failed           int64 // requests that ended in an error of the server's
+	Choices          int // in progress now
 	PromptTokens     int64
 	CachedTokens     int64 // of PromptTokens
 	CompletionTokens int64
@@ -67,18 +66,27 @@ type Stats struct {
 
 // Handler serves the paths under /v1/. Ids may hold "//", so it must get them without cleaning.
 type Handler struct {
-	options Options
-	started int64 // in Unix seconds
+	options   Options
+	started   int64         // in Unix seconds
+	preparing chan struct{} // holds a value for each request in prepare
+	lifetime  context.Context
+	end       context.CancelFunc
 
 	mutex sync.Mutex
 	stats Stats
 }
 
-// New returns a Handler. It has nothing to close: work ends with its request's context.
+// New returns a Handler. It has no work of its own: all ends with its request's context.
 func New(o Options) *Handler {
 	o.Choices = cmp.Or(o.Choices, defaultChoices)
-	return &Handler{options: o, started: time.Now().Unix()}
+	h := &Handler{options: o, started: time.Now().Unix(), preparing: make(chan struct{}, maxPreparing)}
+	h.lifetime, h.end = context.WithCancel(context.Background())
+	return h
 }
+
+// Close makes the requests in progress fail, and tell their clients that the server is shutting down.
+// It does not wait for them.
+func (h *Handler) Close() { h.end() }
 
 // Stats returns the counts so far.
 func (h *Handler) Stats() Stats {
@@ -94,21 +102,19 @@ func (h *Handler) count(change func(*Stats)) {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	h.count(func(s *Stats) { s.Requests++ })
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(h.lifetime, cancel)()
 	out := &writer{response: w}
-	err := h.route(out, r)
-	if err == nil || out.broken {
-		return
+	switch err := h.route(out, r.WithContext(ctx)); {
+	case err == nil, out.broken:
+	case r.Context().Err() != nil:
+		out.fail(&failure{status: statusClientLeft, message: "the client closed the connection"})
+	case h.lifetime.Err() != nil:
+		out.fail(shuttingDown())
+	default:
+		out.fail(failureOf(err))
 	}
-	failure := failureOf(err)
-	h.count(func(s *Stats) {
-		if failure.status == http.StatusTooManyRequests {
-			s.Overloaded++
-		} else if failure.status >= http.StatusInternalServerError && r.Context().Err() == nil {
-			s.Failed++
-		}
-	})
-	out.fail(failure)
 }
 
 func (h *Handler) route(out *writer, r *http.Request) error {
@@ -130,6 +136,29 @@ func (h *Handler) route(out *writer, r *http.Request) error {
 		return &failure{status: http.StatusMethodNotAllowed, message: "this route takes only " + method}
 	}
 	return serve(out, r)
+}
+
+// prepare runs work in its turn. The work must only compute, never wait.
+func (h *Handler) prepare(ctx context.Context, work func() error) error {
+	select {
+	case h.preparing <- struct{}{}:
+		defer func() { <-h.preparing }()
+		return work()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// parse hands a request's parameters to read, which must take all that the route knows.
+func (h *Handler) parse(r *http.Request, read func(*params)) error {
+	return h.prepare(r.Context(), func() error {
+		p, err := readParams(r)
+		if err != nil {
+			return err
+		}
+		read(p)
+		return p.finish()
+	})
 }
 
 // admit makes room for a request's choices and opens its model. It comes before tokenizing, which is work too.

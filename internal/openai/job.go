@@ -2,8 +2,10 @@ package openai
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 
 	"golang.org/x/sync/errgroup"
 
@@ -94,6 +96,9 @@ func (j *job) run(ctx context.Context, emit func([]delta) error) error {
 				return err
 			}
 		case err := <-done:
+			if crash, ok := errors.AsType[panicked](err); ok {
+				panic(crash)
+			}
 			if err != nil {
 				return err
 			}
@@ -115,7 +120,17 @@ func (j *job) emitNew(emit func([]delta) error) error {
 	return emit(deltas)
 }
 
-func (j *job) work(ctx context.Context, p *prompt) error {
+// panicked carries a panic, with its stack, to the request's goroutine. Only there can the server recover from it.
+type panicked string
+
+func (p panicked) Error() string { return string(p) }
+
+func (j *job) work(ctx context.Context, p *prompt) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = panicked(fmt.Sprintf("%v\n%s", cause, debug.Stack()))
+		}
+	}()
 	if err := j.sample(ctx, p); err != nil {
 		return fmt.Errorf("sampling: %w", err)
 	}

@@ -36,7 +36,7 @@ func TestRefusalsNameTheParameter(t *testing.T) {
 		{chatPath, object{"guided_regex": "a"}, "guided_regex", "leave it out"},
 		{chatPath, object{"top_logprobs": 1}, "top_logprobs", "needs logprobs"},
 		{chatPath, object{"logprobs": true, "top_logprobs": 21}, "top_logprobs", "0 to 20"},
-		{chatPath, object{"logprobs": true, "top_logprobs": 20, "n": 128}, "logprobs", "2097152"},
+		{chatPath, object{"logprobs": true, "top_logprobs": 20, "n": 128, "max_tokens": 781}, "logprobs", "2097152"},
 		{chatPath, object{"reasoning_effort": "some"}, "reasoning_effort", "minimal"},
 		{chatPath, object{"chat_template_kwargs": object{"x": true}}, "chat_template_kwargs", "enable_thinking"},
 		{chatPath, object{"messages": []int{}}, "messages", "at least one"},

@@ -88,7 +88,7 @@ func TestAReaderThatIsGoneEndsSampling(t *testing.T) {
 		model.after = waitForTheEnd
 		w := reader{httptest.NewRecorder(), func() error { return io.ErrClosedPipe }}
 		h.ServeHTTP(w, newRequest(t, chatPath, object{"stream": true}))
-		same(t, "stats", h.Stats(), Stats{Requests: 1})
+		same(t, "stats", h.Stats(), Stats{})
 	})
 }
 
@@ -102,13 +102,13 @@ func TestOverloadIsRefusedUntilThereIsRoom(t *testing.T) {
 		w := send(h, newRequest(t, chatPath, object{"n": 2}))
 		same(t, "status", w.Code, http.StatusTooManyRequests)
 		same(t, "Retry-After", w.Header().Get("Retry-After"), "1")
-		same(t, "stats", h.Stats(), Stats{Choices: 2, Requests: 2, Overloaded: 1})
+		same(t, "stats", h.Stats(), Stats{Choices: 2})
 
 		leave()
 		synctest.Wait()
 		model.after = nil
 		reply := askWhole(t, h, chatPath, object{"n": 4})
-		same(t, "stats", h.Stats(), Stats{Requests: 3, Overloaded: 1, PromptTokens: int64(reply.Usage.Prompt), CompletionTokens: 8})
+		same(t, "stats", h.Stats(), Stats{PromptTokens: int64(reply.Usage.Prompt), CompletionTokens: 8})
 	})
 }
 
@@ -127,6 +127,46 @@ func TestAFailureInAStreamIsItsLastEvent(t *testing.T) {
 		data := events(t, send(h, newRequest(t, chatPath, object{"stream": true})))
 		got := decode[gotError](t, data[len(data)-1]).Error
 		same(t, "error", got.Type+": "+got.Message, "server_error: sampling: the device is lost")
-		same(t, "failed", h.Stats().Failed, 1)
 	})
+}
+
+func TestAClientThatLeavesIsNoErrorOfTheServers(t *testing.T) {
+	h, model := scripted(t, "", "a")
+	ctx, leave := context.WithCancel(t.Context())
+	model.after = func(ctx context.Context, drawn int) error { leave(); return waitForTheEnd(ctx, drawn) }
+	same(t, "status", send(h, newRequest(t, chatPath, nil).WithContext(ctx)).Code, statusClientLeft)
+}
+
+func TestAPanicWhileSamplingReachesTheRequestsGoroutine(t *testing.T) {
+	h, model := scripted(t, "", "a")
+	model.after = func(context.Context, int) error { panic("the cause") }
+	defer func() {
+		if got := fmt.Sprint(recover()); !strings.Contains(got, "the cause") || !strings.Contains(got, "(*script).Sample") {
+			t.Errorf("recovered %s", got)
+		}
+	}()
+	send(h, newRequest(t, textPath, object{"prompt": []string{"a", "b"}}))
+}
+
+func TestFewRequestsArePreparedAtOnce(t *testing.T) {
+	for _, path := range []string{chatPath, textPath} {
+		synctest.Test(t, func(t *testing.T) {
+			h, model := scripted(t, "", "a")
+			model.after = waitForTheEnd
+			for range maxPreparing - 1 {
+				h.preparing <- struct{}{}
+			}
+			go send(h, newRequest(t, path, nil)) // which needs no turn while it is sampled
+			synctest.Wait()
+			h.preparing <- struct{}{}
+			go send(h, newRequest(t, path, nil))
+			synctest.Wait()
+			same(t, "choices without a free turn", h.Stats().Choices, 1)
+			<-h.preparing
+			synctest.Wait()
+			same(t, "choices with one", h.Stats().Choices, 2)
+			h.Close()
+			synctest.Wait()
+		})
+	}
 }

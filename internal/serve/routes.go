@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"lockstep/internal/access"
+	"lockstep/internal/openai"
 )
 
 const (
@@ -23,19 +24,10 @@ func isPublic(path string) bool {
 
 // errorBody gives an error the shape that the route's client shows to its user.
 func errorBody(r *http.Request, status int, message string) any {
-	if !strings.HasPrefix(r.URL.Path, openAIPrefix) {
-		return map[string]string{"detail": message}
+	if strings.HasPrefix(r.URL.Path, openAIPrefix) {
+		return openai.ErrorBody(status, message)
 	}
-	problem := map[string]any{"message": message, "type": "invalid_request_error", "param": nil, "code": nil}
-	switch {
-	case status == http.StatusUnauthorized:
-		problem["code"] = "invalid_api_key"
-	case status == http.StatusTooManyRequests:
-		problem["type"], problem["code"] = "rate_limit_error", "rate_limit_exceeded"
-	case status >= http.StatusInternalServerError:
-		problem["type"] = "server_error"
-	}
-	return map[string]any{"error": problem}
+	return map[string]string{"detail": message}
 }
 
 // router is the server's handler: it measures a request, passes it through the gate, and contains its panic.

@@ -61,7 +61,7 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer func() { _ = listener.Close() }() // serving closes it too
-	s := &service{options: o, gate: gate, health: &health{log: o.Log}}
+	s := &service{options: o, gate: gate, health: &health{log: o.Log}, grace: grace}
 	if err = s.open(ctx); err == nil {
 		err = s.serve(ctx, listener)
 	}
@@ -94,8 +94,10 @@ func (s *service) serve(ctx context.Context, listener net.Listener) error {
 func (s *service) stop(server *http.Server) {
 	s.health.fail("the server is stopping")
 	s.options.Log.Printf("stopping; what clients have saved stays in %s", s.stateDir)
-	drain(server, grace)
-	s.tinker.Close() // which answers the remaining polls with the reason
+	drain(server, s.grace)
+	// These answer the remaining requests and polls with the reason.
+	s.openAI.Close()
+	s.tinker.Close()
 	drain(server, time.Second)
 	_ = server.Close() // only the listener can fail to close, and it is closed already
 }

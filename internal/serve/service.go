@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"lockstep/engine"
 	"lockstep/internal/access"
@@ -26,6 +27,7 @@ type service struct {
 	options Options
 	gate    *access.Gate
 	health  *health
+	grace   time.Duration
 
 	device   kernels.Backend
 	stateDir string
