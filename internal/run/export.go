@@ -42,7 +42,8 @@ func Export(ctx context.Context, name string, o ExportOptions) (string, error) {
 		return o.Output, copyAdapter(result.Adapter, o)
 	}
 	base := result.Model
-	if _, err := os.Stat(result.Manifest.ModelDir); err == nil {
+	// A remote run fetched no weights into that folder.
+	if _, err := os.Stat(result.Manifest.ModelDir); err == nil && result.Manifest.Device != remoteKind {
 		base = result.Manifest.ModelDir
 	}
 	modelDir, err := hub.Resolve(ctx, cmp.Or(o.Model, base), hub.Options{Progress: o.Downloads})

@@ -66,7 +66,7 @@ func (j *Job) describeService(ctx context.Context) (string, error) {
 	return e.String(), nil
 }
 
-func (j *Job) withService(ctx context.Context, use func(Engine) error) error {
+func (j *Job) withService(ctx context.Context, use func(Engine) error) (err error) {
 	student, teacher, err := j.dial(ctx)
 	if err != nil {
 		return err
@@ -75,6 +75,7 @@ func (j *Job) withService(ctx context.Context, use func(Engine) error) error {
 	if err := student.client.StartSession(ctx); err != nil {
 		return err
 	}
+	defer func() { student.client.EndSession(errors.Join(err, ctx.Err())) }()
 	if teacher != nil {
 		if j.teacher.policy, err = teacher.policy(ctx, j.teacher.adapter); err != nil {
 			return fmt.Errorf("the teacher: %w", err)

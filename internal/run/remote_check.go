@@ -26,6 +26,9 @@ func (c *serviceCheck) refuse(key, format string, args ...any) {
 
 func (c *serviceCheck) studentModel() client.Model {
 	if name := c.Config.Engine.Model; name != "" {
+		if models := len(c.Config.Models); models > 1 {
+			c.refuse("engine.model", "is one name, but model.path lists %d models: remove it, or run them one by one", models)
+		}
 		return c.offered("engine.model", name, "")
 	}
 	return c.offered("model.path", c.Config.Model.Path, "; if one of those is the same model, name it as engine.model")
@@ -46,14 +49,27 @@ func (c *serviceCheck) offered(key, name, advice string) client.Model {
 	} else if len(names) > 0 {
 		c.refuse(key, "is %s, but %s offers %.1000s%s", name, c.Config.Engine.URL, strings.Join(names, ", "), advice)
 	}
-	if most := c.service.Contexts[name]; most > 0 && most < c.context() {
+	most, less := c.service.Contexts[name], ""
+	if c.service.Lockstep == nil && c.scoresWithSampler() {
+		most, less = most-1, ", once a token is kept for scoring"
+	}
+	if most > 0 && most < c.context() {
 		key, advice := windowSetting, "lower it or rollout.max_tokens"
 		if !c.samples() {
 			key, advice = "data.train_file", "shorten the rows"
 		}
-		c.refuse(key, "gives sequences of up to %d tokens, but the service's context is %d: %s", c.context(), most, advice)
+		c.refuse(key, "gives sequences of up to %d tokens, but the service's context is %d%s: %s", c.context(), most, less, advice)
 	}
 	return client.Model{Name: name, Context: c.context(), Vocab: c.model.Vocab}
+}
+
+// scoresWithSampler reports whether the job needs logprobs from other weights than a trainer's. The protocol gives
+// those only for the prompt of a sample, which must have room for a token.
+func (c *serviceCheck) scoresWithSampler() bool {
+	if !c.samples() {
+		return c.heldOut.rows.Len() > 0
+	}
+	return c.teacher != nil || c.trains() && c.objective().KLPenalty > 0
 }
 
 // adapter returns where the service has an adapter. The protocol cannot send one.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"lockstep/internal/jsonfile"
 	"lockstep/internal/staging"
@@ -75,6 +76,10 @@ func (t *remoteTrainer) state(ctx context.Context, updates int) (trainerState, e
 	weights, err := t.engine.client.Download(ctx, saved, j.model.Sites(), j.layout.Parameters())
 	if err != nil {
 		return nil, err
+	}
+	if got, want := weights.Layout, j.layout; t.latest == nil && (got.Scale != want.Scale || !slices.Equal(got.Offsets, want.Offsets)) {
+		j.console.Printf("warning: the service has not followed model.qlora_rank, qlora_alpha or lora_targets: "+
+			"it trains rank %d with alpha %g on %s", got.Config.Rank, got.Config.Alpha, strings.Join(got.Config.Targets, ", "))
 	}
 	t.latest = &remoteState{t, weights, origin{Version: originVersion, URL: j.Config.Engine.URL, Saved: saved, Digest: adapterDigest(weights)}}
 	return t.latest, nil

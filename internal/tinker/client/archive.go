@@ -18,6 +18,8 @@ import (
 )
 
 const (
+	// archiveRoute stands in errors for a signed link.
+	archiveRoute = "the archive"
 	maxRedirects = 5
 	// archiveSlack is room for the config, the tensors' names and whatever else an archive holds.
 	archiveSlack = 64 << 20
@@ -86,6 +88,10 @@ func (c *Client) archiveLink(ctx context.Context, saved string) (*url.URL, error
 			return nil, c.malformed(route, err)
 		}
 	}
+	// Lockstep serves its own archives, but knows neither the prefix, the host nor the TLS of a proxy before it.
+	if signed, err := url.Parse(link.URL); err == nil && link.URL != "" && c.isLockstep() {
+		link.URL = c.url + signed.RequestURI()
+	}
 	asked, err := url.Parse(c.url + "/api/v1/" + route)
 	if err != nil {
 		return nil, err
@@ -117,7 +123,7 @@ func (c *Client) fetch(ctx context.Context, link *url.URL, redirects int, read f
 			next, err = follow(link, response.Header.Get("Location"))
 			return err
 		}
-		return &refusal{reply{status: response.StatusCode, header: response.Header}, "the archive"}
+		return &refusal{reply{status: response.StatusCode, header: response.Header}, archiveRoute}
 	})
 	if next == nil {
 		return err

@@ -5,7 +5,7 @@
 //   - There is no default address. The key goes to Options.URL alone: no redirect is followed with it.
 //   - A request that is sent again keeps its number, so the service counts it once.
 //   - Losses are computed here. The service gets only their derivatives, as the weights of a cross entropy.
-//   - Back-pressure is waited out. After an outage of Options.RetryFor, every call fails at once with [ErrGone].
+//   - Back-pressure is waited out. After an outage of Options.RetryFor, every call fails at once.
 //   - The shape of what a service answers is checked before anything uses it.
 package client
 
@@ -30,13 +30,16 @@ const (
 	noKey = "tml-no-key"
 
 	heartbeatInterval = 10 * time.Second
-	// firstContactRetry is short, because an address that has never answered is probably wrong.
-	firstContactRetry = 2 * time.Second
+	// These are short, because an address that has never answered is probably wrong.
+	firstContactRetry   = 2 * time.Second
+	firstContactSilence = 10 * time.Second
 	// farewellLimit bounds the calls that only free what the service would free in time.
 	farewellLimit  = 5 * time.Second
 	noticeInterval = time.Minute
 	// maxOpenSamples fills the largest batch, and bounds the connections: each open request has a poll.
 	maxOpenSamples = 512
+	// maxRequestSamples is what a Lockstep service draws for one request.
+	maxRequestSamples = 1024
 )
 
 // Options says which service to use.
@@ -64,6 +67,7 @@ type Model struct {
 type Client struct {
 	url, key string
 	retryFor time.Duration
+	silence  time.Duration // after which a request counts as lost
 	http     *http.Client
 	config   wire.ClientConfig
 	service  Service
@@ -81,18 +85,21 @@ type Client struct {
 }
 
 // Dial asks a service what it offers. That starts nothing there.
-func Dial(ctx context.Context, o Options) (*Client, error) {
+func Dial(ctx context.Context, o Options) (*Client, error) { return dial(ctx, o, newHTTPClient()) }
+
+func dial(ctx context.Context, o Options, transport *http.Client) (*Client, error) {
 	if o.URL == "" {
 		return nil, errors.New("no address was given for the service")
 	}
-	c := &Client{url: o.URL, key: o.Key, retryFor: min(o.RetryFor, firstContactRetry), http: newHTTPClient(), tell: o.Notice}
+	c := &Client{url: o.URL, key: o.Key, http: transport, tell: o.Notice}
+	c.retryFor, c.silence = min(o.RetryFor, firstContactRetry), firstContactSilence
 	c.openSamples = make(chan struct{}, maxOpenSamples)
 	c.alive, c.die = context.WithCancelCause(context.Background())
 	if err := c.discover(ctx); err != nil {
 		c.Close()
 		return nil, err
 	}
-	c.retryFor = o.RetryFor
+	c.retryFor, c.silence = o.RetryFor, silenceLimit
 	return c, nil
 }
 
@@ -121,7 +128,7 @@ func (c *Client) Service() Service { return c.service }
 
 func (c *Client) isLockstep() bool { return c.config.Lockstep != nil }
 
-// StartSession comes before any policy or trainer. The session is kept alive until Close.
+// StartSession comes before any policy or trainer. The session is kept alive until EndSession or Close.
 func (c *Client) StartSession(ctx context.Context) error {
 	var session wire.Session
 	opening := wire.CreateSessionRequest{Tags: []string{"lockstep"}, Metadata: map[string]any{}, SDKVersion: sdkVersion}
@@ -148,11 +155,20 @@ func (c *Client) tryOnce(limit time.Duration, route string, message any) {
 	}
 }
 
-// Close ends the session, with its samplers and trainers. What was saved stays.
-func (c *Client) Close() {
-	if c.session != "" {
-		c.tryOnce(farewellLimit, "sessions/"+url.PathEscape(c.session)+"/finish", map[string]any{"reason": map[string]string{"type": "success"}})
+// EndSession frees the session's samplers and trainers. What was saved stays. The service learns whether the
+// job failed or was cancelled, but not the error's text.
+func (c *Client) EndSession(outcome error) {
+	reason := wire.FinishReason{Type: "success"}
+	if errors.Is(outcome, context.Canceled) {
+		reason.Type = "interrupted"
+	} else if outcome != nil {
+		reason.Type = "errored"
 	}
+	c.tryOnce(farewellLimit, "sessions/"+url.PathEscape(c.session)+"/finish", wire.FinishRequest{Reason: reason})
+}
+
+// Close fails the calls in progress, and closes the connections.
+func (c *Client) Close() {
 	c.die(errors.New("the client is closed"))
 	c.heartbeats.Wait()
 	c.http.CloseIdleConnections()

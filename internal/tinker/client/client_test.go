@@ -8,13 +8,16 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"lockstep/engine"
@@ -190,7 +193,7 @@ func TestAServiceThatIsGoneFailsEveryCall(t *testing.T) {
 	_, err = trainer.OptimStep(t.Context(), engine.AdamW{})
 	wantError(t, err, "no upstream")
 	m.override("retrieve_future", nil)
-	if _, later := trainer.Save(t.Context()); !errors.Is(err, ErrGone) || !errors.Is(later, ErrGone) || trainer.Updates() != 1 {
+	if _, later := trainer.Save(t.Context()); !errors.Is(err, errGone) || !errors.Is(later, errGone) || trainer.Updates() != 1 {
 		t.Errorf("got %v, then %v, after %d updates", err, later, trainer.Updates())
 	}
 }
@@ -277,6 +280,13 @@ func TestTheKeyFollowsNoRedirect(t *testing.T) {
 		t.Error("the download is another adapter")
 	}
 
+	m.override("training_runs/s:train:0/checkpoints/sampler_weights/a/archive", http.RedirectHandler("/api/v1/locked", http.StatusFound).ServeHTTP)
+	m.override("locked", answering(http.StatusUnauthorized, ""))
+	_, err = c.Download(t.Context(), Saved{Sampler: "tinker://s:train:0/sampler_weights/a"}, config.Sites(), 0)
+	if wantError(t, err, "401"); strings.Contains(fmt.Sprint(err), "login") {
+		t.Errorf("a key that was not sent is blamed: %v", err)
+	}
+
 	m.override("client/config", http.RedirectHandler(elsewhere.URL+"/api", http.StatusTemporaryRedirect).ServeHTTP)
 	_, err = Dial(t.Context(), Options{URL: m.URL, Key: "the-key"})
 	wantError(t, err, "redirects")
@@ -294,4 +304,91 @@ func TestTargetsBecomeSwitches(t *testing.T) {
 			t.Errorf("%q: got %s", targets, got)
 		}
 	}
+}
+
+func TestAnAnswerWithoutItsIDOrPathIsAnError(t *testing.T) {
+	m := newMock(t, wire.ClientConfig{})
+	trainer := m.trainer(t)
+	m.override("retrieve_future", answering(http.StatusOK, "{}"))
+	m.override("create_sampling_session", answering(http.StatusOK, "{}"))
+	_, err := trainer.Save(t.Context())
+	wantError(t, err, "no path")
+	_, err = trainer.client.Policy(t.Context(), Model{}, Saved{Sampler: "tinker://a/b/c"})
+	wantError(t, err, "no sampling_session_id")
+	_, err = trainer.client.NewTrainer(t.Context(), TrainerOptions{Adapter: lora.Config{Rank: 1, Alpha: StandardAlpha}})
+	wantError(t, err, "no model_id")
+}
+
+// overPipes returns the real HTTP client, whose every connection is a pipe to serve.
+func overPipes(serve func(net.Conn)) *http.Client {
+	client := newHTTPClient()
+	transport := client.Transport.(*http.Transport)
+	transport.Proxy, transport.Protocols = nil, new(http.Protocols)
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
+		ours, theirs := net.Pipe()
+		go serve(theirs)
+		return ours, nil
+	}
+	return client
+}
+
+func TestASilentAddressIsSoonGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // on a simulated clock
+		ctx, cancel := context.WithTimeout(t.Context(), 21*time.Second)
+		defer cancel()
+		silent := overPipes(func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
+		_, err := dial(ctx, Options{URL: "http://localhost", RetryFor: time.Hour}, silent)
+		wantError(t, err, "nothing came for 10s")
+		time.Sleep(time.Hour) // for the connections to end
+	})
+}
+
+// severable is a connection that, once severed, loses what is written to it, as a changed network does.
+type severable struct {
+	net.Conn
+	severed *atomic.Bool
+}
+
+func (s severable) Write(p []byte) (int, error) {
+	if s.severed.Load() {
+		return len(p), nil
+	}
+	return s.Conn.Write(p)
+}
+
+// oneConnection is a net.Listener.
+type oneConnection struct{ conn net.Conn }
+
+func (l *oneConnection) Accept() (conn net.Conn, err error) {
+	if conn, l.conn = l.conn, nil; conn == nil {
+		err = net.ErrClosed
+	}
+	return conn, err
+}
+
+func (*oneConnection) Close() error   { return nil }
+func (*oneConnection) Addr() net.Addr { return &net.TCPAddr{} }
+
+func TestADeadHTTP2ConnectionIsReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := &http.Server{Handler: &mock{}, Protocols: new(http.Protocols)}
+		server.Protocols.SetUnencryptedHTTP2(true)
+		var connections atomic.Int32
+		var severed atomic.Bool
+		c, err := dial(t.Context(), Options{URL: "http://localhost", RetryFor: 2 * time.Minute}, overPipes(func(conn net.Conn) {
+			if connections.Add(1) == 1 {
+				conn = severable{conn, &severed}
+			}
+			_ = server.Serve(&oneConnection{conn})
+		}))
+		must(t, err)
+		severed.Store(true)
+		if err := c.StartSession(t.Context()); err != nil {
+			t.Error(err)
+		}
+		c.Close()
+		must(t, server.Close())
+		time.Sleep(time.Hour)
+	})
 }

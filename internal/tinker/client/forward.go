@@ -109,7 +109,7 @@ func (c *Client) forwardRequest(turn wire.Turn, p pass, part chunk) (request, er
 	}
 	switch {
 	case c.isLockstep(), c.config.ProtobufRequests && (!message.ForwardOnly || c.config.ForwardViaBackward):
-		return request{method: http.MethodPost, route: "forward_backward", body: message.MarshalProto(), contentType: protobufType}, nil
+		return request{method: http.MethodPost, route: "forward_backward", body: message.MarshalProto(), contentType: wire.Protobuf}, nil
 	case message.ForwardOnly:
 		return jsonRequest("forward", message)
 	}

@@ -42,7 +42,7 @@ func (c *Client) await(ctx context.Context, f future, result any) error {
 		return err
 	}
 	if _, ok := result.(protoResult); ok {
-		poll.accept = protobufType + ", " + jsonType
+		poll.accept = wire.Protobuf + ", " + jsonType
 	}
 	for {
 		start := time.Now()
@@ -58,7 +58,7 @@ func (c *Client) await(ctx context.Context, f future, result any) error {
 }
 
 func (c *Client) decodeResult(f future, answer reply, result any) (done bool, err error) {
-	if proto, ok := result.(protoResult); ok && answer.status == http.StatusOK && strings.HasPrefix(answer.header.Get("Content-Type"), protobufType) {
+	if proto, ok := result.(protoResult); ok && answer.status == http.StatusOK && strings.HasPrefix(answer.header.Get("Content-Type"), wire.Protobuf) {
 		return true, c.malformed(f.route, proto.UnmarshalProto(answer.body))
 	}
 	var outcome struct {

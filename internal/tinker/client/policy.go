@@ -59,7 +59,9 @@ func (p *policy) open(ctx context.Context) (string, error) {
 	wanted.BaseModel, wanted.ModelPath = p.model.Name, p.path
 	var made wire.Sampler
 	err := c.post(ctx, "create_sampling_session", wanted, &made)
-	p.id = made.SamplerID
+	if p.id = made.SamplerID; err == nil && p.id == "" {
+		err = c.malformed("create_sampling_session", errors.New("there is no sampling_session_id"))
+	}
 	return p.id, err
 }
 
@@ -79,6 +81,20 @@ func (p *policy) Sample(ctx context.Context, r engine.Request) ([]engine.Complet
 		return nil, fmt.Errorf("a prompt of %d tokens %w in a context of %d", len(r.Prompt), engine.ErrContextFull, p.model.Context)
 	}
 	r.Samples, r.MaxTokens = max(r.Samples, 1), min(cmp.Or(r.MaxTokens, room), room)
+	var all []engine.Completion
+	for len(all) < r.Samples {
+		part := r
+		part.FirstSample, part.Samples = r.FirstSample+len(all), min(r.Samples-len(all), maxRequestSamples)
+		completions, err := p.sampleAtOnce(ctx, part)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, completions...)
+	}
+	return all, nil
+}
+
+func (p *policy) sampleAtOnce(ctx context.Context, r engine.Request) ([]engine.Completion, error) {
 	result, err := p.draw(ctx, wire.SampleRequest{Prompt: r.Prompt, Samples: &r.Samples, Params: p.params(r)})
 	if err != nil {
 		return nil, err

@@ -41,6 +41,7 @@ type Trainer struct {
 	id      string
 	calls   int64
 	updates int
+	saved   Saved // by the latest Save, as far as it came
 	linear  bool
 	inexact bool  // the service's trainer may not repeat its sampler's logprobs
 	broken  error // why the service and this client may no longer agree on the calls so far
@@ -125,7 +126,9 @@ func (c *Client) createModel(ctx context.Context, o TrainerOptions) (string, err
 		return "", err
 	}
 	var made wire.Model
-	err = c.await(ctx, f, &made)
+	if err = c.await(ctx, f, &made); err == nil && made.ModelID == "" {
+		err = c.malformed(f.route, errors.New("there is no model_id"))
+	}
 	return made.ModelID, err
 }
 
@@ -195,13 +198,30 @@ func (t *Trainer) Updates() int { return t.updates }
 
 // Save stores the adapter and its optimizer on the service, under a name that tells the updates so far.
 func (t *Trainer) Save(ctx context.Context) (Saved, error) {
-	named := func(turn wire.Turn) any { return wire.SaveRequest{Turn: turn, Name: fmt.Sprint("update-", t.updates)} }
-	var state, sampler wire.SaveResult
-	err := t.call(ctx, "save_weights", named, &state)
-	if err == nil {
-		err = t.call(ctx, "save_weights_for_sampler", named, &sampler)
+	if t.saved.Updates != t.updates {
+		t.saved = Saved{Updates: t.updates}
 	}
-	return Saved{State: state.Path, Sampler: sampler.Path, Updates: t.updates}, err
+	err := t.saveOnce(ctx, "save_weights", &t.saved.State)
+	if err == nil {
+		err = t.saveOnce(ctx, "save_weights_for_sampler", &t.saved.Sampler)
+	}
+	return t.saved, err
+}
+
+// saveOnce sets path unless it is set, because a service refuses a name that is taken.
+func (t *Trainer) saveOnce(ctx context.Context, route string, path *string) error {
+	if *path != "" {
+		return nil
+	}
+	named := func(turn wire.Turn) any { return wire.SaveRequest{Turn: turn, Name: fmt.Sprint("update-", t.updates)} }
+	var result wire.SaveResult
+	if err := t.call(ctx, route, named, &result); err != nil {
+		return err
+	}
+	if *path = result.Path; *path == "" { // the checkpoint could not be resumed
+		return t.client.malformed(route, errors.New("there is no path"))
+	}
+	return nil
 }
 
 // Close frees the adapter on the service. What was saved stays.

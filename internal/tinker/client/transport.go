@@ -17,11 +17,12 @@ import (
 )
 
 const (
-	jsonType     = "application/json"
-	protobufType = "application/x-protobuf"
+	jsonType = "application/json"
 
 	// silenceLimit is longer than a service holds a poll open.
 	silenceLimit = time.Minute
+	// pingAfter finds a dead HTTP/2 connection, which every retry would otherwise use again.
+	pingAfter = 20 * time.Second
 	// slowUplink, in bytes a second, gives a large request more time than that.
 	slowUplink   = 50_000
 	firstBackoff = 50 * time.Millisecond
@@ -29,8 +30,8 @@ const (
 	maxReplySize = 1 << 30
 )
 
-// ErrGone is the cause of every error once the service has not answered for Options.RetryFor.
-var ErrGone = errors.New("does not answer")
+// errGone is the cause of every error once the service has not answered for Options.RetryFor.
+var errGone = errors.New("does not answer")
 
 // request is one call of a route under /api/v1.
 type request struct {
@@ -71,6 +72,7 @@ func newHTTPClient() *http.Client {
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			ForceAttemptHTTP2:   true,
+			HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter},
 			MaxIdleConnsPerHost: maxOpenSamples,
 			IdleConnTimeout:     silenceLimit,
 		},
@@ -144,13 +146,13 @@ type outage struct{ error }
 func (c *Client) roundTrip(call *http.Request, read func(*http.Response, io.Reader) error) error {
 	ctx, cancel := context.WithCancelCause(call.Context())
 	defer cancel(nil)
-	limit := silenceLimit + time.Duration(call.ContentLength/slowUplink)*time.Second
+	limit := c.silence + time.Duration(call.ContentLength/slowUplink)*time.Second
 	silence := time.AfterFunc(limit, func() { cancel(fmt.Errorf("nothing came for %v", limit)) })
 	defer silence.Stop()
 	call.Header.Set("User-Agent", "lockstep")
 	response, err := c.http.Do(call.WithContext(ctx))
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return outage{failure.Err} // without the address, which may hold a signature
+		return outage{cmp.Or(context.Cause(ctx), failure.Err)} // without the address, which may hold a signature
 	} else if err != nil {
 		return err
 	}
@@ -201,11 +203,11 @@ func (c *Client) retry(caller context.Context, try func(context.Context) error) 
 
 func (c *Client) waitOut(ctx context.Context, err error, lasted, delay time.Duration) {
 	if lasted >= c.retryFor {
-		c.die(fmt.Errorf("%s %w, and was tried for %v: %v", c.url, ErrGone, c.retryFor, err)) //nolint:errorlint // a cause to show, not to act on
+		c.die(fmt.Errorf("%s %w, and was tried for %v: %v", c.url, errGone, c.retryFor, err)) //nolint:errorlint // a cause to show, not to act on
 		return
 	}
 	if lasted > firstContactRetry {
-		c.notice("%s %v, and is tried for %v: %v", c.url, ErrGone, c.retryFor, err)
+		c.notice("%s %v, and is tried for %v: %v", c.url, errGone, c.retryFor, err)
 	}
 	sleep(ctx, min(delay, c.retryFor-lasted))
 }
@@ -230,7 +232,7 @@ func retryAfter(err error) time.Duration {
 func (c *Client) explain(err error) error {
 	r, ok := errors.AsType[*refusal](err)
 	switch {
-	case !ok:
+	case !ok || r.route == archiveRoute: // which gets no key, and may be another host's
 		return err
 	case r.status == http.StatusUnauthorized && c.key == "":
 		return fmt.Errorf("%s wants a key (%w): store one with `lockstep login %s`", c.url, err, c.url)
