@@ -90,16 +90,23 @@ func writeMergedWeights(dir string, c Config, base Source, w *lora.Weights) erro
 	return errors.Join(readErr, err)
 }
 
+// mergeRows bounds the fp32 product, which for a whole head would take gigabytes.
+const mergeRows = 1024
+
 // addLowRank adds scale·Bᵀ·A to a bf16 matrix with the given number of columns, rounding each sum once.
 func addLowRank(matrix []uint16, cols int, a, b []float32, scale float32) {
 	rows, rank := len(matrix)/cols, len(a)/cols
-	product := make([]float32, len(matrix))
-	blas32.Gemm(blas.Trans, blas.NoTrans, 1,
-		blas32.General{Rows: rank, Cols: rows, Stride: len(b) / rank, Data: b},
-		blas32.General{Rows: rank, Cols: cols, Stride: cols, Data: a},
-		0, blas32.General{Rows: rows, Cols: cols, Stride: cols, Data: product})
-	for i, change := range product {
-		matrix[i] = kernels.ToBF16(kernels.FromBF16(matrix[i]) + float32(scale*change))
+	product := make([]float32, min(rows, mergeRows)*cols)
+	for first := 0; first < rows; first += mergeRows {
+		count := min(rows-first, mergeRows)
+		blas32.Gemm(blas.Trans, blas.NoTrans, 1,
+			blas32.General{Rows: rank, Cols: count, Stride: len(b) / rank, Data: b[first:]},
+			blas32.General{Rows: rank, Cols: cols, Stride: cols, Data: a},
+			0, blas32.General{Rows: count, Cols: cols, Stride: cols, Data: product})
+		part := matrix[first*cols:]
+		for i, change := range product[:count*cols] {
+			part[i] = kernels.ToBF16(kernels.FromBF16(part[i]) + float32(scale*change))
+		}
 	}
 }
 

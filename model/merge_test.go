@@ -114,3 +114,17 @@ func TestMergeRefusesToOverwriteOrMismatch(t *testing.T) {
 	errorSays(t, Merge(filepath.Join(f.Model, configFile), f.Model, w), "already exists")
 	errorSays(t, Merge(t.TempDir(), fixture.Load(t, "llama").Model, w), "another shape of model")
 }
+
+func TestATallMatrixIsMergedInPartsThatMeet(t *testing.T) {
+	const rows, stride = 2*mergeRows + 3, 2*mergeRows + 16
+	a, b := []float32{1, 0, 0, 1}, make([]float32, 2*stride) // so the change is Bᵀ, whose values are exact in bf16
+	var want []uint16
+	for row := range rows {
+		b[row], b[stride+row] = float32(row%100), float32(row/100)
+		want = append(want, kernels.ToBF16(1+2*b[row]), kernels.ToBF16(1+2*b[stride+row]))
+	}
+	matrix := slices.Repeat([]uint16{kernels.ToBF16(1)}, 2*rows)
+	if addLowRank(matrix, 2, a, b, 2); !slices.Equal(matrix, want) {
+		t.Error("the sum is not that of the whole matrix")
+	}
+}
