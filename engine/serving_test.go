@@ -2,6 +2,8 @@ package engine
 
 import (
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -45,6 +47,52 @@ func TestTheCacheGivesWayToASequenceThatNeedsEveryPage(t *testing.T) {
 	long := must(e.Sample(t.Context(), nil, Request{Prompt: randomTokens(99, 900)}))(t)
 	if len(long[0].Tokens) != 124 {
 		t.Errorf("got %d tokens", len(long[0].Tokens))
+	}
+}
+
+func TestACrowdedCacheChangesNoSample(t *testing.T) {
+	e := startWithHead(t, openDevice(t), func(p *MemoryPlan) { p.Pages = 24 })
+	adapters := []*lora.Snapshot{nil, must(e.NewSnapshot(t.Context(), headAdapter(t, e, 16, 1)))(t)}
+	random := rand.New(rand.NewPCG(1, 2))
+	var requests []Request
+	var snapshots []*lora.Snapshot
+	var alone [][]Completion
+	for i := range 24 {
+		r := Request{Prompt: randomTokens(0, 1+random.IntN(140)), Samples: 3, MaxTokens: 6, Temperature: 1, TopP: 1, Seed: uint64(i)}
+		snapshot := adapters[random.IntN(2)]
+		if i >= 4 && i%2 == 0 { // the next turn of an earlier request
+			r.Prompt, snapshot = slices.Concat(requests[i-4].Prompt, alone[i-4][2].Tokens), snapshots[i-4]
+		}
+		r.Until = func(sample int, tokens []int32, _ []float32) bool { return len(tokens) > 3*sample }
+		alone = append(alone, must(e.Sample(t.Context(), snapshot, r))(t))
+		r.Cache = true
+		requests, snapshots = append(requests, r), append(snapshots, snapshot)
+	}
+	cached := 0
+	for first := 0; first < len(requests); first += 4 {
+		together := sampleTogether(t, e, snapshots[first:first+4], requests[first:first+4])
+		cached += together[0][0].Cached // which found nothing running
+		for i, completions := range together {
+			for j, c := range completions {
+				assertSameBits(t, fmt.Sprintf("request %d, sample %d", first+i, j), c.Logprobs, alone[first+i][j].Logprobs)
+			}
+		}
+	}
+	if cached == 0 {
+		t.Error("the cache was never used")
+	}
+}
+
+func TestAReleasedSnapshotTakesItsCachedPagesAlong(t *testing.T) {
+	e := startTiny(t, openDevice(t), nil)
+	adapted := must(e.NewSnapshot(t.Context(), randomAdapter(t, e, lora.Config{Rank: 4})))(t)
+	for _, s := range []*lora.Snapshot{nil, adapted} {
+		must(e.Sample(t.Context(), s, Request{Prompt: randomTokens(1, 70), MaxTokens: 2, Cache: true}))(t)
+	}
+	adapted.Release()
+	check(t, e.do(t.Context(), func() error { e.collect(); return nil }))
+	if load := e.Load(); load.PagesUsed != 2 || load.AdapterBytes != 0 {
+		t.Errorf("got %+v, want only the base's 2 pages", load)
 	}
 }
 
