@@ -16,6 +16,7 @@ type frozen struct {
 	layout   *lora.Layout
 	tenant   tenant
 	snapshot *lora.Snapshot // while it is on the device
+	audience audience
 
 	mutex      sync.Mutex
 	references int

@@ -45,6 +45,7 @@ type Host struct {
 	engine *engine.Engine
 	device *device
 	memory *memory
+	base   audience // of the model without an adapter
 
 	mutex    sync.Mutex
 	closed   bool

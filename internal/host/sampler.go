@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"lockstep/engine"
+	"lockstep/internal/access"
 	"lockstep/lora"
 )
 
@@ -40,12 +41,23 @@ func (h *Host) openSampler(f *frozen) (*Sampler, error) {
 	return s, nil
 }
 
-// Sample is [engine.Engine.Sample].
+// Sample is [engine.Engine.Sample]. Once several owners have sampled from the same weights, it reports no cached
+// tokens, because that count would let one read another's prompts a token at a time.
 func (s *Sampler) Sample(ctx context.Context, r engine.Request) (completions []engine.Completion, err error) {
+	owners := &s.host.base
+	if s.frozen != nil {
+		owners = &s.frozen.audience
+	}
+	owners.join(access.Owner(ctx))
 	err = s.use(ctx, func(snapshot *lora.Snapshot) (err error) {
 		completions, err = s.host.engine.Sample(ctx, snapshot, r)
 		return err
 	})
+	if owners.shared() {
+		for i := range completions {
+			completions[i].Cached = 0
+		}
+	}
 	return completions, err
 }
 

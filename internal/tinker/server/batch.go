@@ -80,13 +80,15 @@ func (s *Server) checkTargets(t *wire.Tensor, tokens int) (columns int, err erro
 	if most := s.engine.Memory().MaxRows; columns > most {
 		return 0, invalid("%s has %d columns, but the limit is %d", wire.TargetTokens, columns, most)
 	}
+	return columns, s.checkTargetTokens(wire.TargetTokens, t.Ints)
+}
+
+func (s *Server) checkTargetTokens(what string, tokens []int64) error {
 	vocab := s.engine.Config().Vocab
-	for i, token := range t.Ints {
-		if token < wire.NoTarget || token >= int64(vocab) {
-			return 0, errOutsideVocabulary(wire.TargetTokens, token, i, vocab)
-		}
+	if i := slices.IndexFunc(tokens, func(token int64) bool { return token < wire.NoTarget || token >= int64(vocab) }); i >= 0 {
+		return errOutsideVocabulary(what, tokens[i], i, vocab)
 	}
-	return columns, nil
+	return nil
 }
 
 func checkInput(name string, t *wire.Tensor, wantedRows, wantedColumns int) error {

@@ -100,27 +100,27 @@ func (s *Server) createFromCheckpoint(r request, body wire.LoadRequest) (any, er
 		}
 	}
 	return s.openModel(r, body.NewModel, func(ctx context.Context, m *model) (any, error) {
-		state, err := s.readState(m.session.owner, body)
-		if err != nil {
-			return nil, err
-		}
-		return wire.LoadResult{Path: body.Path, ModelID: m.id}, s.startTrainer(ctx, m, state, body.Metadata)
+		read := func() (*lora.State, error) { return s.readState(m.session.owner, body) }
+		return wire.LoadResult{Path: body.Path, ModelID: m.id}, s.startTrainer(ctx, m, body.Metadata, read)
 	})
 }
 
 // loadInto takes on the checkpoint's rank and targets, because older clients cannot ask for them.
 func (s *Server) loadInto(ctx context.Context, m *model, body wire.LoadRequest) (any, error) {
-	state, err := s.readState(m.session.owner, body)
+	var layout *lora.Layout
+	read := func() (*lora.State, error) { return s.readState(m.session.owner, body) }
+	err := s.withState(ctx, read, func(state *lora.State) error {
+		layout = state.Weights.Layout
+		return m.trainer.Load(ctx, state)
+	})
 	if err != nil {
 		return nil, err
 	}
-	if err := s.withRoom(ctx, func() error { return m.trainer.Load(ctx, state) }); err != nil {
-		return nil, err
-	}
 	s.locked(func() {
-		m.layout = state.Weights.Layout
+		m.layout = layout
 		m.version++
 	})
+	s.options.Store.SetRank(m.session.owner, m.id, layout.Config.Rank)
 	return wire.LoadResult{Path: body.Path, ModelID: m.id}, nil
 }
 

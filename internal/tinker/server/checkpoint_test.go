@@ -4,10 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"lockstep/internal/host"
 	"lockstep/internal/tinker/store"
 	"lockstep/internal/tinker/wire"
+	"lockstep/lora"
 )
 
 func TestTrainingGoesOnAfterARestart(t *testing.T) {
@@ -101,4 +106,45 @@ func TestInflightSamplersFollowTheirModel(t *testing.T) {
 	l.ephemeral("inflight")
 	same(t, l.probeSampler(inflight), l.probe())
 	same(t, l.probeSampler(snapshot), before)
+}
+
+func TestLoadingTakesOnTheRank(t *testing.T) {
+	u := newRig(t, Limits{}).newUser("a")
+	saved := u.newLearner().save("save_weights", wire.SaveRequest{Name: "rank 4"}).Path
+	id := u.start("create_model", wire.CreateModelRequest{NewModel: u.nextModel(), LoRA: &wire.LoRAConfig{Rank: 2}}).ModelID
+	u.await(u.start("load_weights", wire.LoadRequest{Turn: wire.Turn{ModelID: id, SeqID: 1}, Path: saved}), nil)
+	var info wire.ModelInfo
+	u.ask("get_info", wire.Model{ModelID: id}, &info)
+	run, err := u.options.Store.Run("a", id)
+	noError(t, err)
+	same(t, []int{info.Rank, run.Rank}, []int{4, 4})
+}
+
+// Each would otherwise hold a whole adapter that no limit counts.
+func TestModelsThatWaitForRoomHoldNoWeights(t *testing.T) {
+	const clients = 8
+	r := newRig(t, Limits{})
+	var held, tries atomic.Int32
+	var waiting sync.WaitGroup
+	for range clients {
+		waiting.Go(func() {
+			busy := true
+			read := func() (*lora.State, error) {
+				same(t, held.Add(1), int32(1))
+				time.Sleep(time.Millisecond)
+				return new(lora.State), nil
+			}
+			err := r.withState(t.Context(), read, func(*lora.State) error {
+				held.Add(-1)
+				if tries.Add(1); busy {
+					busy = false
+					return host.ErrBusy
+				}
+				return nil
+			})
+			same(t, err, nil)
+		})
+	}
+	waiting.Wait()
+	same(t, tries.Load(), int32(2*clients))
 }

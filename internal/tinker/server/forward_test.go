@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"lockstep/internal/tinker/store"
 	"lockstep/internal/tinker/wire"
 )
 
@@ -140,9 +141,8 @@ func TestOnlyTheChosenPartsLearn(t *testing.T) {
 	if after := l.probe(); after[2] <= before[2] {
 		t.Errorf("the head alone took the logprob from %v to %v", before[2], after[2])
 	}
-	run, err := u.options.Store.Run("a", l.id)
-	noError(t, err)
-	same(t, []bool{run.Attention, run.MLP, run.Head}, []bool{false, false, true})
+	l.save("save_weights", wire.SaveRequest{Name: "head"})
+	same(t, u.options.Store.Checkpoints("a")[0].Shape, store.Shape{Rank: 2, Head: true})
 
 	for reason, config := range map[string]*wire.LoRAConfig{
 		"at least one": {Rank: 2, TrainAttn: off, TrainMLP: off, TrainUnembed: off},

@@ -12,7 +12,11 @@ func (s *Server) launch(p *sampler, f *future, work func(context.Context, *weigh
 		return nil
 	}
 	f.session = p.session
-	if err := s.admit(f, s.limits.QueueBytes/2); err != nil {
+	ceiling := s.limits.QueueBytes / 2
+	if f.bytes > ceiling { // it would be told to try again for as long as anyone else has work
+		return invalid("the request and its result could take %d bytes, but the limit is %d: split it, or lower max_tokens", f.bytes, ceiling)
+	}
+	if err := s.admit(f, ceiling); err != nil {
 		return err
 	}
 	var ctx context.Context

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"strings"
 	"time"
 
 	"lockstep/engine"
@@ -54,11 +53,10 @@ func (s *Server) createModel(r request, body wire.CreateModelRequest) (any, erro
 		return nil, err
 	}
 	return s.openModel(r, body.NewModel, func(ctx context.Context, m *model) (any, error) {
-		initial, err := lora.New(s.engine.Sites(), config)
-		if err != nil {
-			return nil, err
-		}
-		return wire.Model{ModelID: m.id}, s.startTrainer(ctx, m, &lora.State{Weights: initial}, body.Metadata)
+		return wire.Model{ModelID: m.id}, s.startTrainer(ctx, m, body.Metadata, func() (*lora.State, error) {
+			initial, err := lora.New(s.engine.Sites(), config)
+			return &lora.State{Weights: initial}, err
+		})
 	})
 }
 
@@ -132,7 +130,7 @@ func (s *Server) openModel(r request, asked wire.NewModel, create func(context.C
 		return answer, nil
 	}
 	if s.stats.Models >= s.limits.Models {
-		return nil, s.throttle("the server trains its limit of %d models", s.limits.Models)
+		return nil, s.throttle("the server trains its limit of %d models, and a model lasts until its client is closed", s.limits.Models)
 	}
 	m := &model{id: id, session: live, waiting: map[int64]call{}}
 	m.life, m.end = context.WithCancelCause(live.life)
@@ -146,19 +144,22 @@ func (s *Server) openModel(r request, asked wire.NewModel, create func(context.C
 }
 
 // startTrainer completes a model's creation.
-func (s *Server) startTrainer(ctx context.Context, m *model, state *lora.State, metadata map[string]any) error {
+func (s *Server) startTrainer(ctx context.Context, m *model, metadata map[string]any, read func() (*lora.State, error)) error {
 	var trainer *host.Trainer
-	err := s.withRoom(ctx, func() (err error) {
+	var layout *lora.Layout
+	err := s.withState(ctx, read, func(state *lora.State) (err error) {
+		layout = state.Weights.Layout
 		trainer, err = s.options.Host.NewTrainer(state)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if err = s.options.Store.AddRun(m.session.owner, s.describeRun(m, state.Weights, metadata)); err == nil {
+	run := store.Run{ID: m.id, Session: m.session.id, Rank: layout.Config.Rank, Metadata: asText(metadata)}
+	if err = s.options.Store.AddRun(m.session.owner, run); err == nil {
 		s.locked(func() {
 			if err = context.Cause(ctx); err == nil {
-				m.trainer, m.layout = trainer, state.Weights.Layout
+				m.trainer, m.layout = trainer, layout
 			}
 		})
 	}
@@ -166,20 +167,6 @@ func (s *Server) startTrainer(ctx context.Context, m *model, state *lora.State, 
 		trainer.Close()
 	}
 	return err
-}
-
-func (s *Server) describeRun(m *model, w *lora.Weights, metadata map[string]any) store.Run {
-	run := store.Run{ID: m.id, Session: m.session.id, Rank: w.Layout.Config.Rank, Metadata: asText(metadata)}
-	for _, site := range s.engine.Sites() {
-		for _, projection := range site {
-			if a, _ := w.Factors(projection.Name); a != nil {
-				run.Attention = run.Attention || strings.Contains(projection.Name, ".self_attn.")
-				run.MLP = run.MLP || strings.Contains(projection.Name, ".mlp.")
-				run.Head = run.Head || projection.Name == lora.Head
-			}
-		}
-	}
-	return run
 }
 
 // dropModel fails the model's calls with cause and frees it. Its samplers stay. The caller holds the mutex.

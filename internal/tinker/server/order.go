@@ -13,7 +13,7 @@ import (
 type call struct {
 	work   func(context.Context, *model) (any, error)
 	bytes  int
-	saves  bool // it completes even if the client finishes its session first
+	saves  bool // it writes a checkpoint, so it completes even if the client leaves first
 	future *future
 }
 
@@ -28,21 +28,16 @@ func inTurn[Body any](s *Server, work func(context.Context, *model, Body) (any, 
 	return func(r request) (any, error) { return s.submit(r.owner, r.turn(), decodeCall(r, work)) }
 }
 
-// savingInTurn is inTurn for work that writes a checkpoint.
-func savingInTurn(s *Server, work func(context.Context, *model, wire.SaveRequest) (any, error)) handler {
-	return func(r request) (any, error) {
-		c := decodeCall(r, work)
-		c.saves = true
-		return s.submit(r.owner, r.turn(), c)
-	}
-}
-
 func decodeCall[Body any](r request, work func(context.Context, *model, Body) (any, error)) call {
 	var body Body
 	if err := r.decode(&body); err != nil {
 		return failingCall(err)
 	}
-	return call{bytes: len(r.body), work: func(ctx context.Context, m *model) (any, error) { return work(ctx, m, body) }}
+	save, isSave := any(body).(wire.SaveRequest)
+	return call{
+		bytes: len(r.body), saves: isSave && save.Name != "",
+		work: func(ctx context.Context, m *model) (any, error) { return work(ctx, m, body) },
+	}
 }
 
 // turn reads only the Turn of a JSON body, whose rest may be at fault. It is empty if it cannot be read.

@@ -106,3 +106,25 @@ func TestAPanicFailsOneCall(t *testing.T) {
 	same(t, <-told, "oops")
 	l.train()
 }
+
+// The SDK sends the first chunk only once the others were accepted, unless it is told otherwise.
+func TestABatchLargerThanTheQueueGetsThrough(t *testing.T) {
+	l := newRig(t, Limits{QueueBytes: 2 * futureBytes}).newUser("a").newLearner()
+	config := struct {
+		Parallel bool `json:"parallel_fwdbwd_chunks"`
+	}{true}
+	l.ask("client/config", `{}`, &config)
+	var chunks []wire.ForwardRequest
+	for range 4 {
+		chunks = append(chunks, l.backward(textDatum(1, 2)))
+	}
+	if config.Parallel {
+		chunks = append(chunks[1:], chunks[0])
+	}
+	for _, chunk := range chunks {
+		if f := l.start("forward_backward", chunk); !config.Parallel {
+			l.await(f, nil)
+		}
+	}
+	same(t, l.Stats().TrainedTokens, 4)
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"lockstep/internal/tinker/store"
+	"lockstep/internal/tinker/wire"
 )
 
 func (a *restAPI) listSessions(r request) (any, error) {
@@ -46,9 +47,5 @@ func (a *restAPI) getSampler(r request) (any, error) {
 	if !found {
 		return nil, refuse(http.StatusNotFound, "the sampler %.220q was not found: it ends with its session", id)
 	}
-	return struct {
-		ID        string `json:"sampler_id"`
-		BaseModel string `json:"base_model"`
-		Path      string `json:"model_path,omitempty"`
-	}{id, a.store.Model(), path}, nil
+	return wire.SamplerInfo{SamplerID: id, SamplerSource: wire.SamplerSource{BaseModel: a.store.Model(), ModelPath: path}}, nil
 }

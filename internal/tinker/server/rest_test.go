@@ -56,7 +56,7 @@ func withREST(t *testing.T, test func(restFixture)) {
 		for _, id := range []string{"s0", "s1"} {
 			metadata, run := map[string]string{"of": id}, id+":train:0"
 			f.check(f.store.AddSession("ann", store.Session{ID: id, DisplayName: "Nightly " + id, Metadata: metadata}))
-			f.check(f.store.AddRun("ann", store.Run{ID: run, Session: id, Rank: 2, MLP: true}))
+			f.check(f.store.AddRun("ann", store.Run{ID: run, Session: id, Rank: 2}))
 			_, err := f.store.SaveWeights("ann", store.Path{Run: run, Kind: store.Sampler, Name: "final"}, w, store.SaveOptions{Metadata: metadata})
 			f.check(err)
 			time.Sleep(time.Second)

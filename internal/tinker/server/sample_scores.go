@@ -45,13 +45,7 @@ func (s *Server) checkPromptTargets(t *wire.Tensor, wantedRows int) error {
 	if t.Ints == nil || len(t.Shape) != 2 || rows != wantedRows {
 		return invalid("target_prompt_logprobs must be int64, with a row for each of the %d prompt tokens after the first", wantedRows)
 	}
-	vocab := s.engine.Config().Vocab
-	for i, token := range t.Ints {
-		if token < wire.NoTarget || token >= int64(vocab) {
-			return errOutsideVocabulary("target_prompt_logprobs", token, i, vocab)
-		}
-	}
-	return nil
+	return s.checkTargetTokens("target_prompt_logprobs", t.Ints)
 }
 
 // addScores adds what was asked for beside the completions. A prompt is scored at temperature 1.

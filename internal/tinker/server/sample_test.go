@@ -163,3 +163,28 @@ func TestTooManySamplesWaitAndCanBeCancelled(t *testing.T) {
 	u.await(second, &result)
 	same(t, len(result.Sequences), 3)
 }
+
+func TestCachedTokensShowNothingOfAnotherKeysPrompts(t *testing.T) {
+	r := newRig(t, Limits{})
+	l, stranger := r.newUser("a").newLearner(), r.newUser("b")
+	published := l.save("save_weights_for_sampler", wire.SaveRequest{Name: "public"}).Path
+	noError(t, r.options.Store.Publish("a", r.options.Store.Checkpoints("a")[0].Path, true))
+	for _, path := range []string{"", published} {
+		secret := sampleOf(l.newSampler(path), 1)
+		l.draw(secret)
+		same(t, l.draw(secret).CachedTokens, 3)
+		same(t, stranger.draw(sampleOf(stranger.newSampler(path), 1)).CachedTokens, 0)
+	}
+	l.train()
+	private := sampleOf(l.ephemeral(""), 1)
+	l.draw(private)
+	same(t, l.draw(private).CachedTokens, 3)
+}
+
+func TestASampleThatCanNeverFitIsNotToldToWait(t *testing.T) {
+	u := newRig(t, Limits{QueueBytes: 1 << 20}).newUser("a")
+	request := sampleOf(u.newSampler(""), 100)
+	u.start("asample", request) // and never fetched
+	request.Samples = new(maxSamples)
+	u.isRefused("asample", request, http.StatusBadRequest, "lower max_tokens")
+}

@@ -33,7 +33,7 @@ type Server struct {
 
 	closing chan struct{}
 	work    sync.WaitGroup
-	loading chan struct{} // holds a value while a checkpoint is read, so that a crowd of samples reads it once
+	loading chan struct{} // holds a value while an adapter is read or made; see whileLoading
 
 	mutex       sync.Mutex
 	closed      bool
@@ -80,7 +80,6 @@ func New(o Options) *Server {
 
 func (s *Server) route() {
 	for pattern, serve := range map[string]handler{
-		"GET healthz":                 constant(wire.Status{Status: "ok"}),
 		"POST telemetry":              constant(wire.Status{Status: "accepted"}),
 		"POST client/config":          constant(s.clientConfig()),
 		"POST client/dynamic_config":  constant(wire.DynamicConfig{CancelSamples: true}),
@@ -98,9 +97,9 @@ func (s *Server) route() {
 		"POST forward":                  s.forward(true),
 		"POST forward_backward":         s.forward(false),
 		"POST optim_step":               inTurn(s, s.optimStep),
-		"POST save_weights":             savingInTurn(s, s.saveState),
-		"POST save_weights_for_sampler": savingInTurn(s, s.saveForSampler),
-		"POST save_weights_external":    savingInTurn(s, s.saveExternal),
+		"POST save_weights":             inTurn(s, s.saveState),
+		"POST save_weights_for_sampler": inTurn(s, s.saveForSampler),
+		"POST save_weights_external":    inTurn(s, s.saveExternal),
 		"POST load_weights":             s.loadWeights,
 
 		"POST create_sampling_session": withJSON(s.createSampler),
@@ -117,7 +116,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.Serve
 
 func (s *Server) clientConfig() wire.ClientConfig {
 	plan := s.engine.Memory()
-	return wire.ClientConfig{ProtobufRequests: true, ForwardViaBackward: true, Lockstep: &wire.Extensions{
+	// By default the SDK sends a batch's first chunk last. Then nothing is computed while the others arrive, and
+	// if they fill the queue, nothing ever empties it.
+	return wire.ClientConfig{ProtobufRequests: true, ForwardViaBackward: true, ParallelChunks: new(false), Lockstep: &wire.Extensions{
 		Version:    wire.ExtensionsVersion,
 		Model:      s.options.Model,
 		Device:     plan.Device.Kind,
@@ -205,7 +206,7 @@ func (s *Server) sweep(now time.Time) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	for _, session := range s.sessions {
-		if now.Sub(session.lastSeen) > s.limits.SessionTimeout {
+		if now.Sub(session.lastSeen) > s.limits.SessionTimeout && session.saves == 0 {
 			s.stats.ExpiredSessions++
 			s.endSession(session, s.errNoSession(session.id))
 			continue

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"lockstep/internal/access"
 	"lockstep/internal/tinker/store"
 	"lockstep/internal/tinker/wire"
 )
@@ -25,7 +26,7 @@ type session struct {
 	models    map[string]*model
 	samplers  map[string]*sampler
 	futures   map[string]*future
-	saves     int  // that are not finished
+	saves     int  // of checkpoints, that are not finished; the session does not end before them
 	finishing bool // the client is done, and only those keep the session alive
 }
 
@@ -58,7 +59,7 @@ func (s *Server) openSession(owner string) (*session, error) {
 		id: strings.ToLower(rand.Text()), owner: owner, lastSeen: time.Now(),
 		models: map[string]*model{}, samplers: map[string]*sampler{}, futures: map[string]*future{},
 	}
-	opened.life, opened.end = context.WithCancelCause(context.Background())
+	opened.life, opened.end = context.WithCancelCause(access.WithOwner(context.Background(), owner))
 	s.sessions[opened.id] = opened
 	return opened, nil
 }

@@ -80,16 +80,51 @@ func TestAnEndedSessionFreesEverything(t *testing.T) {
 	same(t, r.holdsNothing(), true)
 }
 
-func TestFinishingCompletesASave(t *testing.T) {
-	l := newRig(t, Limits{}).newUser("a").newLearner()
-	resume := l.stall()
-	l.start("forward_backward", l.backward(textDatum(1, 2)))
-	l.start("save_weights", wire.SaveRequest{Turn: l.next(), Name: "last"})
-	l.ask("sessions/"+l.session+"/finish", wire.FinishRequest{}, nil)
-	resume()
-	eventually(t, "the session is freed", l.holdsNothing)
-	_, err := l.options.Store.Checkpoint("a", store.Path{Run: l.id, Kind: store.Training, Name: "last"})
-	noError(t, err)
+func TestASaveOutlivesItsClient(t *testing.T) {
+	r := newRig(t, Limits{SessionTimeout: time.Hour})
+	for _, closes := range []bool{true, false} {
+		l := r.newUser("a").newLearner()
+		resume := l.stall()
+		l.start("forward_backward", l.backward(textDatum(1, 2)))
+		l.start("save_weights", wire.SaveRequest{Turn: l.next(), Name: "last"})
+		if closes {
+			l.ask("sessions/"+l.session+"/finish", wire.FinishRequest{}, nil)
+		}
+		r.sweep(time.Now().Add(2 * time.Hour))
+		resume()
+		eventually(t, "the session is freed", func() bool {
+			if !closes {
+				r.sweep(time.Now().Add(2 * time.Hour))
+			}
+			return r.holdsNothing()
+		})
+		_, err := r.options.Store.Checkpoint("a", store.Path{Run: l.id, Kind: store.Training, Name: "last"})
+		noError(t, err)
+	}
+}
+
+func TestASaveThatIsOfNoUseKeepsNoSession(t *testing.T) {
+	r := newRig(t, Limits{})
+	unnamed, stuck := r.newUser("a").newLearner(), r.newUser("a").newLearner()
+	unnamed.next()
+	unnamed.start("save_weights_for_sampler", wire.SaveRequest{Turn: unnamed.next(), SamplerSeqID: new(int64(0))})
+	unnamed.ask("sessions/"+unnamed.session+"/finish", wire.FinishRequest{}, nil)
+	same(t, r.Stats().Sessions, 1)
+
+	stuck.next()
+	stuck.start("save_weights", wire.SaveRequest{Turn: stuck.next(), Name: "behind a gap"})
+	eventually(t, "all is freed", func() bool {
+		r.sweep(time.Now().Add(gapTimeout + time.Second))
+		return r.holdsNothing()
+	})
+}
+
+func TestASessionFullOfMetadataCanFinish(t *testing.T) {
+	u := &user{rig: newRig(t, Limits{}), key: "a"}
+	var opened wire.Session
+	u.ask("create_session", wire.CreateSessionRequest{Metadata: map[string]any{"config": strings.Repeat("x", 16_000)}}, &opened)
+	u.ask("sessions/"+opened.SessionID+"/finish", wire.FinishRequest{Detail: strings.Repeat("traceback ", 100)}, nil)
+	same(t, u.options.Store.Sessions("a")[0].Finished, "success")
 }
 
 func TestUnfetchedResultsFillTheQueueUntilTheyExpire(t *testing.T) {

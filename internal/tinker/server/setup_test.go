@@ -16,6 +16,7 @@ import (
 	"lockstep/internal/access"
 	"lockstep/internal/fixture"
 	"lockstep/internal/host"
+	"lockstep/internal/safetensors"
 	"lockstep/internal/tinker/store"
 	"lockstep/internal/tinker/wire"
 	"lockstep/model/tokenizer"
@@ -68,6 +69,11 @@ type rig struct {
 
 func newRig(t *testing.T, limits Limits) *rig {
 	t.Helper()
+	return newRigOn(t, limits, t.TempDir())
+}
+
+func newRigOn(t *testing.T, limits Limits, stateDir string) *rig {
+	t.Helper()
 	f := fixture.LoadWithTokenizer(t, "qwen3")
 	base, err := lockstep.Open(t.Context(), f.Model, lockstep.Options{Device: "cpu", Threads: 1, Limits: engine.Limits{
 		Memory: 1 << 30, Context: tinyContext, Rank: 16, Head: true, Trainers: 2, Snapshots: 4, StepTokens: 1024,
@@ -78,7 +84,9 @@ func newRig(t *testing.T, limits Limits) *rig {
 	t.Cleanup(options.Host.Close)
 	options.Tokenizer, err = tokenizer.Load(f.Model)
 	noError(t, err)
-	options.Store, err = store.Open(t.TempDir(), store.Base{Name: tinyName, Digest: "digest", Sites: base.Engine.Sites()})
+	digest, err := safetensors.ModelDigest(f.Model)
+	noError(t, err)
+	options.Store, err = store.Open(stateDir, store.Base{Name: tinyName, Digest: digest, Sites: base.Engine.Sites()})
 	noError(t, err)
 	t.Cleanup(func() { noError(t, options.Store.Close()) })
 

@@ -10,6 +10,7 @@ import (
 
 	"lockstep/internal/host"
 	"lockstep/internal/tinker/store"
+	"lockstep/lora"
 )
 
 // weights is a loaded sampler with a count of its holders, so that a request of several calls outlives an unloading.
@@ -71,27 +72,48 @@ func (s *Server) unloadSaved(unwanted func(*weights) bool) {
 	}
 }
 
-// holdSaved returns a checkpoint's weights for the caller to release, and reads them if they are not loaded.
-func (s *Server) holdSaved(ctx context.Context, owner string, checkpoint store.Checkpoint, user *session) (*weights, error) {
-	if w := s.holdLoaded(checkpoint, user); w != nil {
-		return w, nil
-	}
+// whileLoading runs work that reads or makes an adapter and hands it to the host. Until then its memory is in
+// nobody's account, so only one runs at a time, and none may wait for room.
+func (s *Server) whileLoading(ctx context.Context, work func() error) error {
 	select {
 	case s.loading <- struct{}{}:
 		defer func() { <-s.loading }()
+		return work()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
-	if w := s.holdLoaded(checkpoint, user); w != nil {
+}
+
+// withState gives what read returns to use, and reads it again after each wait for room.
+func (s *Server) withState(ctx context.Context, read func() (*lora.State, error), use func(*lora.State) error) error {
+	return s.withRoom(ctx, func() error {
+		return s.whileLoading(ctx, func() error {
+			state, err := read()
+			if err != nil {
+				return err
+			}
+			return use(state)
+		})
+	})
+}
+
+// holdSaved returns a checkpoint's weights for the caller to release, and reads them if they are not loaded.
+func (s *Server) holdSaved(ctx context.Context, owner string, checkpoint store.Checkpoint, user *session) (w *weights, err error) {
+	if w = s.holdLoaded(checkpoint, user); w != nil {
 		return w, nil
 	}
-	loaded, err := s.readSampler(owner, checkpoint)
-	if err != nil {
-		return nil, err
-	}
-	w := &weights{Sampler: loaded}
-	s.locked(func() { s.keepSaved(checkpoint.Folder, w.hold(user), user) })
-	return w, nil
+	err = s.whileLoading(ctx, func() error {
+		if w = s.holdLoaded(checkpoint, user); w != nil { // a crowd of samples reads it once
+			return nil
+		}
+		loaded, err := s.readSampler(owner, checkpoint)
+		if err == nil {
+			w = &weights{Sampler: loaded}
+			s.locked(func() { s.keepSaved(checkpoint.Folder, w.hold(user), user) })
+		}
+		return err
+	})
+	return w, err
 }
 
 func (s *Server) holdLoaded(checkpoint store.Checkpoint, user *session) *weights {

@@ -96,9 +96,11 @@ func (s *Store) Copy(owner string, source Path, r Run, ttl time.Duration) (Check
 	if err != nil {
 		return Checkpoint{}, err
 	}
-	r.Rank, r.Attention, r.MLP, r.Head = c.Rank, c.Attention, c.MLP, c.Head
-	if err := s.addRun(owner, r); err != nil {
-		return Checkpoint{}, err
+	r.Rank = c.Rank
+	if _, err := s.ownRun(owner, r.ID); err != nil { // or else an earlier try got this far
+		if err := s.addRun(owner, r); err != nil {
+			return Checkpoint{}, err
+		}
 	}
 	c.Path.Run, c.Owner, c.Time, c.Expires, c.Public = r.ID, s.Alias(owner), now(), expiresAfter(ttl), false
 	if err := s.checkRoom(owner, c.Path, false); err != nil {

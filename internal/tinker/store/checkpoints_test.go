@@ -101,6 +101,18 @@ func TestACopyOutlivesItsSource(t *testing.T) {
 	assertFolders(t, s, 0)
 }
 
+func TestACopyThatFailedCanBeTriedAgain(t *testing.T) {
+	s := openWithRun(t)
+	p := save(t, s, "a", 1, SaveOptions{}).Path
+	s.limits.checkpoints = 1
+	for range 2 {
+		assertCause(t, errorOf(s.Copy(alice, p, Run{ID: "copy"}, 0)), ErrLimit)
+	}
+	s.limits.checkpoints = 2
+	assertState(t, must(s.State(alice, must(s.Copy(alice, p, Run{ID: "copy"}, 0))(t).Path))(t), 1)
+	assertCause(t, errorOf(s.Copy(alice, p, Run{ID: "copy"}, 0)), ErrExists)
+}
+
 func TestCheckpointsExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := openWithRun(t)

@@ -31,14 +31,11 @@ type Shape struct {
 
 // Run is one adapter's training.
 type Run struct {
-	ID        string            `json:"id"`
-	Session   string            `json:"session,omitempty"`
-	Project   string            `json:"project,omitempty"` // only of a run without a session
-	Rank      int               `json:"rank"`
-	Attention bool              `json:"attention"`
-	MLP       bool              `json:"mlp"`
-	Head      bool              `json:"head"`
-	Metadata  map[string]string `json:"metadata,omitempty"`
+	ID       string            `json:"id"`
+	Session  string            `json:"session,omitempty"`
+	Project  string            `json:"project,omitempty"` // only of a run without a session
+	Rank     int               `json:"rank"`
+	Metadata map[string]string `json:"metadata,omitempty"`
 
 	// The store sets these.
 	Owner       string    `json:"owner"` // an alias
@@ -80,7 +77,8 @@ func (s *Store) UpdateSession(owner, id string, change func(*Session)) error {
 
 func (s *Store) putSession(session Session) error {
 	err := cmp.Or(checkName("id of a session", session.ID),
-		checkMetadata(session.Metadata, session.Project, session.DisplayName, session.Finished, session.Detail))
+		checkMetadata(session.Metadata, session.Project, session.DisplayName),
+		checkMetadata(nil, session.Finished, session.Detail)) // on their own, so that any session can finish
 	if err != nil {
 		return err
 	}
@@ -169,6 +167,17 @@ func (s *Store) Touch(owner, id string) {
 	defer s.mutex.Unlock()
 	if _, err := s.ownRun(owner, id); err == nil {
 		s.touch(id, now())
+	}
+}
+
+// SetRank notes that a run has taken on another rank.
+func (s *Store) SetRank(owner, id string, rank int) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if r, err := s.ownRun(owner, id); err == nil && r.Rank != rank {
+		r.Rank = rank
+		s.runs[id] = r
+		_ = s.write(r) // it is only shown: each checkpoint has its own
 	}
 }
 

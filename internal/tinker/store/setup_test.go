@@ -96,7 +96,7 @@ func reopen(t testing.TB, s *Store) *Store {
 // openWithRun returns a new store where alice has a run.
 func openWithRun(t testing.TB) *Store {
 	s := open(t, filepath.Join(t.TempDir(), "state"))
-	check(t, s.AddRun(alice, Run{ID: runID, Session: "first", Rank: 2, Attention: true, Head: true}))
+	check(t, s.AddRun(alice, Run{ID: runID, Session: "first", Rank: 2}))
 	return s
 }
 

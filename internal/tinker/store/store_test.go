@@ -20,13 +20,13 @@ var writeSample = flag.Bool("write-sample", false, "write the present version's 
 
 func fillSample(t *testing.T, s *Store) {
 	check(t, s.AddSession(alice, Session{ID: "first", Project: "demo", Metadata: map[string]string{"note": "<é & ü>"}}))
-	check(t, s.AddRun(alice, Run{ID: runID, Session: "first", Rank: 2, Attention: true, Head: true}))
+	check(t, s.AddRun(alice, Run{ID: runID, Session: "first", Rank: 2}))
 	save(t, s, "final", 3, SaveOptions{Metadata: map[string]string{"epoch": "1"}})
 	must(s.SaveWeights(alice, Path{runID, Sampler, "final"}, stateAt(t, 3).Weights, SaveOptions{}))(t)
 	check(t, s.Publish(alice, Path{runID, Sampler, "final"}, true))
 }
 
-// The samples are never written again: a new version adds its own.
+// The samples are never written again: a new version adds its own, with go test -run Sample -write-sample.
 func TestTheSampleOfEveryVersionOpens(t *testing.T) {
 	sample := func(version int) string { return filepath.Join("testdata", fmt.Sprint("version-", version)) }
 	if *writeSample {

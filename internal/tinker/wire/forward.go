@@ -32,7 +32,7 @@ const (
 	Fresh       = "fresh"       // extension: if not 0, the sampler's forward pass is not reused
 )
 
-// NoTarget, as a target token, is an extension: the cell is not scored, its logprob is 0 and it adds no loss.
+// NoTarget is an extension. As a target token, it says that the cell is not scored, its logprob is 0 and it adds no loss.
 const NoTarget = -1
 
 // The metrics of a forward pass.
@@ -46,6 +46,11 @@ const (
 const MaxData = 8192
 
 var errTooMuchData = fmt.Errorf("one message may hold at most %d sequences: split the batch", MaxData)
+
+// maxInputs bounds a datum's inputs, of which an empty one takes twenty times its encoding in memory.
+const maxInputs = 64
+
+var errTooManyInputs = fmt.Errorf("a sequence may have at most %d loss_fn_inputs", maxInputs)
 
 // Datum is one sequence. Row i of each input belongs to the logits at position i.
 type Datum struct {
@@ -105,6 +110,9 @@ func (r *ForwardRequest) UnmarshalJSON(text []byte) error {
 func (r *ForwardRequest) addDatum(d Datum) error {
 	if len(r.Data) == MaxData {
 		return errTooMuchData
+	}
+	if len(d.Inputs) > maxInputs {
+		return errTooManyInputs
 	}
 	r.Data = append(r.Data, d)
 	return nil

@@ -87,6 +87,8 @@ func readDatum(encoded []byte) (Datum, error) {
 		switch {
 		case f.is(1):
 			return eachField(f.bytes, d.readChunk)
+		case f.is(2) && len(d.Inputs) == maxInputs:
+			return errTooManyInputs
 		case f.is(2):
 			name, value, err := mapEntry(f.bytes)
 			if err != nil {

@@ -9,6 +9,7 @@ type ClientConfigRequest struct {
 type ClientConfig struct {
 	ProtobufRequests   bool        `json:"proto_write_fwdbwd,omitempty"`
 	ForwardViaBackward bool        `json:"fwd_via_fwdbwd,omitempty"`
+	ParallelChunks     *bool       `json:"parallel_fwdbwd_chunks,omitempty"`
 	MaxChunkData       int         `json:"fwdbwd_max_chunk_len,omitempty"`
 	MaxChunkBytes      int         `json:"fwdbwd_max_chunk_bytes_count,omitempty"`
 	Lockstep           *Extensions `json:"lockstep,omitempty"`

@@ -204,3 +204,15 @@ func TestDecodingAllocatesInProportion(t *testing.T) {
 		}
 	}
 }
+
+func TestADatumHasFewInputs(t *testing.T) {
+	sent := ForwardRequest{Data: []Datum{{Inputs: map[string]*Tensor{}}}}
+	for count := 1; count <= maxInputs+1; count++ {
+		sent.Data[0].Inputs[strings.Repeat("x", count)] = new(Tensor)
+		text, err := json.Marshal(sent)
+		check(t, err)
+		var got ForwardRequest
+		same(t, errors.Is(json.Unmarshal(text, &got), errTooManyInputs), count > maxInputs)
+		same(t, errors.Is(got.UnmarshalProto(sent.MarshalProto()), errTooManyInputs), count > maxInputs)
+	}
+}
