@@ -68,10 +68,10 @@ func meterExpression(words []string, readAll bool) []string {
 	var out []string
 	term, inProduct, afterOperand := 0, false, false // term is where the factors of a product start in out
 	for i := 0; i < len(words); {
-		word, end := words[i], i+1
+		word := words[i]
 		binary := afterOperand
 		if afterOperand = startsOperand(word) && !namesTest(words[:i]); afterOperand {
-			end = operandEnd(words, i)
+			end := operandEnd(words, i)
 			out = append(out, meterOperand(words[:i], words[i:end], words[end:], readAll)...)
 			i = end
 			continue
