@@ -33,6 +33,13 @@ func (h *Handler) complete(out *writer, r *http.Request) error {
 	if err := h.prepare(r.Context(), func() (err error) { j, l, err = h.textJob(s, sampler, sources, echo); return err }); err != nil {
 		return err
 	}
+	// Every choice repeats its prompt's logprobs, so with little work a small request can take much memory.
+	if values := int64(j.echoedLogprobs()); values > 0 {
+		if err := h.echoed.Acquire(r.Context(), values); err != nil {
+			return err
+		}
+		defer h.echoed.Release(values)
+	}
 	return h.answer(r.Context(), out, j, l)
 }
 

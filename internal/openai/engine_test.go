@@ -3,6 +3,7 @@ package openai
 import (
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,7 +61,7 @@ func TestAlternativesHaveTheSampledBits(t *testing.T) {
 			top := entry.Top
 			entry.Top = nil
 			if len(top) != 3 || top[0].Logprob < top[1].Logprob || top[1].Logprob < top[2].Logprob ||
-				!(reflect.DeepEqual(entry, top[0]) || reflect.DeepEqual(entry, top[1]) || reflect.DeepEqual(entry, top[2])) {
+				!slices.ContainsFunc(top, func(other gotLogprob) bool { return reflect.DeepEqual(entry, other) }) {
 				t.Errorf("%+v is not among the ordered %+v", entry, top)
 			}
 		}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"lockstep/engine"
 	"lockstep/model/chat"
 )
@@ -67,8 +69,9 @@ type Stats struct {
 // Handler serves the paths under /v1/. Ids may hold "//", so it must get them without cleaning.
 type Handler struct {
 	options   Options
-	started   int64         // in Unix seconds
-	preparing chan struct{} // holds a value for each request in prepare
+	started   int64               // in Unix seconds
+	preparing chan struct{}       // holds a value for each request in prepare
+	echoed    *semaphore.Weighted // counts the prompts' logprobs of the replies in progress
 	lifetime  context.Context
 	end       context.CancelFunc
 
@@ -80,6 +83,7 @@ type Handler struct {
 func New(o Options) *Handler {
 	o.Choices = cmp.Or(o.Choices, defaultChoices)
 	h := &Handler{options: o, started: time.Now().Unix(), preparing: make(chan struct{}, maxPreparing)}
+	h.echoed = semaphore.NewWeighted(maxLogprobs)
 	h.lifetime, h.end = context.WithCancel(context.Background())
 	return h
 }

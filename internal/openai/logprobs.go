@@ -16,9 +16,18 @@ func (j *job) mostLogprobs() int {
 	tokens := 0
 	for _, p := range j.prompts {
 		tokens += p.maxTokens
-		if j.scorePrompt {
-			tokens += len(p.ids)
-		}
+	}
+	return tokens*j.samples*(1+j.top) + j.echoedLogprobs()
+}
+
+// echoedLogprobs returns how many of those values belong to the prompts.
+func (j *job) echoedLogprobs() int {
+	if !j.scorePrompt {
+		return 0
+	}
+	tokens := 0
+	for _, p := range j.prompts {
+		tokens += len(p.ids)
 	}
 	return tokens * j.samples * (1 + j.top)
 }

@@ -170,3 +170,19 @@ func TestFewRequestsArePreparedAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestEchoedLogprobsWaitForRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, _ := scripted(t, "", "a")
+		params := object{"prompt": []int{7}, "n": 2, "echo": true, "logprobs": 3, "max_tokens": 0} // 8 values
+		check(t, h.echoed.Acquire(t.Context(), maxLogprobs-7))
+		go send(h, newRequest(t, textPath, params))
+		synctest.Wait()
+		askWhole(t, h, textPath, object{"logprobs": 0})
+		same(t, "choices that wait", h.Stats().Choices, 2)
+		h.echoed.Release(1)
+		synctest.Wait()
+		same(t, "choices that still wait", h.Stats().Choices, 0)
+		same(t, "room given back", h.echoed.TryAcquire(8), true)
+	})
+}
