@@ -143,7 +143,7 @@ func (t *training) refuse(differences []string) error {
 	if t.from.Step > 0 {
 		otherwise += ", which model.adapter=" + checkpoint.Folder(t.checkpointsDir(), t.from.Step) + " starts from these weights"
 	}
-	return fmt.Errorf("the run in %s cannot be resumed:\n  %s\nChange that back, or %s.", //nolint:staticcheck // sentences for the user
+	return fmt.Errorf("the run in %s cannot be resumed:\n  %s\nChange that back, or %s.", //nolint:staticcheck,revive // sentences for the user
 		t.run.Folder, strings.Join(differences, "\n  "), otherwise)
 }
 

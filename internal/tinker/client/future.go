@@ -42,7 +42,7 @@ func (c *Client) await(ctx context.Context, f future, result any) error {
 		return err
 	}
 	if _, ok := result.(protoResult); ok {
-		poll.accept = wire.Protobuf + ", " + jsonType
+		poll.accept = wire.Protobuf + ", " + wire.JSON
 	}
 	for {
 		start := time.Now()

@@ -14,15 +14,15 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"lockstep/internal/tinker/wire"
 )
 
 const (
-	jsonType = "application/json"
-
-	// silenceLimit is longer than a service holds a poll open.
-	silenceLimit = time.Minute
 	// pingAfter finds a dead HTTP/2 connection, which every retry would otherwise use again.
 	pingAfter = 20 * time.Second
+	// silenceLimit is longer than a service holds a poll open.
+	silenceLimit = time.Minute
 	// slowUplink, in bytes a second, gives a large request more time than that.
 	slowUplink   = 50_000
 	firstBackoff = 50 * time.Millisecond
@@ -92,7 +92,7 @@ func (c *Client) post(ctx context.Context, route string, message, result any) er
 
 func jsonRequest(route string, message any) (request, error) {
 	body, err := json.Marshal(message)
-	return request{method: http.MethodPost, route: route, body: body, contentType: jsonType}, err
+	return request{method: http.MethodPost, route: route, body: body, contentType: wire.JSON}, err
 }
 
 func (c *Client) exchange(ctx context.Context, r request, result any) error {
@@ -127,7 +127,7 @@ func (c *Client) attempt(ctx context.Context, r request) (answer reply, err erro
 		return answer, err
 	}
 	call.Header.Set("X-API-Key", cmp.Or(c.key, noKey))
-	call.Header.Set("Accept", cmp.Or(r.accept, jsonType))
+	call.Header.Set("Accept", cmp.Or(r.accept, wire.JSON))
 	if r.body != nil {
 		call.Header.Set("Content-Type", r.contentType)
 	}
