@@ -96,7 +96,7 @@ func TestSamplesDoNotDependOnScheduling(t *testing.T) {
 				calls.Go(func() {
 					snapshot := snapshots[i/2%len(snapshots)]
 					got, err := e.Sample(t.Context(), snapshot, r)
-					if err != nil || !reflect.DeepEqual(got, want[i]) {
+					if err != nil || !sameDraws(got, want[i]) {
 						t.Errorf("request %d differs from the same request alone (error: %v)", i, err)
 					}
 					// Scoring takes the workspace while others still wait to sample.
@@ -109,6 +109,14 @@ func TestSamplesDoNotDependOnScheduling(t *testing.T) {
 			assertPagesAreFree(t, e)
 		})
 	}
+}
+
+// sameDraws leaves out Cached, which is the one thing that does depend on the other requests.
+func sameDraws(got, want []Completion) bool {
+	return slices.EqualFunc(got, want, func(a, b Completion) bool {
+		a.Cached = b.Cached
+		return reflect.DeepEqual(a, b)
+	})
 }
 
 func assertPagesAreFree(t *testing.T, e *Engine) {
