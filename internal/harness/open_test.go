@@ -33,7 +33,7 @@ func TestOpenReportsEverythingAtOnce(t *testing.T) {
 			".env:2: expected KEY=value",
 			"rewards.py:5: ",
 			"tools.py:2: the module no_such_package is not installed",
-			"config.yml:6: rollout.mcp_url: the URL of localhost:1 has the placeholder YOUR_API_KEY",
+			"config.yml:6: rollout.mcp_url: the URL of localhost:1 has a placeholder where a key belongs",
 			"config.yml:6: rollout.mcp_url: the MCP server at "+down.Listener.Addr().String()+" is unavailable",
 			`train.jsonl:1: reward "rihgt" is neither built in nor marked @reward in rewards.py: did you mean right?`,
 			"train.jsonl:1: reward length: the row needs min_length",

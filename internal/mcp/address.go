@@ -51,9 +51,9 @@ func ParseAddress(written string, lookup func(name string) string) (Address, err
 		return Address{}, errors.New("expected a URL like https://example.com/mcp or localhost:8931")
 	}
 	parts := privateParts(parsed)
-	if i := slices.IndexFunc(parts, IsPlaceholder); i >= 0 {
-		return Address{}, fmt.Errorf("the URL of %s has the placeholder %s where a key belongs: "+
-			"write ${NAME} there, and put NAME=<your key> in .env", parsed.Host, parts[i])
+	if slices.ContainsFunc(parts, IsPlaceholder) { // not quoted, since whatever stands in a key's place is blanked
+		return Address{}, fmt.Errorf("the URL of %s has a placeholder where a key belongs: "+
+			"write ${NAME} there, and put NAME=<your key> in .env", parsed.Host)
 	}
 	return Address{url: parsed, keys: spellings(append(keys, parts...))}, nil
 }

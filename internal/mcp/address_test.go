@@ -33,9 +33,9 @@ func TestAddressesAsUsersWriteThem(t *testing.T) {
 
 func TestBadAddresses(t *testing.T) {
 	for written, want := range map[string]string{
-		"https://example.com/mcp/?apiKey=YOUR_SEARCH_API_KEY": "the placeholder YOUR_SEARCH_API_KEY",
-		"https://example.com/<api key>/mcp":                   "the placeholder <api key>",
-		"example.com?apiKey=...":                              "the placeholder ...",
+		"https://example.com/mcp/?apiKey=YOUR_SEARCH_API_KEY": "has a placeholder",
+		"https://example.com/<api key>/mcp":                   "has a placeholder",
+		"example.com?apiKey=...":                              "has a placeholder",
 		"example.com?a=${ONE}&b=${TWO}":                       "needs ONE and TWO",
 		"localhost:65536":                                     "expected a URL",
 		"hunter22+=":                                          "expected a URL",
