@@ -2,6 +2,7 @@
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lockstep/tools
 SEED ?= 0
 FUZZTIME ?= 1m
+RECIPES ?= sft arithmetic
 
 C_SOURCES = $(shell git ls-files '*.c' '*.cc' '*.h' '*.cu' '*.cuh')
 TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
@@ -9,7 +10,7 @@ TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart tooltask test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-hftokenizers check-arm64 images gpu-bundle bench-peers
+.PHONY: build quickstart tooltask test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-sdk check-hftokenizers check-arm64 images gpu-bundle bench-peers bench-recipes
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -55,7 +56,7 @@ lint: tool-golangci tool-lint
 	$(TOOLS)/lint/bin/mypy --strict --exclude testdata internal/worker/python internal/harness
 	set -e; for template in $(sort $(dir $(wildcard internal/templates/files/*/*.py))); do \
 	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports --allow-untyped-decorators $$template; done
-	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports bench/peers
+	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports bench/peers bench/recipes
 
 # The committed CUDA images are up to date, and the emulator agrees with CuTe, CUTLASS and cuda.h.
 check-toolkit: tool-cuda tool-cutlass
@@ -72,6 +73,11 @@ check-reference: tool-reference
 check-rnow: tool-rnow
 	LOCKSTEP_RNOW_PYTHON=$(TOOLS)/rnow/bin/python LOCKSTEP_RNOW_OLD=$(TOOLS)/rnow/old \
 	go test -timeout 30m -count 1 -tags rnow -run Rnow $(call tagged,rnow)
+
+# The real tinker and openai clients work against lockstep serve.
+check-sdk: tool-tinker tool-tinker-old
+	LOCKSTEP_TINKER_PYTHON=$(TOOLS)/tinker/bin/python LOCKSTEP_TINKER_OLD_PYTHON=$(TOOLS)/tinker-old/bin/python \
+	go test -timeout 30m -count 1 -tags sdk $(call tagged,sdk)
 
 # The optional Rust tokenizer builds, and agrees with ours. Needs cargo.
 check-hftokenizers:
@@ -92,6 +98,11 @@ gpu-bundle:
 bench-peers: build tool-peers tool-llama
 	bench/peers/build-ggml.sh $(TOOLS)/ggml $(TOOLS)/peers/bin/python
 	$(TOOLS)/peers/bin/python -B bench/peers/cpu.py $(PEERS)
+
+# Other people's trainers learn against lockstep serve. See bench/recipes/run.sh for RECIPES and PLATOON.
+bench-recipes: build tool-cookbook tool-platoon
+	@mkdir -p build
+	LOCKSTEP=$(CURDIR)/bin/lockstep TOOLS=$(TOOLS) bench/recipes/run.sh $$(mktemp -d build/recipes-XXXX) $(RECIPES)
 
 tool-%:
 	@.ci/install-tool $(TOOLS) $*
