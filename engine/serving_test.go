@@ -40,9 +40,12 @@ func TestTheCacheGivesWayToASequenceThatNeedsEveryPage(t *testing.T) {
 	e := startTiny(t, openDevice(t), func(p *MemoryPlan) { p.Pages = 17 })
 	for seed := range uint64(12) {
 		must(e.Sample(t.Context(), nil, Request{Prompt: randomTokens(seed, 70), MaxTokens: 2, Cache: true}))(t)
-		if len(e.sampler.cache) > 2 {
-			t.Fatalf("the cache holds %d branches of 2 pages", len(e.sampler.cache))
-		}
+		check(t, e.do(t.Context(), func() error {
+			if branches := len(e.sampler.cache); branches > 2 {
+				return fmt.Errorf("the cache holds %d branches of 2 pages", branches)
+			}
+			return nil
+		}))
 	}
 	long := must(e.Sample(t.Context(), nil, Request{Prompt: randomTokens(99, 900)}))(t)
 	if len(long[0].Tokens) != 124 {
