@@ -82,7 +82,7 @@ func ModelFiles(dir string) ([]string, error) {
 		return nil, fmt.Errorf("%s names %d shards, and the limit is %d: save the model again in larger ones", path, len(names), maxShards)
 	}
 	for _, name := range names {
-		if !filepath.IsLocal(name) || strings.Contains(name, "..") || strings.ContainsFunc(name, unicode.IsControl) {
+		if !filepath.IsLocal(name) || filepath.Clean(name) == "." || strings.Contains(name, "..") || strings.ContainsFunc(name, unicode.IsControl) {
 			return nil, fmt.Errorf("%s: shard %q is not a plain name inside the model's folder", path, name)
 		}
 	}
