@@ -1,6 +1,9 @@
 package project
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Config is config.yml with its defaults filled in and every value checked. Paths are already joined
 // to the project's folder. Fields that hold one of several words hold them as the file spells them.
@@ -17,6 +20,37 @@ type Config struct {
 	Trainer     Trainer   `json:"trainer"`
 	Evals       []Eval    `json:"evals"`
 	Engine      Engine    `json:"engine"`
+
+	Env      Env      `json:"env,omitzero"`
+	Watchdog Watchdog `json:"watchdog,omitzero"`
+	Platoon  *Platoon `json:"platoon,omitempty"` // nil unless the file is one of Platoon's
+}
+
+// Env chooses the environment that an agent plays in. It is zero for a project without one. An empty word
+// or a nil flag leaves the choice to the environment.
+type Env struct {
+	Name         string          `json:"name"`              // a bundled one, FILE.py:Class or package.module:Class, as written
+	Options      json.RawMessage `json:"options,omitempty"` // an object, which the environment checks; nil without any
+	Actions      string          `json:"actions"`           // code, tools or text
+	Reasoning    *bool           `json:"reasoning"`
+	FilterErrors *bool           `json:"filter_errors"`
+	History      string          `json:"history"`   // turns or single
+	MaxSteps     int             `json:"max_steps"` // 0 leaves it to each task
+	StepTimeout  time.Duration   `json:"step_timeout_ns"`
+	Events       bool            `json:"events"`
+}
+
+// Watchdog ends a run in which no group and no step finishes for a time.
+type Watchdog struct {
+	Timeout  time.Duration `json:"timeout_ns"` // 0 means off
+	ExitCode int           `json:"exit_code"`
+}
+
+// Platoon holds what only Platoon's files say. Such a run resumes when it is run again, and does not score
+// the held-out tasks before and after training.
+type Platoon struct {
+	Folder    string `json:"folder"`     // of the run
+	StartFrom string `json:"start_from"` // weights to start from: a folder, a tinker:// path or an earlier run; or ""
 }
 
 // The values of dataset_type.
@@ -44,12 +78,14 @@ func Due(every, step, stepsPerEpoch int) bool {
 
 // Data says where the rows are and how a step takes them.
 type Data struct {
-	TrainFile string  `json:"train_file"`
+	TrainFile string  `json:"train_file"` // "" when the environment's own tasks are used
 	EvalFile  string  `json:"eval_file"`  // "" when there is none
 	ValSplit  float64 `json:"val_split"`  // the share of TrainFile that is held out
 	BatchSize int     `json:"batch_size"` // rows a step
 	GroupSize int     `json:"group_size"` // rollouts a row
 	Shuffle   bool    `json:"shuffle"`
+	DropLast  bool    `json:"drop_last,omitempty"`  // whether an epoch leaves out a last batch that is not full
+	SameOrder bool    `json:"same_order,omitempty"` // whether one shuffle serves all epochs
 
 	Columns map[string]string `json:"columns,omitempty"` // a row's field -> the column of the files that holds it
 	Rewards []string          `json:"rewards,omitempty"` // of the rows that name none
@@ -67,15 +103,17 @@ type Model struct {
 
 // Algorithm selects the RL loss.
 type Algorithm struct {
-	LossFn        string  `json:"loss_fn"`       // ppo, importance_sampling or cispo
+	LossFn        string  `json:"loss_fn"`       // ppo, importance_sampling, cispo or dro
 	Estimator     string  `json:"adv_estimator"` // grpo, gae or reinforce
 	Lambda        float64 `json:"gae_lambda"`
 	ScaleRewards  string  `json:"scale_rewards"`   // group, batch or none
-	Aggregation   string  `json:"aggregation"`     // token, sequence or constant
+	Aggregation   string  `json:"aggregation"`     // token, sequence, constant or sum
 	KLPenalty     float64 `json:"kl_penalty_coef"` // 0 in distill
 	ClipLow       float64 `json:"clip_low"`
 	ClipHigh      float64 `json:"clip_high"`
 	CispoCap      float64 `json:"cispo_cap"`
+	CispoFloor    float64 `json:"cispo_floor,omitempty"`
+	DROBeta       float64 `json:"dro_beta,omitempty"` // 0 unless LossFn is dro
 	MaskTruncated bool    `json:"mask_truncated"`
 }
 
@@ -98,6 +136,8 @@ type Rollout struct {
 	MaxToolTokens int           `json:"max_tool_response"`       // 0 means no limit
 	MaxToolChars  int           `json:"max_tool_response_chars"` // 0 means no limit
 	MCP           URLs          `json:"mcp_url"`                 // as written, keys and all
+
+	MaxOpenGroups int `json:"max_open_groups,omitempty"` // groups in play at once; 0 means no limit
 }
 
 // Teacher is the model whose logprobs distill learns from. It is zero for other dataset types.
@@ -121,6 +161,12 @@ type Eval struct {
 	Passes  []Pass `json:"passes"`   // by rising K; empty unless the dataset type is rl
 	File    string `json:"file"`     // "" means the held-out rows, or else the training rows
 	MaxRows int    `json:"max_rows"` // 0 means all
+
+	// Each of these that is not 0 replaces the setting of training.
+	MaxSteps      int           `json:"max_steps,omitempty"`
+	StepTimeout   time.Duration `json:"step_timeout_ns,omitempty"`
+	Timeout       time.Duration `json:"rollout_timeout_ns,omitempty"`
+	MaxOpenGroups int           `json:"max_open_groups,omitempty"`
 }
 
 // Pass is one pass@k and the temperature that it is sampled at.
@@ -147,6 +193,10 @@ type Trainer struct {
 
 	SaveInterval    time.Duration `json:"save_interval_ns"` // also save when so long has passed since the last checkpoint; 0 means never
 	KeepCheckpoints int           `json:"keep_checkpoints"` // the newest so many, at least 2; 0 means those of SaveStep and the newest two
+
+	Minibatches  int  `json:"minibatches,omitempty"`   // optimizer steps a batch, each on its share of the groups; 0 means 1
+	SkipEmpty    bool `json:"skip_empty,omitempty"`    // whether a minibatch without data takes no optimizer step
+	MaxStaleness int  `json:"max_staleness,omitempty"` // steps by which sampling may run ahead of training
 }
 
 // Engine says where to compute.

@@ -223,6 +223,9 @@ func (s *settings) addKey(key string, e entry, merged bool) {
 	}
 }
 
+// commandLine is the position of an override.
+const commandLine = "command line"
+
 var evalEntry = regexp.MustCompile(`^evals\.\d+$`)
 
 func (s *settings) override(text string) error {
@@ -245,7 +248,7 @@ func (s *settings) override(text string) error {
 		s.order = slices.DeleteFunc(s.order, inside)
 		maps.DeleteFunc(s.entries, func(other string, _ entry) bool { return inside(other) })
 	}
-	s.set(key, entry{node: node, position: "command line"})
+	s.set(key, entry{node: node, position: commandLine})
 	return nil
 }
 

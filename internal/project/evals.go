@@ -61,6 +61,10 @@ func (s *settings) eval(key string, c Config, dir string) Eval {
 	s.text(key+".file", &e.File)
 	e.File = inProject(dir, e.File)
 	s.integer(key+".max_rows", &e.MaxRows, 1)
+	s.integer(key+".max_steps", &e.MaxSteps, 1)
+	s.seconds(key+".step_timeout", &e.StepTimeout)
+	s.seconds(key+".rollout_timeout", &e.Timeout)
+	s.integer(key+".max_open_groups", &e.MaxOpenGroups, 1)
 	passes := s.passes(key)
 	if c.DatasetType == RL {
 		e.Passes = passes

@@ -15,7 +15,7 @@ import (
 const maxGroupSize = 1 << 16
 
 func sections() []string {
-	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher", "sandbox", "data.columns"}
+	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher", "sandbox", "data.columns", "env", envOptions, "watchdog"}
 }
 
 // config asks for every valid key.
@@ -23,8 +23,15 @@ func (s *settings) config(dir string) Config {
 	c := defaultConfig()
 	s.text("project_name", &c.Name)
 	c.Name = runName(c.Name, dir)
-	s.require("dataset_type", "rl or sft")
+	if c.Env = s.env(); c.Env.Name == "" {
+		s.require("dataset_type", "rl or sft")
+	} else {
+		c.DatasetType, c.Data.TrainFile, c.Rollout.MaxTokens = RL, "", agentMaxTokens
+	}
 	s.choice("dataset_type", &c.DatasetType, RL, SFT, Distill, Midtrain)
+	if c.Env.Name != "" && c.DatasetType != RL {
+		s.fail("dataset_type", "is %s, but an environment trains by rl: remove this key, or the env section", c.DatasetType)
+	}
 	s.data(&c.Data, dir)
 	if c.Models = s.models(dir); len(c.Models) > 0 {
 		c.Model.Path = c.Models[0]
@@ -38,6 +45,8 @@ func (s *settings) config(dir string) Config {
 	s.size("sandbox.memory", &c.Sandbox.Memory)
 	s.integer("sandbox.max_open", &c.Sandbox.MaxOpen, 1)
 	s.trainer(&c.Trainer)
+	s.updates(&c.Trainer, c.Data.BatchSize)
+	c.Watchdog = s.watchdog()
 	c.Evals = s.evals(c, dir)
 	s.engine(&c.Engine)
 	for _, key := range append(hostedKeys(), "description", "model.description") {
@@ -79,6 +88,8 @@ func (s *settings) data(d *Data, dir string) {
 		s.fail("data.group_size", "must be at most %d", maxGroupSize)
 	}
 	s.flag("data.shuffle", &d.Shuffle)
+	s.flag("data.drop_last", &d.DropLast)
+	s.flag("data.same_order", &d.SameOrder)
 	d.Columns = s.columns()
 	d.Rewards = s.words("data.rewards")
 }
@@ -184,15 +195,23 @@ func (s *settings) targets(key string) []string {
 }
 
 func (s *settings) algorithm(a *Algorithm) {
-	s.choice("algorithm.loss_fn", &a.LossFn, "ppo", "importance_sampling", "cispo")
+	s.choice("algorithm.loss_fn", &a.LossFn, "ppo", "importance_sampling", "cispo", "dro")
 	s.choice("algorithm.adv_estimator", &a.Estimator, "grpo", "gae", "reinforce")
 	s.number("algorithm.gae_lambda", &a.Lambda, bounds{"from 0 to 1", func(x float64) bool { return x >= 0 && x <= 1 }})
 	s.choice("algorithm.scale_rewards", &a.ScaleRewards, "group", "batch", "none")
-	s.choice("algorithm.aggregation", &a.Aggregation, "token", "sequence", "constant")
+	s.choice("algorithm.aggregation", &a.Aggregation, "token", "sequence", "constant", "sum")
 	s.number("algorithm.kl_penalty_coef", &a.KLPenalty, atLeast(0))
 	s.number("algorithm.clip_low", &a.ClipLow, upTo(1))
 	s.number("algorithm.clip_high", &a.ClipHigh, above(0))
 	s.number("algorithm.cispo_cap", &a.CispoCap, above(0))
+	s.number("algorithm.cispo_floor", &a.CispoFloor, atLeast(0))
+	if a.CispoFloor >= a.CispoCap {
+		s.fail("algorithm.cispo_floor", "is %g, but must be below the upper limit, %g", a.CispoFloor, a.CispoCap)
+	}
+	beta := 0.05
+	if s.number("algorithm.dro_beta", &beta, atLeast(0)); a.LossFn == "dro" {
+		a.DROBeta = beta
+	}
 	s.flag("algorithm.mask_truncated", &a.MaskTruncated)
 }
 
@@ -205,6 +224,7 @@ func (s *settings) rollout(r *Rollout) {
 		s.integer("rollout.top_k", &r.TopK, 0)
 	}
 	s.flag("rollout.include_thinking", &r.IncludeThinking)
+	s.integer("rollout.max_open_groups", &r.MaxOpenGroups, 1)
 
 	var mode string
 	s.choice("rollout.thinking_mode", &mode, "disabled", "easy", "medium", "hard") // the older name
@@ -254,6 +274,30 @@ func (s *settings) trainer(t *Trainer) {
 	s.number("trainer.weight_decay", &t.WeightDecay, atLeast(0))
 	s.number("trainer.grad_clip", &t.GradClip, atLeast(0))
 	s.checkpoints(t)
+}
+
+func (s *settings) updates(t *Trainer, batchSize int) {
+	s.integer("trainer.minibatches", &t.Minibatches, 1)
+	if t.Minibatches > 0 && batchSize%t.Minibatches != 0 {
+		s.fail("trainer.minibatches", "is %d, but must divide the batch size, %d", t.Minibatches, batchSize)
+	}
+	if t.Minibatches == 1 { // the same run as without the key
+		t.Minibatches = 0
+	}
+	s.flag("trainer.skip_empty", &t.SkipEmpty)
+	s.integer("trainer.max_staleness", &t.MaxStaleness, 0)
+}
+
+func (s *settings) watchdog() Watchdog {
+	w := Watchdog{ExitCode: 2}
+	s.secondsOrOff("watchdog.timeout", &w.Timeout)
+	if s.integer("watchdog.exit_code", &w.ExitCode, 1); w.ExitCode > 255 {
+		s.fail("watchdog.exit_code", "is %d, but must be at most 255", w.ExitCode)
+	}
+	if w.Timeout == 0 {
+		return Watchdog{}
+	}
+	return w
 }
 
 func (s *settings) checkpoints(t *Trainer) {

@@ -98,6 +98,8 @@ func (p *Project) explainAlgorithm(s *settings) {
 		{"clip_low", "loss_fn", "ppo", c.Algorithm.LossFn},
 		{"clip_high", "loss_fn", "ppo", c.Algorithm.LossFn},
 		{"cispo_cap", "loss_fn", "cispo", c.Algorithm.LossFn},
+		{"cispo_floor", "loss_fn", "cispo", c.Algorithm.LossFn},
+		{"dro_beta", "loss_fn", "dro", c.Algorithm.LossFn},
 		{"gae_lambda", "adv_estimator", "gae", c.Algorithm.Estimator},
 	} {
 		if key := "algorithm." + owned.key; s.filled(key) && owned.chosen != owned.value && !isIdle(key, c.DatasetType) {

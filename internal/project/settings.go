@@ -60,7 +60,8 @@ func defaultIsSomething(key string) bool {
 		"rollout.reasoning_mode", "rollout.reward_timeout", "trainer.learning_rate", "trainer.grad_clip",
 		"algorithm.adv_estimator", "algorithm.gae_lambda", "rollout.max_turns", "rollout.termination_policy",
 		"rollout.tool_timeout", "sandbox.backend", "sandbox.memory", "sandbox.max_open",
-		"trainer.save_interval", "engine.retry_for":
+		"trainer.save_interval", "engine.retry_for", "env.step_timeout", "env.events", "env.reasoning", "env.filter_errors",
+		"env.actions", "env.history", "trainer.max_staleness":
 		return true
 	}
 	return false

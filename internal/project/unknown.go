@@ -40,7 +40,7 @@ func (s *settings) suggest(key string) string {
 	}
 	best, bestDistance := "", math.MaxInt
 	for _, name := range slices.Concat(sections(), slices.Sorted(maps.Keys(s.known))) {
-		if strings.HasPrefix(name, "data.columns.") { // these are whatever was written
+		if strings.HasPrefix(name, "data.columns.") || strings.HasPrefix(name, envOptions+".") { // these are whatever was written
 			continue
 		}
 		d := min(distance(key, name), 1+2*distance(leaf, name[strings.LastIndex(name, ".")+1:]))
