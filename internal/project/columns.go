@@ -15,6 +15,7 @@ type schema struct {
 	columns     map[string]string
 	mapped      []string // the keys of columns that the dataset type reads, in order
 	rewards     []string // for the rows that name none
+	tasks       bool     // the rows are an environment's, and it knows their fields
 }
 
 // textFields are what a row is made of, and optionalFields what it may have beside them.
@@ -28,6 +29,10 @@ func optionalFields() []string {
 
 func schemaOf(c Config) schema {
 	s := schema{datasetType: c.DatasetType, columns: c.Data.Columns}
+	if s.tasks = c.Env.Name != ""; s.tasks {
+		s.mapped = slices.DeleteFunc(slices.Sorted(maps.Keys(s.columns)), func(field string) bool { return !s.maps(field) })
+		return s
+	}
 	if c.DatasetType == RL {
 		s.rewards = c.Data.Rewards
 	}
@@ -44,6 +49,9 @@ func (s schema) maps(field string) bool { return s.columns[field] != "" }
 // checkColumns refuses a data.columns that could not work on any file.
 func (p *Project) checkColumns(s *settings) {
 	rows, fields := schemaOf(p.Config), append(textFields(), optionalFields()...)
+	if rows.tasks {
+		return
+	}
 	opener := ""
 	for _, field := range slices.Sorted(maps.Keys(rows.columns)) {
 		switch key := "data.columns." + field; {

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -16,6 +17,17 @@ type dataFile struct {
 	file   *datafile.File
 	index  *datafile.Index // its tags are the rows' fingerprints
 	kinds  kinds
+
+	// An environment's own tasks are in memory, and have a path but no file.
+	made []json.RawMessage
+	seed maphash.Seed
+}
+
+func (f *dataFile) record(number int) (datafile.Record, error) {
+	if f.made != nil {
+		return datafile.Record{Line: number + 1, JSON: f.made[number]}, nil
+	}
+	return f.index.Record(number)
 }
 
 func (f *dataFile) close() error { return errors.Join(f.index.Close(), f.file.Close()) }

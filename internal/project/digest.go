@@ -36,6 +36,9 @@ func (r *Row) Digest() [sha256.Size]byte {
 	}
 	d.members(r.Metadata)
 	d.members(r.Variables)
+	if r.Task != nil {
+		d.value(r.Task)
+	}
 	return sha256.Sum256(d.bytes)
 }
 

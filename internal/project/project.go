@@ -12,6 +12,7 @@ package project
 
 import (
 	"errors"
+	"fmt"
 	"hash/maphash"
 	"iter"
 )
@@ -37,6 +38,7 @@ type Project struct {
 
 	ToolsFile string // in Dir: "tools.py", "env.py", or "" without one
 
+	entries  *Rows        // Train, before data.val_split took its share
 	files    []*Rows      // of every data file that could be opened
 	seed     maphash.Seed // of the rows' fingerprints
 	position func(key string) string
@@ -64,7 +66,7 @@ func (p *Project) Rows() iter.Seq2[*Row, error] {
 }
 
 // Entries returns the rows of the training file, with those that data.val_split holds out.
-func (p *Project) Entries() *Rows { return p.rowsOf(p.Config.Data.TrainFile) }
+func (p *Project) Entries() *Rows { return p.entries }
 
 func (p *Project) rowsOf(path string) *Rows {
 	for _, rows := range p.files {
@@ -118,24 +120,33 @@ func (p *Project) readData(s *settings, problems *Problems) {
 	data := &p.Config.Data
 	before := problems.count
 	p.Train = read(data.TrainFile)
+	p.entries = p.Train
 	complete := problems.count == before && p.Train != nil
-	switch {
-	case data.EvalFile != "":
-		p.Eval = read(data.EvalFile)
-	case data.ValSplit == 0 || !complete:
-	case p.Train.Len() == 1:
-		s.fail("data.val_split", "needs two rows or more, but %s has one: add rows or remove the key", data.TrainFile)
-	default:
-		p.Train, p.Eval = holdOut(p.Train, data.ValSplit, p.Config.Trainer.Seed)
-	}
+	p.Eval = read(data.EvalFile)
 	for _, e := range p.Config.Evals {
 		read(e.File)
 	}
-	if complete && data.BatchSize > p.Train.Len() {
+	if complete {
+		p.divide(problems)
+	}
+	p.noteLeaks(problems)
+}
+
+// divide holds out data.val_split of the training rows, and fits the batch to the rest.
+func (p *Project) divide(problems *Problems) {
+	data := &p.Config.Data
+	switch {
+	case data.EvalFile != "" || data.ValSplit == 0:
+	case p.Train.Len() == 1:
+		problems.Add(p.Position("data.val_split"),
+			fmt.Errorf("data.val_split needs two rows or more, but %s has one: add rows or remove the key", p.Train.File()))
+	default:
+		p.Train, p.Eval = holdOut(p.Train, data.ValSplit, p.Config.Trainer.Seed)
+	}
+	if data.BatchSize > p.Train.Len() {
 		p.notice("data.batch_size is lowered from %d to %d, the number of rows to train on", data.BatchSize, p.Train.Len())
 		data.BatchSize = p.Train.Len()
 	}
-	p.noteLeaks(problems)
 }
 
 func (p *Project) noteLeaks(problems *Problems) {

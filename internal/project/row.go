@@ -24,6 +24,7 @@ type Row struct {
 	Variables json.RawMessage // an object as it was written, or nil
 	Docker    string          // the image of the row's sandbox, or ""
 	DockerEnv map[string]string
+	Task      json.RawMessage // in a project with an environment, in place of all the above: an object for it to read
 }
 
 // Position returns the row's place, like "train.jsonl:12".
@@ -56,7 +57,7 @@ func (p *rowParser) check(r *Row, record datafile.Record) []error {
 		return []error{err}
 	}
 	faults := p.fill(r, columns, record.Cells)
-	if p.datasetType != Midtrain {
+	if p.datasetType != Midtrain && !p.tasks {
 		p.misspelt.note(r, p.fields)
 	}
 	return faults
@@ -72,6 +73,10 @@ func (p *rowParser) parse(r *Row, record datafile.Record) []error {
 func (p *rowParser) fill(r *Row, columns object, cells bool) []error {
 	p.row, p.cells, p.names, p.faults = r, cells, nil, nil
 	fields := p.rename(columns)
+	if p.tasks {
+		r.Task = p.task(fields)
+		return p.faults
+	}
 	isText := p.datasetType == Midtrain || p.datasetType == "" && fields.get(p.opener(fields)) == nil && fields.get("text") != nil
 	if p.cells && !isText {
 		p.decodeCells(fields)

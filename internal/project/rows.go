@@ -30,7 +30,7 @@ func (r *Rows) File() string { return r.file.path }
 
 // Row reads one row. It fails if the file has changed or cannot be read.
 func (r *Rows) Row(index int) (*Row, error) {
-	record, err := r.file.index.Record(r.number(index))
+	record, err := r.file.record(r.number(index))
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,9 @@ func (r *Rows) number(index int) int {
 
 func (r *Rows) parse(parser *rowParser, record datafile.Record) (*Row, error) {
 	row := &Row{File: r.file.path, Line: record.Line}
-	if faults := parser.parse(row, record); len(faults) > 0 {
+	if r.Generated() {
+		row.Task = record.JSON
+	} else if faults := parser.parse(row, record); len(faults) > 0 {
 		return nil, fmt.Errorf("%s: %w", row.Position(), errors.Join(faults...))
 	}
 	if r.edit != nil {
@@ -131,9 +133,12 @@ func (r *Rows) records(yield func(datafile.Record, error) bool) {
 	if r.Len() == 0 {
 		return
 	}
-	scanner := r.file.index.Scanner()
+	read := r.file.record
+	if !r.Generated() {
+		read = r.file.index.Scanner().Record
+	}
 	for i := range r.count {
-		if record, err := scanner.Record(r.number(i)); !yield(record, err) || err != nil {
+		if record, err := read(r.number(i)); !yield(record, err) || err != nil {
 			return
 		}
 	}

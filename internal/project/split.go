@@ -70,6 +70,12 @@ func (r *Rows) fingerprints(visit func(line int, sum uint64)) error {
 	if r.Len() == 0 {
 		return nil
 	}
+	if r.Generated() {
+		for i := range r.count {
+			visit(r.number(i)+1, r.file.madeFingerprint(r.number(i)))
+		}
+		return nil
+	}
 	scanner := r.file.index.Scanner()
 	for i := range r.count {
 		line, sum, err := scanner.Tag(r.number(i))
@@ -85,6 +91,9 @@ func fingerprint(row *Row, seed maphash.Seed) uint64 {
 	type turn struct {
 		before        uint64
 		role, content string
+	}
+	if row.Task != nil {
+		return maphash.Bytes(seed, row.Task)
 	}
 	sum := maphash.String(seed, row.Text)
 	for _, m := range row.Messages {

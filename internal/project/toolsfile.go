@@ -12,7 +12,7 @@ import (
 // findTools chooses between tools.py and env.py, its name in older projects. An env.py is taken only
 // if it looks like one of those, since any Python project may have a file of that name.
 func (p *Project) findTools() {
-	if p.Config.DatasetType == Midtrain {
+	if p.Config.DatasetType == Midtrain || p.Config.Env.Name != "" {
 		return
 	}
 	current, older := filepath.Join(p.Dir, "tools.py"), filepath.Join(p.Dir, "env.py")
