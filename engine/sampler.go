@@ -160,7 +160,7 @@ func (s *sampler) admit() {
 		}
 		s.noteContinued(b)
 		s.queuePrefill(b)
-		s.waiting = s.waiting[1:]
+		s.waiting[0], s.waiting = nil, s.waiting[1:] // or the array would keep every branch of a burst alive
 		s.running = append(s.running, b)
 	}
 	s.flushPrefill()

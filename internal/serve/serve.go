@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -127,6 +128,7 @@ func (s *service) returnMemory(ctx context.Context) {
 	for pause(ctx) {
 		now := s.stats()
 		if now.idle() && now == before && now != returned {
+			runtime.GC() // pooled buffers, of which each connection had some, outlive one collection
 			debug.FreeOSMemory()
 			returned = now
 		}
