@@ -2,6 +2,7 @@ package safetensors
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -87,6 +88,7 @@ func parseHeader(header io.Reader) ([]span, error) {
 		return nil, damaged("its header is not a JSON object")
 	}
 	var spans []span
+	entries := new(jsontext.Decoder) // one for all, which keeps its buffers
 	for {
 		token, err := decoder.ReadToken()
 		switch {
@@ -105,7 +107,7 @@ func parseHeader(header io.Reader) ([]span, error) {
 		case len(spans) == maxTensors:
 			return nil, fmt.Errorf("has more than %d tensors, which is the limit: save it again in smaller shards", maxTensors)
 		}
-		s, err := parseSpan(decoder, token.String())
+		s, err := parseSpan(decoder, entries, token.String())
 		if err != nil {
 			return nil, err
 		}
@@ -113,7 +115,7 @@ func parseHeader(header io.Reader) ([]span, error) {
 	}
 }
 
-func parseSpan(decoder *jsontext.Decoder, name string) (span, error) {
+func parseSpan(decoder, entries *jsontext.Decoder, name string) (span, error) {
 	var entry struct {
 		DType   string   `json:"dtype"`
 		Shape   []int    `json:"shape"`
@@ -124,7 +126,8 @@ func parseSpan(decoder *jsontext.Decoder, name string) (span, error) {
 		return span{}, damaged("the entry of tensor %.100q is longer than %d bytes", name, maxEntryBytes)
 	}
 	if err == nil {
-		err = jsonv2.Unmarshal(text, &entry)
+		entries.Reset(bytes.NewReader(text))
+		err = jsonv2.UnmarshalDecode(entries, &entry)
 	}
 	if err != nil || entry.DType == "" || entry.Shape == nil {
 		return span{}, damaged("tensor %.100q has no valid dtype, shape and data_offsets", name)

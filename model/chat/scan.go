@@ -25,7 +25,7 @@ type piece struct {
 }
 
 var (
-	tagOpening = regexp.MustCompile(`\{([{%#])([-+]?)`)
+	tagOpening = regexp.MustCompile(`\{[{%#]`)
 	tagClosing = regexp.MustCompile(`^([-+]?)(\}\}|%\})`)
 	commentEnd = regexp.MustCompile(`([-+]?)#\}`)
 	rawEnd     = regexp.MustCompile(`\{%[-+]?\s*endraw\b`)
@@ -84,12 +84,15 @@ func (s *scanner) readText() (kind string, found bool) {
 	}
 	line, atLineStart := s.line, s.atLineStart
 	text := s.take(start)
-	if opening := tagOpening.FindStringSubmatch(s.rest); opening != nil {
-		s.take(len(opening[0]))
-		kind = opening[1]
-		if opening[2] == "-" {
+	if s.rest != "" {
+		kind = s.take(len("{%"))[1:]
+		switch {
+		case strings.HasPrefix(s.rest, "-"):
+			s.take(1)
 			text = strings.TrimRightFunc(text, isPythonSpace)
-		} else if opening[2] == "" && kind != "{" {
+		case strings.HasPrefix(s.rest, "+"):
+			s.take(1)
+		case kind != "{":
 			text = withoutIndent(text, atLineStart)
 		}
 	}
