@@ -11,56 +11,70 @@ import (
 // deviationFloor is added to a standard deviation before dividing by it.
 const deviationFloor = 1e-4
 
-// setAdvantages centres each reward on its group's mean, or for reinforce on the batch's, and scales it as asked.
+// setAdvantages centres each reward on the mean of its group's roots, or for reinforce on that of the batch's,
+// and scales it as asked. A deviation includes the children, whose rewards may differ where the roots' do not.
 func setAdvantages(groups []Group, o Objective) {
-	_, batchDeviation := meanAndDeviation(totals(groups...))
+	_, all := scoredTrajectories(groups)
+	_, batchDeviation := meanAndDeviation(all)
 	peers := 1 // groups with a common baseline
 	if o.Estimator == "reinforce" {
 		peers = max(len(groups), 1)
 	}
 	for compared := range slices.Chunk(groups, peers) {
-		rewards := totals(compared...)
-		// The mean of equal rewards can be a rounding error away from them, and that is no signal.
-		if len(rewards) < 2 || slices.Min(rewards) == slices.Max(rewards) {
+		episodes, rewards := scoredTrajectories(compared)
+		if len(rewards) < 2 {
 			continue
 		}
-		mean, deviation := meanAndDeviation(rewards)
 		divisor := 1.0
 		switch o.ScaleRewards {
 		case "group":
+			_, deviation := meanAndDeviation(rewards)
 			divisor = deviation + deviationFloor
 		case "batch":
 			divisor = batchDeviation + deviationFloor
 		}
-		for _, group := range compared {
-			for i, episode := range group.Episodes {
-				if !math.IsNaN(episode.Total) {
-					group.Episodes[i].Advantage = (episode.Total - mean) / divisor
-				}
+		mean := baseline(totals(compared...))
+		for _, episode := range episodes {
+			if episode.Total != mean {
+				episode.Advantage = (episode.Total - mean) / divisor
 			}
 		}
 	}
 }
 
-// tokenAdvantages returns an advantage for each sampled token of s, a sequence of an episode that has the
+func baseline(rewards []float64) float64 {
+	// The mean of equal rewards can be a rounding error away from them, and that is no signal.
+	if slices.Min(rewards) == slices.Max(rewards) {
+		return rewards[0]
+	}
+	mean, _ := meanAndDeviation(rewards)
+	return mean
+}
+
+func scoredTrajectories(groups []Group) (episodes []*Episode, rewards []float64) {
+	for _, episode := range trajectories(groups...) {
+		if episode.scored() {
+			episodes, rewards = append(episodes, episode), append(rewards, episode.Total)
+		}
+	}
+	return episodes, rewards
+}
+
+// tokenAdvantages returns an advantage for each token of s, a sequence of an episode that has the
 // given one.
 //
 // There is no critic, so gae takes the group's mean for the value of every state. With the whole reward at
 // the end, only the last turn has a temporal difference, and each earlier turn gets Lambda times the next's.
 func (o Objective) tokenAdvantages(s Sequence, advantage float64) []float64 {
-	var advantages []float64
+	advantages := make([]float64, len(s.Mask))
 	for position, sampled := range slices.Backward(s.Mask) {
 		if !sampled {
 			continue
 		}
-		advantages = append(advantages, advantage)
+		advantages[position] = advantage - s.divergence(position)
 		if o.Estimator == "gae" && position > 0 && !s.Mask[position-1] {
 			advantage *= o.Lambda
 		}
-	}
-	slices.Reverse(advantages)
-	for i, divergence := range s.divergences() {
-		advantages[i] -= divergence
 	}
 	return advantages
 }
@@ -78,12 +92,12 @@ func meanAndDeviation(values []float64) (mean, deviation float64) {
 	return math.Ldexp(mean, exponent), math.Ldexp(deviation, exponent)
 }
 
-// totals returns the total rewards of the episodes that were scored.
+// totals returns the total rewards of the roots that were scored.
 func totals(groups ...Group) []float64 {
 	var rewards []float64
 	for _, group := range groups {
 		for _, episode := range group.Episodes {
-			if !math.IsNaN(episode.Total) {
+			if episode.scored() {
 				rewards = append(rewards, episode.Total)
 			}
 		}

@@ -2,14 +2,16 @@ package grpo
 
 import (
 	"math"
+	"slices"
 
 	"lockstep/engine"
 )
 
-// batch is what one step sends to the trainer. Its slices have an element per datum.
+// batch is what one optimizer step sends to the trainer. Its slices have an element per datum.
 type batch struct {
 	data       []engine.Datum
 	sampled    [][]float32 // the sampler's logprobs
+	versions   [][]int32   // of the snapshots that gave those
 	reference  [][]float32 // nil without a KL penalty
 	advantages [][]float64
 	weights    []float64 // what each of the datum's tokens counts for in the loss
@@ -17,50 +19,57 @@ type batch struct {
 
 // newBatch lays out the episodes that have a gradient. The others still count in the normaliser.
 func newBatch(groups []Group, c Config) *batch {
-	episodes, tokens := 0, 0
-	for _, group := range groups {
-		for _, episode := range group.Episodes {
-			episodes++
-			if !c.masks(episode) {
-				tokens += episode.sampledTokens()
-			}
+	episodes, tokens := trajectories(groups...), 0
+	for _, episode := range episodes {
+		if !c.masks(episode) {
+			tokens += episode.trainedTokens()
 		}
 	}
 	b := &batch{}
-	for _, group := range groups {
-		for _, episode := range group.Episodes {
-			if c.masks(episode) || (episode.Advantage == 0 && c.KLPenalty == 0 && c.Teacher == nil) {
-				continue
-			}
-			divisor := tokens
-			switch c.Aggregation {
-			case "sequence":
-				divisor = episodes * episode.sampledTokens()
-			case "constant":
-				divisor = episodes * c.MaxTokens * max(c.MaxTurns, 1)
-			}
-			b.add(episode, 1/float64(max(divisor, 1)), c)
+	for _, episode := range episodes {
+		if c.masks(episode) || (episode.Advantage == 0 && c.KLPenalty == 0 && c.Teacher == nil) {
+			continue
 		}
+		divisor := tokens
+		switch c.Aggregation {
+		case "sequence":
+			divisor = len(episodes) * episode.trainedTokens()
+		case "constant":
+			divisor = len(episodes) * c.MaxTokens * max(c.MaxTurns, 1)
+		case "sum":
+			divisor = 1
+		}
+		b.add(episode, 1/float64(max(divisor, 1)), c)
 	}
 	return b
 }
 
-func (o Objective) masks(e Episode) bool { return o.MaskTruncated && e.Truncated }
+func (o Objective) masks(e *Episode) bool { return o.MaskTruncated && e.Truncated }
 
-func (b *batch) add(e Episode, weight float64, c Config) {
+func (b *batch) add(e *Episode, weight float64, c Config) {
 	for _, s := range e.Sequences {
-		b.data = append(b.data, s.datum(c.Temperature))
-		b.sampled = append(b.sampled, s.sampledLogprobs())
-		b.advantages = append(b.advantages, c.tokenAdvantages(s, e.Advantage))
+		mask := s.trainedMask()
+		if !slices.Contains(mask, true) {
+			continue
+		}
+		b.data = append(b.data, engine.Datum{Tokens: s.Tokens, Mask: mask, Temperature: float32(c.Temperature)})
+		b.sampled = append(b.sampled, marked(mask, s.Logprobs))
+		b.versions = append(b.versions, marked(mask, s.Versions))
+		b.advantages = append(b.advantages, marked(mask, c.tokenAdvantages(s, e.Advantage)))
 		b.weights = append(b.weights, weight)
 	}
+}
+
+// has reports whether the snapshot of a version sampled any of the batch's tokens.
+func (b *batch) has(version int32) bool {
+	return slices.ContainsFunc(b.versions, func(versions []int32) bool { return slices.Contains(versions, version) })
 }
 
 // loss returns the objective, already normalised.
 func (b *batch) loss(o Objective) engine.Loss {
 	return engine.SumTokens(func(datum, target int, logp float64) (float64, float64) {
 		weight := b.weights[datum]
-		loss, dlogp := o.policyLoss(logp, float64(b.sampled[datum][target]), weight*b.advantages[datum][target])
+		loss, dlogp := o.policyLoss(logp, float64(b.sampled[datum][target]), b.advantages[datum][target], weight)
 		if b.reference == nil {
 			return loss, dlogp
 		}
@@ -69,23 +78,39 @@ func (b *batch) loss(o Objective) engine.Loss {
 	})
 }
 
-func (o Objective) policyLoss(logp, sampled, advantage float64) (loss, dlogp float64) {
+func (o Objective) policyLoss(logp, sampled, advantage, weight float64) (loss, dlogp float64) {
+	low, high := o.ratioRange()
 	switch o.Loss {
 	case "importance_sampling":
-		return engine.ImportanceSampling(logp, sampled, advantage)
+		return engine.ImportanceSampling(logp, sampled, weight*advantage)
 	case "cispo":
-		return engine.CISPO(logp, sampled, advantage, 0, o.CispoCap)
+		return engine.CISPO(logp, sampled, weight*advantage, low, high)
+	case "dro":
+		return engine.DRO(logp, sampled, weight*advantage, weight*o.DROBeta)
 	}
-	return engine.PPO(logp, sampled, advantage, 1-o.ClipLow, 1+o.ClipHigh)
+	return engine.PPO(logp, sampled, weight*advantage, low, high)
 }
 
-// gap returns the largest difference between the sampler's logprobs and the trainer's. A NaN
-// counts as infinitely far, because a gap of NaN would read as one that was not measured.
-func (b *batch) gap(trained [][]float32) float64 {
+// ratioRange returns what the loss clips a ratio to.
+func (o Objective) ratioRange() (low, high float64) {
+	switch o.Loss {
+	case "ppo":
+		return 1 - o.ClipLow, 1 + o.ClipHigh
+	case "cispo":
+		return o.CispoFloor, o.CispoCap
+	}
+	return 0, math.Inf(1)
+}
+
+// gap returns the largest difference between the sampler's logprobs and the trainer's, over the tokens of the
+// trainer's version. A NaN counts as infinitely far, because a gap of NaN would read as one that was not measured.
+func (b *batch) gap(trained [][]float32, version int32) float64 {
 	var gap float64
 	for datum, logprobs := range trained {
 		for target, logp := range logprobs {
-			gap = max(gap, math.Abs(float64(logp)-float64(b.sampled[datum][target])))
+			if b.versions[datum][target] == version {
+				gap = max(gap, math.Abs(float64(logp)-float64(b.sampled[datum][target])))
+			}
 		}
 	}
 	if math.IsNaN(gap) {
@@ -95,13 +120,15 @@ func (b *batch) gap(trained [][]float32) float64 {
 }
 
 // meanKL returns the sampler's divergence from the reference, per token, or NaN without a reference.
-func (b *batch) meanKL() float64 {
+func meanKL(batches []*batch) float64 {
 	var sum, count float64
-	for datum, logprobs := range b.reference {
-		for target, reference := range logprobs {
-			divergence, _ := engine.KL(float64(b.sampled[datum][target]), float64(reference), 1)
-			sum += divergence
-			count++
+	for _, b := range batches {
+		for datum, logprobs := range b.reference {
+			for target, reference := range logprobs {
+				divergence, _ := engine.KL(float64(b.sampled[datum][target]), float64(reference), 1)
+				sum += divergence
+				count++
+			}
 		}
 	}
 	return sum / count

@@ -51,10 +51,7 @@ func grade(ctx context.Context, grader Grader, messages []chat.Message) (g Grade
 		}
 	}()
 	g = grader.Grade(ctx, messages)
-	if math.IsInf(g.Total, 0) {
-		g.Errors = append(g.Errors, fmt.Errorf("the total reward is %v", g.Total))
-		g.Total = math.NaN()
-	}
+	g.refuseInfinity()
 	return g
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"sync"
 )
 
 // Evaluation says how [Evaluate] samples.
@@ -21,26 +20,20 @@ func Evaluate(ctx context.Context, p Policy, format Chat, problems Problems, e E
 	if err := checkProblems(problems, false); err != nil {
 		return nil, err
 	}
-	r := roller{Rollout: e.Rollout, policy: p, chat: format, problems: problems, seed: e.Seed}
-	if e.Progress != nil {
-		var turn sync.Mutex
-		r.finished = func(g Group) {
-			turn.Lock()
-			defer turn.Unlock()
-			e.Progress(g)
-		}
-	}
+	r := newRoller(e.Rollout, format, problems, e.Seed, e.Progress)
+	r.newest.swap(&snapshot{Policy: p})
 	all := make([]int, problems.Len())
 	for i := range all {
 		all[i] = i
 	}
-	return r.groups(ctx, all)
+	return r.start(ctx, all)()
 }
 
 // Summary holds the counts and means of some groups. A mean leaves out the scores that failed, and is
-// NaN if all did.
+// NaN if all did. Episodes and rewards are those of the roots; the other counts include their descendants.
 type Summary struct {
 	Episodes      int
+	Children      int // the episodes of sub-agents, at any depth
 	Truncated     int // episodes
 	Unscored      int // episodes
 	FailedRewards int
@@ -80,16 +73,21 @@ func Summarize(groups []Group) Summary {
 }
 
 func (s *Summary) count(e Episode) {
-	tokens := e.sampledTokens()
 	s.Episodes++
-	if !e.TimedOut || e.Turns > 0 { // otherwise no reward was called
-		s.FailedRewards += len(e.Errors)
+	for part := range e.Tree() {
+		if part != &e {
+			s.Children++
+		}
+		if !part.TimedOut || part.Turns > 0 { // otherwise no reward was called
+			s.FailedRewards += len(part.Errors)
+		}
+		tokens := part.SampledTokens()
+		s.TokensSampled += tokens
+		s.Turns += part.Turns
+		s.ToolCalls += part.ToolCalls
+		s.ToolErrors += len(part.ToolErrors)
+		s.TeacherKL += float64(part.TeacherKL * float64(tokens))
 	}
-	s.TokensSampled += tokens
-	s.Turns += e.Turns
-	s.ToolCalls += e.ToolCalls
-	s.ToolErrors += len(e.ToolErrors)
-	s.TeacherKL += float64(e.TeacherKL * float64(tokens))
 	if e.Truncated {
 		s.Truncated++
 	}

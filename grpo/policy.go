@@ -6,6 +6,7 @@ import (
 	"lockstep/engine"
 	"lockstep/lora"
 	"lockstep/model/chat"
+	"lockstep/model/tokenizer"
 )
 
 // Policy is a model with fixed weights. Sample is called concurrently.
@@ -42,6 +43,8 @@ type Chat interface {
 	Calls(reply chat.Message, turn int, o chat.Options) (chat.Message, []chat.Call)
 	Continue(history []chat.Message, sampled []int32, next []chat.Message, o chat.Options) ([]int32, error)
 	Cut(text string, tokens int) string
+	// Tokenizer is needed only for stop strings, and used only if the Policy calls a request's Until.
+	Tokenizer() *tokenizer.Tokenizer
 }
 
 // NewPolicy returns the engine's model with snapshot s applied, or the base if s is nil. Releasing the

@@ -19,6 +19,7 @@ type Problem struct {
 	Messages    []chat.Message
 	Grader      Grader
 	Environment Environment // in place of Grader, for episodes with tools
+	Agent       Agent       // in place of Messages, Grader and Environment
 }
 
 // Problems is a numbered set of problems, which need not be in memory. [ProblemList] is the usual one.
@@ -50,6 +51,14 @@ type Grade struct {
 	// statistics, and its advantage is 0.
 	Total  float64
 	Errors []error // why rewards failed
+}
+
+// refuseInfinity leaves an episode unscored whose total would spoil its batch.
+func (g *Grade) refuseInfinity() {
+	if math.IsInf(g.Total, 0) {
+		g.Errors = append(g.Errors, fmt.Errorf("the total reward is %v", g.Total))
+		g.Total = math.NaN()
+	}
 }
 
 // Reward is one named score.
@@ -153,6 +162,10 @@ func checkProblems(problems Problems, needGrades bool) error {
 
 func (p Problem) check(needGrades bool) error {
 	switch {
+	case p.Agent != nil && (len(p.Messages) > 0 || p.Grader != nil || p.Environment != nil):
+		return errors.New("it has an Agent, which prompts and grades: leave out Messages, Grader and Environment")
+	case p.Agent != nil:
+		return nil
 	case len(p.Messages) == 0 || needGrades && p.Grader == nil && p.Environment == nil:
 		return errors.New("it needs both Messages and a Grader or an Environment")
 	case p.Grader != nil && p.Environment != nil:

@@ -2,12 +2,11 @@ package grpo
 
 import (
 	"context"
-	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"lockstep/engine"
 	"lockstep/internal/schedule"
 	"lockstep/model/chat"
 )
@@ -26,81 +25,13 @@ type Rollout struct {
 	UseAllTurns   bool          // otherwise a turn without a tool call is the last
 	MaxToolTokens int           // a tool's result is cut to so many; 0 leaves it whole
 	Timeout       time.Duration // for an episode's turns and tool calls; 0 means none
-	// MaxOpen, if positive, bounds the episodes in play at once, in whole groups. The Timeout of the others has
-	// not begun, whereas it runs while an episode in play waits for the device.
+	// MaxOpen, if positive, bounds the episodes in play at once, in whole groups and over all batches. The
+	// Timeout of the others has not begun, whereas it runs while an episode in play waits for the device.
 	MaxOpen int
 
 	// Teacher, if it is not nil, scores every sampled token, and training moves the policy toward it. It must
 	// have the policy's tokenizer.
 	Teacher Policy
-}
-
-// Group is the episodes of one problem.
-type Group struct {
-	Problem  int    // an index into the problems
-	Name     string // the problem's
-	Episodes []Episode
-}
-
-// Episode is one graded attempt at a problem.
-type Episode struct {
-	Messages     []chat.Message // the problem's, and then the model's and the tools', thinking included
-	Sequences    []Sequence     // what the model read and wrote; none if it timed out in its first turn
-	PromptTokens int
-	Turns        int
-	ToolCalls    int
-	ToolErrors   []error // of the calls that were malformed or failed; the model read each
-	Truncated    bool    // it ended at a limit on length or time
-	TimedOut     bool
-	Grade
-	// TeacherKL estimates the policy's divergence from the teacher: the mean, over the sampled tokens, of
-	// the sampler's logprob less the teacher's.
-	TeacherKL float64
-	Advantage float64 // of its total reward; set by Train
-}
-
-// Sequence is a run of tokens exactly as the sampler saw it. Its slices have equal lengths.
-type Sequence struct {
-	Tokens   []int32
-	Mask     []bool    // true for sampled tokens
-	Logprobs []float32 // the sampler's, and 0 for other tokens
-
-	teacher []float32 // a logprob for each sampled token, if there is a teacher
-}
-
-func (s *Sequence) addRead(tokens []int32) {
-	s.Tokens = append(s.Tokens, tokens...)
-	s.Mask = append(s.Mask, make([]bool, len(tokens))...)
-	s.Logprobs = append(s.Logprobs, make([]float32, len(tokens))...)
-}
-
-func (s *Sequence) addSampled(c engine.Completion) {
-	s.Tokens = append(s.Tokens, c.Tokens...)
-	s.Mask = append(s.Mask, slices.Repeat([]bool{true}, len(c.Tokens))...)
-	s.Logprobs = append(s.Logprobs, c.Logprobs...)
-}
-
-func (s Sequence) datum(temperature float64) engine.Datum {
-	return engine.Datum{Tokens: s.Tokens, Mask: s.Mask, Temperature: float32(temperature)}
-}
-
-// sampledLogprobs returns a logprob for each sampled token.
-func (s Sequence) sampledLogprobs() []float32 {
-	var logprobs []float32
-	for i, sampled := range s.Mask {
-		if sampled {
-			logprobs = append(logprobs, s.Logprobs[i])
-		}
-	}
-	return logprobs
-}
-
-func (e Episode) sampledTokens() int {
-	count := 0
-	for _, sequence := range e.Sequences {
-		count += len(sequence.sampledLogprobs())
-	}
-	return count
 }
 
 // maxOpenGroups is enough to fill any device, and bounds what an evaluation of many problems queues.
@@ -113,54 +44,80 @@ func (r Rollout) openGroups() int {
 	return max(r.MaxOpen/max(r.GroupSize, 1), 1)
 }
 
-// roller samples and grades episodes under one policy.
+// roller samples and grades episodes. Its copies share the snapshot and the bound on open groups.
 type roller struct {
 	Rollout
-	policy     Policy
+	newest     *newest
+	open       chan struct{} // has an element for each group in play
 	chat       Chat
 	problems   Problems
 	seed       uint64
 	step       int
-	record     bool // the update will reuse the forward pass
 	needGrades bool
-	finished   func(Group) // optional; called concurrently
+	finished   func(Group) // called concurrently
 }
 
-// groups rolls out the chosen problems at once, so that they share the device's batches and tools and
-// graders run while others still sample.
-func (r roller) groups(ctx context.Context, chosen []int) ([]Group, error) {
+func newRoller(r Rollout, format Chat, problems Problems, seed uint64, progress func(Group)) roller {
+	var turn sync.Mutex
+	finished := func(g Group) {
+		if progress != nil {
+			turn.Lock()
+			defer turn.Unlock()
+			progress(g)
+		}
+	}
+	open := make(chan struct{}, r.openGroups())
+	return roller{Rollout: r, newest: &newest{}, open: open, chat: format, problems: problems, seed: seed, finished: finished}
+}
+
+// start rolls out the chosen problems at once, so that they share the device's batches and tools and
+// graders run while others still sample. It returns when the last is in play, and wait must then be called.
+func (r roller) start(ctx context.Context, chosen []int) (wait func() ([]Group, error)) {
 	groups := make([]Group, len(chosen))
 	tasks, taskCtx := errgroup.WithContext(ctx)
-	tasks.SetLimit(r.openGroups())
 	for i, problem := range chosen {
-		if taskCtx.Err() != nil {
+		if !r.admit(taskCtx) {
 			break
 		}
 		tasks.Go(func() (err error) {
-			if groups[i], err = r.group(taskCtx, problem, schedule.SamplingSeed(r.seed, r.step, i)); err != nil {
-				return err
-			}
-			if r.finished != nil && r.Teacher == nil {
+			defer func() { <-r.open }()
+			if groups[i], err = r.group(taskCtx, problem, i); err == nil && r.Teacher == nil {
 				r.finished(groups[i])
 			}
-			return nil
+			return err
 		})
 	}
-	err := tasks.Wait()
-	if ctx.Err() != nil {
-		// No problem is to blame, and rewards that were cut short must not pass for failures.
-		return nil, ctx.Err()
+	return func() ([]Group, error) {
+		err := tasks.Wait()
+		if ctx.Err() != nil {
+			// No problem is to blame, and rewards that were cut short must not pass for failures.
+			return nil, ctx.Err()
+		}
+		if err == nil && r.Teacher != nil {
+			err = r.finishWithTeacher(ctx, groups)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return groups, nil
 	}
-	if err == nil && r.Teacher != nil {
-		err = r.finishWithTeacher(ctx, groups)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return groups, nil
 }
 
-func (r roller) group(ctx context.Context, index int, seed uint64) (Group, error) {
+// admit waits for a place among the open groups, and reports whether it took one before ctx ended.
+func (r roller) admit(ctx context.Context) bool {
+	if ctx.Err() != nil {
+		return false
+	}
+	select {
+	case r.open <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// group plays the problem of the given index, which has the given place in its step.
+func (r roller) group(ctx context.Context, index, place int) (Group, error) {
 	problem, err := r.problems.Problem(index)
 	if err != nil {
 		return Group{}, err
@@ -168,9 +125,14 @@ func (r roller) group(ctx context.Context, index int, seed uint64) (Group, error
 	if err := problem.check(r.needGrades); err != nil {
 		return Group{}, problem.blame(index, err)
 	}
-	episodes, err := r.episodes(ctx, problem, seed)
+	group := Group{Problem: index, Name: problem.Name}
+	if seed := schedule.SamplingSeed(r.seed, r.step, place); problem.Agent != nil {
+		group.Episodes, err = r.attempts(ctx, problem.Agent, place, seed)
+	} else {
+		group.Episodes, err = r.episodes(ctx, problem, seed)
+	}
 	if err != nil {
 		return Group{}, problem.blame(index, err)
 	}
-	return Group{Problem: index, Name: problem.Name, Episodes: episodes}, nil
+	return group, nil
 }

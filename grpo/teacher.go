@@ -18,8 +18,8 @@ func (r roller) finishWithTeacher(ctx context.Context, groups []Group) error {
 		if err := r.consultTeacher(ctx, some); err != nil {
 			return err
 		}
-		for i := 0; i < len(some) && r.finished != nil; i++ {
-			r.finished(some[i])
+		for _, group := range some {
+			r.finished(group)
 		}
 	}
 	return nil
@@ -27,49 +27,47 @@ func (r roller) finishWithTeacher(ctx context.Context, groups []Group) error {
 
 // consultTeacher has the teacher score the sampled tokens, in the contexts and at the temperature of the policy.
 func (r roller) consultTeacher(ctx context.Context, groups []Group) error {
+	episodes := trajectories(groups...)
 	var data []engine.Datum
-	for _, group := range groups {
-		for _, episode := range group.Episodes {
-			for _, sequence := range episode.Sequences {
-				data = append(data, sequence.datum(r.Temperature))
-			}
+	for _, episode := range episodes {
+		for _, s := range episode.Sequences {
+			data = append(data, engine.Datum{Tokens: s.Tokens, Mask: s.Mask, Temperature: float32(r.Temperature)})
 		}
 	}
 	logprobs, err := r.Teacher.Score(ctx, data)
 	if err != nil {
 		return fmt.Errorf("the teacher: %w", err)
 	}
-	for _, group := range groups {
-		for i := range group.Episodes {
-			episode := &group.Episodes[i]
-			episode.setTeacher(logprobs[:len(episode.Sequences)])
-			logprobs = logprobs[len(episode.Sequences):]
-			if !finite(episode.TeacherKL) {
-				return errors.New("the teacher's logprobs are not finite: its weights are damaged")
-			}
+	for _, episode := range episodes {
+		episode.setTeacher(logprobs[:len(episode.Sequences)])
+		logprobs = logprobs[len(episode.Sequences):]
+		if !finite(episode.TeacherKL) {
+			return errors.New("the teacher's logprobs are not finite: its weights are damaged")
 		}
 	}
 	return nil
 }
 
-// setTeacher takes the teacher's logprobs for each of the episode's sequences.
+// setTeacher takes the teacher's logprobs of the sampled tokens, for each of the episode's sequences.
 func (e *Episode) setTeacher(logprobs [][]float32) {
 	var sum float64
-	for i := range e.Sequences {
-		e.Sequences[i].teacher = logprobs[i]
-		for _, divergence := range e.Sequences[i].divergences() {
-			sum += divergence
+	for i, unplaced := range logprobs {
+		s := &e.Sequences[i]
+		s.teacher = make([]float32, len(s.Tokens))
+		for position, sampled := range s.Mask {
+			if sampled {
+				s.teacher[position], unplaced = unplaced[0], unplaced[1:]
+				sum += s.divergence(position)
+			}
 		}
 	}
-	e.TeacherKL = sum / float64(max(e.sampledTokens(), 1))
+	e.TeacherKL = sum / float64(max(e.SampledTokens(), 1))
 }
 
-// divergences returns the sampler's logprob less the teacher's for each sampled token, or none without a teacher.
-func (s Sequence) divergences() []float64 {
-	sampled := s.sampledLogprobs()
-	divergences := make([]float64, len(s.teacher))
-	for i, teacher := range s.teacher {
-		divergences[i] = float64(sampled[i]) - float64(teacher)
+// divergence returns the sampler's logprob of a token less the teacher's, or 0 without a teacher.
+func (s Sequence) divergence(position int) float64 {
+	if s.teacher == nil {
+		return 0
 	}
-	return divergences
+	return float64(s.Logprobs[position]) - float64(s.teacher[position])
 }

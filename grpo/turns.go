@@ -29,13 +29,13 @@ func (r roller) episodes(ctx context.Context, problem Problem, seed uint64) ([]E
 		return nil, err
 	}
 	if r.Timeout <= 0 {
-		return r.playFrom(ctx, problem, r.request(prompt, r.GroupSize, seed, 1))
+		return r.playFrom(ctx, problem, r.request(prompt, r.GroupSize, seed))
 	}
 	episodes := make([][]Episode, max(r.GroupSize, 1))
 	tasks, ctx := errgroup.WithContext(ctx)
 	for i := range episodes {
 		tasks.Go(func() (err error) {
-			first := r.request(prompt, 1, seed, 1)
+			first := r.request(prompt, 1, seed)
 			first.FirstSample = i
 			episodes[i], err = r.playFrom(ctx, problem, first)
 			return err
@@ -50,7 +50,8 @@ func (r roller) playFrom(ctx context.Context, problem Problem, first engine.Requ
 	tasks, ctx := errgroup.WithContext(ctx)
 	playing, stop := r.withTimeout(ctx)
 	defer stop()
-	openings, err := r.policy.Sample(playing, first)
+	first.Keep = r.lastTurn() > 1
+	openings, version, err := r.sample(playing, first, nil)
 	if err != nil && timedOut(playing) {
 		return []Episode{r.neverStarted(problem, first.Prompt)}, nil
 	}
@@ -59,11 +60,11 @@ func (r roller) playFrom(ctx context.Context, problem Problem, first engine.Requ
 	}
 	episodes := make([]Episode, len(openings))
 	for i, opening := range openings {
-		p := &player{roller: r, problem: problem, seed: first.Seed + 1 + uint64(first.FirstSample+i)}
-		p.episode = Episode{Messages: slices.Clone(problem.Messages), PromptTokens: len(first.Prompt)}
-		p.sequence.addRead(first.Prompt)
+		c := r.converse(playing, problem.Messages, first.Seed+1+uint64(first.FirstSample+i))
+		c.makesCalls, c.lastTurn = problem.Environment != nil && r.offersTools(), r.lastTurn()
+		p := &player{Conversation: c, problem: problem}
 		tasks.Go(func() (err error) {
-			episodes[i], err = p.play(ctx, playing, opening)
+			episodes[i], err = p.play(ctx, playing, c.record(first.Prompt, opening, version))
 			return err
 		})
 	}
@@ -91,33 +92,23 @@ func (r roller) neverStarted(problem Problem, prompt []int32) Episode {
 
 func (r roller) offersTools() bool { return len(r.Template.Tools) > 0 }
 
-func (r roller) request(prompt []int32, samples int, seed uint64, turn int) engine.Request {
-	return engine.Request{
-		Prompt:      prompt,
-		Samples:     samples,
-		MaxTokens:   r.MaxTokens,
-		Temperature: float32(r.Temperature),
-		TopP:        float32(r.TopP),
-		TopK:        r.TopK,
-		Seed:        seed,
-		Stop:        r.chat.StopTokens(),
-		Train:       r.record,
-		Keep:        turn < r.MaxTurns && (r.UseAllTurns || r.offersTools()),
+// lastTurn returns the turn, from 1, that no other can follow.
+func (r roller) lastTurn() int {
+	if r.UseAllTurns || r.offersTools() {
+		return r.MaxTurns
 	}
+	return 1
 }
 
-// player takes the turns of one episode.
+// player holds the conversation of a problem that has no agent.
 type player struct {
-	roller
-	problem  Problem
-	seed     uint64 // one is enough for all later turns, since a draw also depends on its position
-	session  Session
-	episode  Episode
-	sequence Sequence
+	*Conversation
+	problem Problem
+	session Session
 }
 
 // play takes turns from the opening one for as long as playing lasts, and grades what came of them.
-func (p *player) play(ctx, playing context.Context, opening engine.Completion) (_ Episode, err error) {
+func (p *player) play(ctx, playing context.Context, opening Turn) (_ Episode, err error) {
 	grader := p.problem.Grader
 	if p.problem.Environment != nil {
 		if p.session, err = p.problem.Environment.Start(ctx); err != nil {
@@ -126,58 +117,33 @@ func (p *player) play(ctx, playing context.Context, opening engine.Completion) (
 		defer p.session.Close()
 		grader = p.session
 	}
-	switch err := p.takeTurns(playing, opening); {
-	case err == nil:
-	case errors.Is(err, engine.ErrContextFull):
-		p.episode.Truncated = true
+	err = p.takeTurns(playing, opening)
+	episode := p.End()
+	switch {
+	case err == nil, errors.Is(err, engine.ErrContextFull):
 	case timedOut(playing):
-		p.episode.Truncated, p.episode.TimedOut = true, true
+		episode.Truncated, episode.TimedOut = true, true
 	default:
 		return Episode{}, err
 	}
-	p.episode.Sequences = []Sequence{p.sequence}
-	p.episode.Grade = grade(ctx, grader, p.gradedMessages())
-	return p.episode, nil
+	episode.Grade = grade(ctx, grader, p.gradedMessages())
+	return episode, nil
 }
 
-func (p *player) takeTurns(ctx context.Context, turn engine.Completion) error {
+func (p *player) takeTurns(ctx context.Context, turn Turn) (err error) {
 	ctx, stop := context.WithCancel(ctx)
-	defer stop() // which tells the engine that no turn follows
-	e := &p.episode
+	defer stop() // which ends what a tool left running
 	for {
-		calls := p.addTurn(turn)
-		history := slices.Clip(e.Messages)
-		if err := p.answer(ctx, calls); err != nil {
+		if err := p.answer(ctx, turn.Calls); err != nil {
 			return err
 		}
-		if e.Truncated || e.Turns >= p.MaxTurns || len(calls) == 0 && !p.UseAllTurns {
+		if turn.Truncated || p.episode.Turns >= p.lastTurn || len(turn.Calls) == 0 && !p.roller.UseAllTurns {
 			return nil
 		}
-		between, err := p.chat.Continue(history, turn.Tokens, e.Messages[len(history):], p.Template)
-		if err != nil {
+		if turn, err = p.Reply(ctx); err != nil {
 			return err
 		}
-		next, err := p.policy.Sample(ctx, p.request(slices.Concat(p.sequence.Tokens, between), 1, p.seed, e.Turns+1))
-		if err != nil {
-			return err
-		}
-		p.sequence.addRead(between)
-		turn = next[0]
 	}
-}
-
-// addTurn records a sampled turn and returns its calls. One that was cut off makes none.
-func (p *player) addTurn(turn engine.Completion) (calls []chat.Call) {
-	e := &p.episode
-	e.Turns++
-	e.Truncated = turn.Truncated
-	p.sequence.addSampled(turn)
-	reply := p.chat.Reply(turn.Tokens)
-	if p.session != nil && p.offersTools() && !turn.Truncated {
-		reply, calls = p.chat.Calls(reply, e.Turns, p.Template)
-	}
-	e.Messages = append(e.Messages, reply)
-	return calls
 }
 
 // answer runs a turn's calls in order, since a later one may depend on what an earlier one did.
@@ -193,17 +159,14 @@ func (p *player) answer(ctx context.Context, calls []chat.Call) error {
 			e.ToolErrors = append(e.ToolErrors, err)
 			result = "Error: " + err.Error()
 		}
-		if p.MaxToolTokens > 0 {
-			result = p.chat.Cut(result, p.MaxToolTokens)
-		}
-		e.Messages = append(e.Messages, chat.ToolResult(call, result))
+		p.Add(chat.ToolResult(call, result))
 	}
 	return nil
 }
 
 func (p *player) gradedMessages() []chat.Message {
 	messages := slices.Clone(p.episode.Messages)
-	for i := len(p.problem.Messages); i < len(messages) && !p.IncludeThinking; i++ {
+	for i := len(p.problem.Messages); i < len(messages) && !p.roller.IncludeThinking; i++ {
 		messages[i] = chat.WithoutThinking(messages[i])
 	}
 	return messages

@@ -2,7 +2,7 @@
 // and with which random numbers.
 //
 // Each of these is a function of the settings and the step's number alone, so there is no state to
-// save. Steps count from 1. An epoch takes every row once, and its last batch may be short.
+// save. Steps count from 1. An epoch takes every row once, and its last batch may be short or left out.
 package schedule
 
 import (
@@ -22,13 +22,15 @@ type Config struct {
 	Epochs      int
 	MaxSteps    int
 	Shuffle     bool
+	SameOrder   bool
+	DropLast    bool
 	Seed        uint64
 	Optimizer   engine.AdamW
 	WarmupSteps int
 	Decay       string
 }
 
-// Plan is a Config applied to a number of rows. It is not safe for concurrent use.
+// Plan is a Config applied to a number of rows. Only one goroutine at a time may call Batch.
 type Plan struct {
 	config        Config
 	rows          int
@@ -48,6 +50,8 @@ func New(c Config, rows int) (*Plan, error) {
 		return nil, fmt.Errorf("there are %d rows, more than the limit of %d", rows, math.MaxInt32)
 	case c.BatchSize < 1:
 		return nil, fmt.Errorf("the batch size is %d: it must be at least 1", c.BatchSize)
+	case c.DropLast && rows < c.BatchSize:
+		return nil, fmt.Errorf("the %d rows do not fill a batch of %d, and a short batch is dropped: lower the batch size", rows, c.BatchSize)
 	case min(c.Epochs, c.MaxSteps, c.WarmupSteps) < 0:
 		return nil, errors.New("the numbers of epochs, steps and warm-up steps cannot be negative")
 	case c.Epochs == 0 && c.MaxSteps == 0:
@@ -56,6 +60,9 @@ func New(c Config, rows int) (*Plan, error) {
 		return nil, fmt.Errorf("unknown learning rate decay %q: use constant, linear or cosine", c.Decay)
 	}
 	p := &Plan{config: c, rows: rows, stepsPerEpoch: (rows-1)/c.BatchSize + 1, steps: math.MaxInt}
+	if c.DropLast {
+		p.stepsPerEpoch = rows / c.BatchSize
+	}
 	if c.Epochs > 0 && c.Epochs < math.MaxInt/p.stepsPerEpoch {
 		p.steps = c.Epochs * p.stepsPerEpoch
 	}
@@ -76,7 +83,11 @@ func (p *Plan) Epoch(step int) int { return (step-1)/p.stepsPerEpoch + 1 }
 
 // Batch returns the rows of a step.
 func (p *Plan) Batch(step int) []int {
-	if epoch := p.Epoch(step); p.config.Shuffle && epoch != p.orderEpoch {
+	epoch := p.Epoch(step)
+	if p.config.SameOrder {
+		epoch = 1
+	}
+	if p.config.Shuffle && epoch != p.orderEpoch {
 		p.shuffle(epoch)
 	}
 	first := (step - 1) % p.stepsPerEpoch * p.config.BatchSize

@@ -74,8 +74,13 @@ func (p *policy) Release() {
 	}
 }
 
-// Sample implements grpo.Policy.
+// Sample implements grpo.Policy. The request's Until is applied to the finished samples.
 func (p *policy) Sample(ctx context.Context, r engine.Request) ([]engine.Completion, error) {
+	return p.SampleUntil(ctx, r, nil)
+}
+
+// SampleUntil is Sample for a request whose Until looks for the given strings, so the service can stop there too.
+func (p *policy) SampleUntil(ctx context.Context, r engine.Request, stop []string) ([]engine.Completion, error) {
 	room := p.model.Context - len(r.Prompt)
 	if room <= 0 {
 		return nil, fmt.Errorf("a prompt of %d tokens %w in a context of %d", len(r.Prompt), engine.ErrContextFull, p.model.Context)
@@ -85,17 +90,36 @@ func (p *policy) Sample(ctx context.Context, r engine.Request) ([]engine.Complet
 	for len(all) < r.Samples {
 		part := r
 		part.FirstSample, part.Samples = r.FirstSample+len(all), min(r.Samples-len(all), maxRequestSamples)
-		completions, err := p.sampleAtOnce(ctx, part)
+		completions, err := p.sampleAtOnce(ctx, part, stop)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, completions...)
 	}
+	for i := 0; i < len(all) && r.Until != nil; i++ {
+		all[i] = endEarly(r, i, all[i])
+	}
 	return all, nil
 }
 
-func (p *policy) sampleAtOnce(ctx context.Context, r engine.Request) ([]engine.Completion, error) {
-	result, err := p.draw(ctx, wire.SampleRequest{Prompt: r.Prompt, Samples: &r.Samples, Params: p.params(r)})
+// endEarly cuts a sample where the engine would have ended it. A service that is sent stop strings cannot be
+// sent the stop tokens too, and may pass them.
+func endEarly(r engine.Request, sample int, c engine.Completion) engine.Completion {
+	for i, token := range c.Tokens {
+		tokens, logprobs := slices.Clip(c.Tokens[:i+1]), slices.Clip(c.Logprobs[:i+1])
+		if r.Until(sample, tokens, logprobs) || slices.Contains(r.Stop, token) {
+			return engine.Completion{Tokens: tokens, Logprobs: logprobs}
+		}
+	}
+	return c
+}
+
+func (p *policy) sampleAtOnce(ctx context.Context, r engine.Request, stop []string) ([]engine.Completion, error) {
+	params := p.params(r)
+	if len(stop) > 0 {
+		params.Stop = &wire.Stop{Strings: stop}
+	}
+	result, err := p.draw(ctx, wire.SampleRequest{Prompt: r.Prompt, Samples: &r.Samples, Params: params})
 	if err != nil {
 		return nil, err
 	}
