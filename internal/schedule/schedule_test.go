@@ -83,3 +83,18 @@ func TestSamplingSeedsDiffer(t *testing.T) {
 		t.Errorf("1000 triples of seed, step and group gave %d seeds", len(seen))
 	}
 }
+
+func TestEpochsCanRepeatOneOrderOfWholeBatches(t *testing.T) {
+	c := Config{BatchSize: 4, Epochs: 2, Shuffle: true, Decay: "constant"}
+	usual := newPlan(t, c, 10)
+	c.SameOrder, c.DropLast = true, true
+	plan := newPlan(t, c, 10)
+	if plan.Steps() != 4 || plan.Epoch(3) != 2 {
+		t.Fatalf("there are %d steps, and the third is in epoch %d", plan.Steps(), plan.Epoch(3))
+	}
+	for step := 4; step >= 1; step-- {
+		if got, want := plan.Batch(step), usual.Batch(2-step%2); !slices.Equal(got, want) {
+			t.Errorf("step %d takes %v, want %v", step, got, want)
+		}
+	}
+}
