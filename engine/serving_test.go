@@ -53,6 +53,17 @@ func TestTheCacheGivesWayToASequenceThatNeedsEveryPage(t *testing.T) {
 	}
 }
 
+func TestTrimDropsTheCacheAndChangesNoBit(t *testing.T) {
+	e := startTiny(t, openDevice(t), nil)
+	r := Request{Prompt: randomTokens(1, 70), Samples: 2, MaxTokens: 4, Temperature: 1, Cache: true}
+	want := must(e.Sample(t.Context(), nil, r))(t)
+	check(t, e.Trim(t.Context()))
+	got := must(e.Sample(t.Context(), nil, r))(t)
+	if _, trims := e.device.(discarder); trims && got[0].Cached != 0 || !sameDraws(got, want) {
+		t.Errorf("got %+v after Trim, want %+v", got, want)
+	}
+}
+
 func TestACrowdedCacheChangesNoSample(t *testing.T) {
 	e := startWithHead(t, openDevice(t), func(p *MemoryPlan) { p.Pages = 24 })
 	adapters := []*lora.Snapshot{nil, must(e.NewSnapshot(t.Context(), headAdapter(t, e, 16, 1)))(t)}

@@ -248,16 +248,13 @@ func BenchmarkServeLoad(b *testing.B) {
 	s := serveForLoad(b)
 	level, margins := s.metrics(), held()
 	// Go never frees the records of goroutines, of which a burst has some thousands.
-	margins[heap] = 8 * mebibyte
+	margins[heap], margins[resident] = 8*mebibyte, 64*mebibyte
 	b.Logf("at the start: heap %.1f MiB, resident %.1f MiB", level[heap]/mebibyte, level[resident]/mebibyte)
 	for seed := uint64(0); b.Loop(); seed++ {
 		l := &load{server: s, samples: 2000, tokens: 256, seed: seed}
 		l.run()
 		b.StopTimer()
 		after := s.settle(level, margins)
-		if seed == 0 { // the workspace that a burst has touched stays resident, as planned
-			level[resident], margins[resident] = after[resident], after[resident]/4
-		}
 		b.Logf("%.0f outstanding, %d finished, %d failed cleanly; then heap %.1f MiB, resident %.1f MiB, %.0f goroutines",
 			l.outstanding, l.finished.Load(), l.failed.Load(), after[heap]/mebibyte, after[resident]/mebibyte, after["go_goroutines"])
 		b.StartTimer()

@@ -121,12 +121,24 @@ func (s *service) watchDevice(ctx context.Context) error {
 	return nil
 }
 
+// desertedAfter is how long a server without sessions keeps its workspace, and with it the cached prefixes.
+const desertedAfter = 30 * time.Second
+
 // returnMemory gives what a burst of work took back to the system when things have settled, until ctx ends.
 // Go would take minutes to do so, since an idle program collects no garbage.
 func (s *service) returnMemory(ctx context.Context) {
-	var before, returned stats
+	var before, returned, trimmed stats
+	changed := time.Now()
 	for pause(ctx) {
 		now := s.stats()
+		now.gate.Connections = 0 // those of a health check or a scraper are no work
+		if now != before {
+			changed = time.Now()
+		}
+		if now.idle() && now.tinker.Sessions == 0 && now != trimmed && time.Since(changed) > desertedAfter {
+			_ = s.engine.Trim(ctx) // watchDevice reports a failure
+			trimmed = now
+		}
 		if now.idle() && now == before && now != returned {
 			runtime.GC() // pooled buffers, of which each connection had some, outlive one collection
 			debug.FreeOSMemory()

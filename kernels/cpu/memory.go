@@ -63,6 +63,14 @@ func (b *backend) Free(buffer kernels.Buffer) {
 	}
 }
 
+// Discard lets the system have a buffer's pages until they are written again.
+func (b *backend) Discard(buffer kernels.Buffer) {
+	b.requireEager("Discard")
+	mapping, allocated := b.mappings[buffer.Addr]
+	require(allocated, "Discard of a buffer that is not allocated")
+	_ = unix.Madvise(mapping, unix.MADV_DONTNEED) // or else they stay
+}
+
 func (b *backend) unmapAll() error {
 	var failures []error
 	for _, mapping := range b.mappings {
