@@ -65,6 +65,7 @@ func (r roller) attempt(ctx context.Context, agent Agent, a *Attempt) (Episode, 
 	start := time.Now()
 	episode, err := agent.Play(ctx, a)
 	episode.Duration = cmp.Or(episode.Duration, time.Since(start))
+	episode.byAgent = true
 	for e := range episode.Tree() {
 		e.refuseInfinity()
 	}

@@ -218,3 +218,14 @@ func TestAnAgentExcludesAPrompt(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestARewardThatAnAgentNeverEarnedCountsAsZero(t *testing.T) {
+	grades := []grpo.Grade{{Total: 1, Rewards: map[string]float64{"success": 1}}, {}, {Total: math.NaN()}}
+	agent := agentFunc(func(_ context.Context, a *grpo.Attempt) (grpo.Episode, error) {
+		return grpo.Episode{Grade: grades[a.Sample]}, nil
+	})
+	config := oneStep()
+	config.GroupSize = len(grades)
+	means := train(t, &scripted{}, byteChat{}, append(problemsOf("3|5"), agent.problems(1)...), config)[0].RewardMeans
+	assertNear(t, "means", []float64{means["success"], means["number"]}, 0.5, 4)
+}

@@ -115,11 +115,19 @@ func (c *Conversation) record(prompt []int32, drawn engine.Completion, version i
 // Add appends what the model reads before its next turn. Each message is cut to Rollout.MaxToolTokens.
 func (c *Conversation) Add(messages ...chat.Message) {
 	for _, m := range messages {
-		if limit := c.roller.MaxToolTokens; limit > 0 {
-			m = m.MapText(func(text string) string { return c.roller.chat.Cut(text, limit) })
+		if c.roller.MaxToolTokens > 0 {
+			m = m.MapText(c.Cut)
 		}
 		c.episode.Messages = append(c.episode.Messages, m)
 	}
+}
+
+// Cut shortens text as Add would, for a result that becomes part of an opening.
+func (c *Conversation) Cut(text string) string {
+	if c.roller.MaxToolTokens <= 0 {
+		return text
+	}
+	return c.roller.chat.Cut(text, c.roller.MaxToolTokens)
 }
 
 // Restart makes the next turn begin a new sequence of the same episode, in which the model reads only opening.

@@ -29,6 +29,8 @@ type Episode struct {
 	ToolErrors   []error // of the calls that were malformed or failed; the model read each
 	Truncated    bool    // it ended at a limit on length or time
 	TimedOut     bool
+	Message      string        // what an agent finished with
+	Error        string        // why an agent ended without finishing
 	Duration     time.Duration // of an agent's Play, unless the agent sets it
 	Grade
 	Children []Episode // those of its sub-agents, each with its own Grade
@@ -36,6 +38,8 @@ type Episode struct {
 	// the sampler's logprob less the teacher's.
 	TeacherKL float64
 	Advantage float64 // of its total reward; set by Train
+
+	byAgent bool
 }
 
 // Tree yields the episode and all its descendants, each before its children.

@@ -44,7 +44,9 @@ type Summary struct {
 	ToolErrors    int
 	TeacherKL     float64 // the mean over all sampled tokens
 	RewardMean    float64
-	RewardMeans   map[string]float64 // by name, over the episodes that have that reward
+	// RewardMeans is by name, over the episodes that have that reward. An agent earns its rewards as it goes, so
+	// its scored episode counts as 0 for one that only other agents' episodes have.
+	RewardMeans map[string]float64
 }
 
 // Summarize counts and averages the groups' episodes.
@@ -62,6 +64,7 @@ func Summarize(groups []Group) Summary {
 			}
 		}
 	}
+	addUnearned(scores, groups)
 	for name, values := range scores {
 		s.RewardMeans[name], _ = meanAndDeviation(values)
 	}
@@ -70,6 +73,25 @@ func Summarize(groups []Group) Summary {
 	s.Unscored = s.Episodes - len(scored)
 	s.RewardMean, _ = meanAndDeviation(scored)
 	return s
+}
+
+func addUnearned(scores map[string][]float64, groups []Group) {
+	episodes, earned := 0, map[string]int{}
+	for _, group := range groups {
+		for _, episode := range group.Episodes {
+			if episode.byAgent && episode.scored() {
+				episodes++
+				for name := range episode.Rewards {
+					earned[name]++
+				}
+			}
+		}
+	}
+	for name, count := range earned {
+		if count < episodes {
+			scores[name] = append(scores[name], make([]float64, episodes-count)...)
+		}
+	}
 }
 
 func (s *Summary) count(e Episode) {
