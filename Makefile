@@ -10,7 +10,7 @@ TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart tooltask test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-sdk check-hftokenizers check-arm64 images gpu-bundle bench-peers bench-recipes
+.PHONY: build quickstart tooltask numbersearch test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-sdk check-hftokenizers check-arm64 images gpu-bundle bench-peers bench-recipes
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -26,6 +26,11 @@ quickstart: build
 tooltask: build
 	@mkdir -p build
 	LOCKSTEP=bin/lockstep bench/tooltask/run.sh $$(mktemp -d build/tooltask-XXXX) trainer.seed=$(SEED)
+
+# Teaches the same model to find a number from hints, by SFT and then GRPO, and prints held-out success at each stage.
+numbersearch: build
+	@mkdir -p build
+	LOCKSTEP=bin/lockstep bench/numbersearch/run.sh $$(mktemp -d build/numbersearch-XXXX) trainer.seed=$(SEED)
 
 test:
 	go test -timeout 30m ./...
@@ -53,7 +58,7 @@ lint: tool-golangci tool-lint
 	$(TOOLS)/lint/bin/clang-format --dry-run --Werror $(C_SOURCES)
 	$(TOOLS)/lint/bin/ruff check
 	$(TOOLS)/lint/bin/ruff format --check
-	$(TOOLS)/lint/bin/mypy --strict --exclude testdata internal/worker/python internal/harness
+	$(TOOLS)/lint/bin/mypy --strict --exclude testdata internal/worker/python internal/harness internal/interpreter internal/envs/python examples/pyenvironment
 	set -e; for template in $(sort $(dir $(wildcard internal/templates/files/*/*.py))); do \
 	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports --allow-untyped-decorators $$template; done
 	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports bench/peers bench/recipes

@@ -37,7 +37,7 @@ func initCommand(log *console.Console) *cobra.Command {
 		}),
 	}
 	for _, name := range templates.Names() {
-		cmd.Long += fmt.Sprintf("\n  %-11s %s", name, templates.Summary(name))
+		cmd.Long += fmt.Sprintf("\n  %-14s %s", name, templates.Summary(name))
 	}
 	cmd.Flags().StringVarP(&template, "template", "t", "quickstart", "the template's `name`")
 	cmd.Flags().StringVarP(&options.Name, "name", "n", "", "the project's `name`")

@@ -12,7 +12,7 @@ import (
 
 func runCommand(log *console.Console) *cobra.Command {
 	flags := projectFlags{log: log}
-	training := run.TrainOptions{Program: version()}
+	training := run.TrainOptions{Program: version(), Exit: os.Exit}
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:     "run [DIR] [key=value...]",

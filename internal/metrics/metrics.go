@@ -55,31 +55,55 @@ type RL struct {
 	ToolErrors    int               `json:"tool_errors"`
 	TimedOut      int               `json:"timed_out"`
 	TeacherKL     *Number           `json:"teacher_kl,omitempty"` // distill only
+	Updates       int               `json:"updates"`
+	Subagents     int               `json:"subagents,omitempty"`
+	*Staleness
+	Stats Stats `json:"stats,omitempty"` // with an environment
 }
+
+// Staleness says by how many steps the sampler's weights were behind, over a step's tokens.
+type Staleness struct {
+	Mean Number `json:"staleness_mean"`
+	Max  int    `json:"staleness_max"`
+}
+
+// Stats holds figures under Platoon's keys.
+type Stats map[string]Number
 
 // Episode is a line of rollouts.jsonl.
 type Episode struct {
-	Step       int               `json:"step"`
-	Group      int               `json:"group"`
-	Row        string            `json:"row"`
-	Messages   []chat.Message    `json:"messages"`
-	Rewards    map[string]Number `json:"rewards"`
-	Reward     Number            `json:"reward"`
-	Errors     []string          `json:"errors,omitempty"`
-	Advantage  Number            `json:"advantage"`
-	Truncated  bool              `json:"truncated"`
-	TimedOut   bool              `json:"timed_out,omitempty"`
-	Turns      int               `json:"turns"`
-	ToolErrors []string          `json:"tool_errors,omitempty"`
-	TeacherKL  *Number           `json:"teacher_kl,omitempty"` // distill only
-	Sequences  []Sequence        `json:"sequences"`
+	Step  int    `json:"step"`
+	Group int    `json:"group"`
+	Row   string `json:"row"`
+	Trajectory
 }
 
-// Sequence holds tokens as they were sampled. Its slices have equal lengths.
+// Trajectory is what one agent did: an episode's own, or a sub-agent's.
+type Trajectory struct {
+	ID            string            `json:"id,omitempty"` // in the event files
+	Messages      []chat.Message    `json:"messages"`
+	Rewards       map[string]Number `json:"rewards"`
+	Reward        Number            `json:"reward"`
+	Errors        []string          `json:"errors,omitempty"`
+	Advantage     Number            `json:"advantage"`
+	Truncated     bool              `json:"truncated"`
+	TimedOut      bool              `json:"timed_out,omitempty"`
+	Turns         int               `json:"turns"`
+	ToolErrors    []string          `json:"tool_errors,omitempty"`
+	TeacherKL     *Number           `json:"teacher_kl,omitempty"` // distill only
+	Sequences     []Sequence        `json:"sequences"`
+	FinishMessage string            `json:"finish_message,omitempty"`
+	ErrorMessage  string            `json:"error_message,omitempty"`
+	Children      []Trajectory      `json:"children,omitempty"`
+}
+
+// Sequence holds tokens as they were sampled. Its slices have a value for each token.
 type Sequence struct {
-	Tokens   []int32   `json:"tokens"`
-	Mask     []int     `json:"mask"` // 1 on sampled tokens
-	Logprobs []float32 `json:"logprobs"`
+	Tokens    []int32   `json:"tokens"`
+	Mask      []int     `json:"mask"` // 1 on sampled tokens
+	Logprobs  []float32 `json:"logprobs"`
+	Versions  []int32   `json:"versions,omitempty"`  // the steps that a sampled token's snapshot had taken
+	Untrained []int     `json:"untrained,omitempty"` // 1 on sampled tokens that carried no loss
 }
 
 // Number is a float64 that is null in JSON unless it is finite. Null reads back as NaN.

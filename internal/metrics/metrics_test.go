@@ -26,7 +26,7 @@ func TestLogprobsSurviveAReaderWithOnlyFloat64(t *testing.T) {
 		logprobs = append(logprobs, -float32(math.Exp(5*random.NormFloat64())))
 	}
 	dir := t.TempDir()
-	if err := Append(dir, Step{}, []Episode{{Sequences: []Sequence{{Logprobs: logprobs}}}}); err != nil {
+	if err := Append(dir, Step{}, []Episode{{Trajectory: Trajectory{Sequences: []Sequence{{Logprobs: logprobs}}}}}); err != nil {
 		t.Fatal(err)
 	}
 	var back struct {

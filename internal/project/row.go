@@ -25,6 +25,7 @@ type Row struct {
 	Docker    string          // the image of the row's sandbox, or ""
 	DockerEnv map[string]string
 	Task      json.RawMessage // in a project with an environment, in place of all the above: an object for it to read
+	Generated bool            // Task is one of the environment's own
 }
 
 // Position returns the row's place, like "train.jsonl:12".

@@ -49,7 +49,7 @@ func (r *Rows) number(index int) int {
 
 func (r *Rows) parse(parser *rowParser, record datafile.Record) (*Row, error) {
 	row := &Row{File: r.file.path, Line: record.Line}
-	if r.Generated() {
+	if row.Generated = r.generated(); row.Generated {
 		row.Task = record.JSON
 	} else if faults := parser.parse(row, record); len(faults) > 0 {
 		return nil, fmt.Errorf("%s: %w", row.Position(), errors.Join(faults...))
@@ -134,7 +134,7 @@ func (r *Rows) records(yield func(datafile.Record, error) bool) {
 		return
 	}
 	read := r.file.record
-	if !r.Generated() {
+	if !r.generated() {
 		read = r.file.index.Scanner().Record
 	}
 	for i := range r.count {

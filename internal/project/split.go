@@ -70,7 +70,7 @@ func (r *Rows) fingerprints(visit func(line int, sum uint64)) error {
 	if r.Len() == 0 {
 		return nil
 	}
-	if r.Generated() {
+	if r.generated() {
 		for i := range r.count {
 			visit(r.number(i)+1, r.file.madeFingerprint(r.number(i)))
 		}

@@ -36,8 +36,7 @@ func (p *Project) madeRows(split string, tasks []json.RawMessage) *Rows {
 	return &Rows{file: &dataFile{path: p.Config.Env.Name + ":" + split, made: tasks, seed: p.seed}, count: len(tasks)}
 }
 
-// Generated reports whether the rows are an environment's own tasks.
-func (r *Rows) Generated() bool { return r != nil && r.file.made != nil }
+func (r *Rows) generated() bool { return r.file.made != nil }
 
 func (f *dataFile) madeFingerprint(number int) uint64 { return maphash.Bytes(f.seed, f.made[number]) }
 

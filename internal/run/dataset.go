@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -102,7 +103,12 @@ func (j *Job) tokenize(ctx context.Context, rows *project.Rows, problems *projec
 	return d
 }
 
-func (j *Job) measure(row *project.Row) (size, error) {
+func (j *Job) measure(row *project.Row) (_ size, err error) {
+	if j.env != nil {
+		if row, err = j.env.goalRow(row); err != nil {
+			return size{}, err
+		}
+	}
 	if j.format == nil {
 		s := j.estimate(row)
 		return s, j.checkLength(s.longest, "an estimated ")
@@ -115,6 +121,13 @@ func (j *Job) measure(row *project.Row) (size, error) {
 	return s, errors.Join(j.checkLength(s.longest, ""), j.checkTokens(example))
 }
 
+func (j *Job) tools(row *project.Row) json.RawMessage {
+	if j.hasEnvironment() {
+		return nil // they are known once an episode has begun
+	}
+	return j.harness.Tools(row)
+}
+
 // encode returns a row's sequences: where replies are sampled, just its prompt.
 func (j *Job) encode(row *project.Row) (sft.Example, error) {
 	if j.Config.DatasetType == project.Midtrain {
@@ -123,7 +136,7 @@ func (j *Job) encode(row *project.Row) (sft.Example, error) {
 		return sft.Document(tokens, window), err
 	}
 	options := j.template()
-	options.Tools = j.harness.Tools(row)
+	options.Tools = j.tools(row)
 	if j.samples() {
 		if err := j.format.Check(options); err != nil {
 			return nil, err
@@ -167,7 +180,7 @@ const (
 
 // estimate guesses a row's size without a tokenizer.
 func (j *Job) estimate(row *project.Row) size {
-	bytes := len(row.Text) + len(j.harness.Tools(row))
+	bytes := len(row.Text) + len(j.tools(row))
 	for _, message := range row.Messages {
 		bytes += len(message.Content)
 	}

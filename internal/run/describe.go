@@ -22,6 +22,9 @@ func (j *Job) Describe() string {
 		add("teacher", "%s (%s, %d layers)%s", j.teacher.name, j.teacher.config.Family, j.teacher.config.Layers,
 			unlessEmpty(", with ", j.Config.Teacher.Adapter))
 	}
+	if j.env != nil {
+		add("env", "%s", j.describeEnvironment())
+	}
 	if j.train.rows.Len() > 0 {
 		add("train", "%s", j.describeRows(j.train))
 	}
@@ -48,7 +51,23 @@ func counted(count int, noun string) string {
 	return fmt.Sprint(count, " ", noun)
 }
 
+func (j *Job) describeEnvironment() string {
+	window, _ := j.window()
+	o := j.env.options
+	text := fmt.Sprintf("%s, with %s actions and a context of %d", j.Config.Env.Name, o.Actions, window)
+	if o.MaxSteps > 0 {
+		text += ", for up to " + counted(o.MaxSteps, "step")
+	}
+	if j.lacksTasks() {
+		text += " (its tasks are not known before the run)"
+	}
+	return text
+}
+
 func (j *Job) describeRows(d dataset) string {
+	if j.hasEnvironment() {
+		return counted(d.rows.Len(), "task")
+	}
 	tokens := fmt.Sprintf("%d tokens", d.tokens)
 	switch {
 	case j.samples():
@@ -86,9 +105,15 @@ func (j *Job) describeSteps() string {
 	if c.Rollout.MaxTokens == 0 {
 		length = "as long as the context allows (rollout.max_tokens is not set)"
 	}
-	if j.multiTurn() {
+	problem, attempt := "prompt", "completion"
+	if j.hasEnvironment() {
+		problem, attempt, length = "task", "rollout", "each turn "+length
+	} else if j.multiTurn() {
 		length = fmt.Sprintf("up to %d turns, each %s", c.Rollout.MaxTurns, length)
 	}
+	if j.staleness() > 0 {
+		length += fmt.Sprintf(", sampled up to %s ahead", counted(j.staleness(), "step"))
+	}
 	return fmt.Sprintf("%s of %s x %s, %s", counted(j.plan.Steps(), "step"),
-		counted(c.Data.BatchSize, "prompt"), counted(c.Data.GroupSize, "completion"), length)
+		counted(c.Data.BatchSize, problem), counted(c.Data.GroupSize, attempt), length)
 }

@@ -18,7 +18,7 @@ type Device interface {
 // DescribeMemory returns the memory plans that WithEngine would follow, or the service that it would use, or ""
 // if the job has too many problems to tell. It downloads no weights.
 func (j *Job) DescribeMemory(ctx context.Context, d Device) (string, error) {
-	if j.layout == nil || j.format == nil || j.plan == nil && j.trains() {
+	if j.layout == nil || j.format == nil || j.plan == nil && j.trains() && !j.lacksTasks() {
 		return "", nil
 	}
 	if j.isRemote() {
@@ -134,7 +134,11 @@ func (j *Job) limits() engine.Limits {
 	case j.samples():
 		d := j.Config.Data
 		// Config.Evals wait for room, because a plan that made more could split the micro-batches otherwise.
-		limits.Sequences = max(d.BatchSize*d.GroupSize, j.heldOut.rows.Len())
+		limits.Sequences = max(j.openGroups()*d.GroupSize, j.heldOut.rows.Len())
+		if j.staleness() > 0 {
+			limits.Snapshots++ // turns that have begun keep the one before, and evaluations come while others sample
+			break              // nothing is recorded for reuse
+		}
 		episodeTokens := j.maxTokens()
 		if j.multiTurn() {
 			episodeTokens = limits.Context

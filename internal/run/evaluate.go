@@ -34,9 +34,13 @@ func (o EvalOptions) choose(p *project.Project) *project.Rows {
 	return p.EvalRows(project.Eval{MaxRows: o.Rows})
 }
 
-func (o EvalOptions) passes(e grpo.Episode) bool {
-	if o.PassTotal != nil {
-		return e.Total >= *o.PassTotal
+func (v evaluation) passes(e grpo.Episode) bool {
+	if v.PassTotal != nil {
+		return e.Total >= *v.PassTotal
+	}
+	if v.job.hasEnvironment() { // its other rewards are bonuses
+		success, named := e.Rewards["success"]
+		return success >= 1 || !named && e.Total >= 1
 	}
 	for _, score := range e.Rewards {
 		if !(score >= 1) {
@@ -87,13 +91,16 @@ type evaluation struct {
 	job      *Job
 	data     dataset
 	warnings *warnings
-	quiet    bool // shows no progress, because training does
+	quiet    bool         // shows no progress, because training does
+	entry    project.Eval // of Config.Evals, for its limits; optional
+	events   string       // the folder for the event files of the first round, or ""
+	watchdog watchdog
 }
 
 // Evaluate scores the model. If it has an adapter, the report also has the base's scores and the difference.
 // The job was prepared with EvalOptions.
 func (j *Job) Evaluate(ctx context.Context, e Engine) (*Report, error) {
-	policy, err := e.policy(ctx, j.loaded)
+	policy, err := e.start(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -103,8 +110,8 @@ func (j *Job) Evaluate(ctx context.Context, e Engine) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	report.Model, report.Adapter = j.Config.Model.Path, j.Config.Model.Adapter
-	if j.loaded == nil || v.SkipBase {
+	report.Model, report.Adapter = j.Config.Model.Path, j.adapterName()
+	if report.Adapter == "" || v.SkipBase {
 		return report, nil
 	}
 	base, err := e.policy(ctx, nil)
@@ -124,12 +131,13 @@ const evalLineInterval = 15 * time.Second
 
 func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string) (*Report, error) {
 	rounds := v.rounds(v.job.Config)
-	rowDone := func() {}
+	rowDone, began := v.watchdog.feed, time.Now()
 	if !v.quiet {
 		progress := v.job.console.Start(label, len(rounds)*v.data.rows.Len(), evalLineInterval).Uneven()
 		defer progress.Close()
 		done := 0
 		rowDone = func() {
+			v.watchdog.feed()
 			done++
 			progress.Update(done)
 		}
@@ -146,8 +154,13 @@ func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string)
 			return nil, err
 		}
 		v.warnings.observe(label, rounds[i].groups)
+		v.events = "" // the next round's rollouts have the same ids
 	}
-	return v.sampledReport(rounds)
+	report, err := v.sampledReport(rounds)
+	if err == nil && v.job.hasEnvironment() {
+		report.Stats = evalStats(rounds[0].groups, time.Since(began))
+	}
+	return report, err
 }
 
 func (v evaluation) losses(ctx context.Context, policy grpo.Policy, rowDone func()) ([]stats.Ratio, error) {
@@ -163,6 +176,13 @@ func (v evaluation) sample(ctx context.Context, policy grpo.Policy, r *round, ro
 	j := v.job
 	settings := grpo.Evaluation{Rollout: j.rollout(), Seed: j.Config.Trainer.Seed, Progress: func(grpo.Group) { rowDone() }}
 	settings.GroupSize, settings.Temperature = r.samples, r.temperature
-	r.groups, err = grpo.Evaluate(ctx, policy, j.format, j.problems(v.data), settings)
+	if v.entry.MaxOpenGroups > 0 {
+		settings.MaxOpen = v.entry.MaxOpenGroups * r.samples
+	}
+	if !j.hasEnvironment() && v.entry.Timeout > 0 {
+		settings.Timeout = v.entry.Timeout
+		settings.MaxOpen = cmp.Or(settings.MaxOpen, j.openGroups()*j.Config.Data.GroupSize)
+	}
+	r.groups, err = grpo.Evaluate(ctx, policy, j.format, j.problems(v.data, j.player(v.entry, oneFolder(v.events))), settings)
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"lockstep/internal/safetensors"
 	"lockstep/kernels"
@@ -45,6 +46,12 @@ func (d digests) addFiles(prefix, dir string, names ...string) error {
 // codeDigests covers the project's own Python.
 func (j *Job) codeDigests() (digests, error) {
 	d := digests{}
+	if j.hasEnvironment() {
+		if file, _, _ := strings.Cut(j.Config.Env.Name, ":"); strings.HasSuffix(file, ".py") {
+			return d, d.addFiles("", j.dir, file)
+		}
+		return d, nil
+	}
 	return d, d.addFiles("", j.dir, "rewards.py", "tools.py", "env.py")
 }
 

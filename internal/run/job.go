@@ -57,7 +57,8 @@ type Job struct {
 	modelIndex int // in Config.Models
 	said       map[string]bool
 	console    *console.Console
-	harness    *harness.Harness
+	harness    *harness.Harness // nil in a project with an environment
+	env        *environment     // nil in any other
 	modelDir   string
 	model      model.Config
 	format     *chat.Format // nil if it could not be had
@@ -84,12 +85,13 @@ func Prepare(ctx context.Context, o Options) (*Job, error) {
 	j := &Job{Config: p.Config, dir: p.Dir, target: o.Train, eval: o.Eval, test: o.Test, modelIndex: o.model, said: o.said, console: o.Console}
 	j.project, j.static = p, o.Static
 	j.notify(p.Notices)
+	j.target.Resume = j.target.Resume || j.Config.Platoon != nil && j.trains()
 	j.started = j.startTime()
 	// A project that is known to be wrong is not worth installing packages or pulling images for.
-	err = errors.Join(err, j.readModels(ctx, p, o))
-	err = errors.Join(err, j.openHarness(ctx, p, o.Static || err != nil))
+	err = errors.Join(err, j.followStartFrom(), j.readModels(ctx, p, o))
+	err = errors.Join(err, j.openCode(ctx, p, o.Static || err != nil))
 	err = errors.Join(err, j.readRows(ctx, p))
-	if err == nil && j.trains() {
+	if err == nil && j.trains() && !j.lacksTasks() {
 		j.plan, err = schedule.New(j.schedule(), j.train.rows.Len())
 	}
 	if ctx.Err() != nil || err != nil && !o.Static {
@@ -109,14 +111,34 @@ func (j *Job) notify(notices []string) {
 	}
 }
 
-func (j *Job) openHarness(ctx context.Context, p *project.Project, static bool) (err error) {
+// openCode prepares what plays and scores episodes: the environment, or else the project's tools and rewards.
+func (j *Job) openCode(ctx context.Context, p *project.Project, static bool) (err error) {
+	if j.hasEnvironment() {
+		return j.openEnvironment(ctx, p, static)
+	}
 	j.harness, err = harness.Open(ctx, p, harness.Options{Output: j.console, Static: static})
 	j.notify(j.harness.Notices())
 	return err
 }
 
 // Close stops the project's workers and sandboxes, and closes its data files.
-func (j *Job) Close() error { return errors.Join(j.harness.Close(), j.project.Close()) }
+func (j *Job) Close() error {
+	if j.hasEnvironment() {
+		return errors.Join(j.env.close(), j.project.Close())
+	}
+	return errors.Join(j.harness.Close(), j.project.Close())
+}
+
+// lacksTasks is true of a static job whose tasks only the project's code could tell.
+func (j *Job) lacksTasks() bool { return j.env != nil && j.env.unknownTasks }
+
+// key returns the name that the project's file has for a setting.
+func (j *Job) key(setting string) string {
+	if j.project == nil {
+		return setting
+	}
+	return j.project.Key(setting)
+}
 
 func (j *Job) trains() bool { return j.eval == nil && j.test == nil }
 
@@ -128,6 +150,7 @@ func (j *Job) samples() bool {
 func (j *Job) readRows(ctx context.Context, p *project.Project) error {
 	var problems project.Problems
 	switch {
+	case j.hasEnvironment() && j.env == nil: // nothing can read them, and that has been reported
 	case j.eval != nil:
 		j.heldOut = j.tokenize(ctx, j.eval.choose(p), &problems)
 	case j.test != nil:

@@ -32,22 +32,30 @@ func (e localEngine) policy(ctx context.Context, adapter *lora.Weights) (grpo.Po
 	return grpo.NewPolicy(e.Engine, snapshot), nil
 }
 
-func (e localEngine) trainer(ctx context.Context, checkpoint string) (trainer, error) {
-	t, err := e.startTrainer(ctx, checkpoint)
-	if err != nil {
-		return nil, err
-	}
-	return localTrainer{grpo.NewLearner(e.Engine, t), t}, nil
+func (e localEngine) start(ctx context.Context) (grpo.Policy, error) {
+	return e.policy(ctx, e.job.loaded)
 }
 
-func (e localEngine) startTrainer(ctx context.Context, checkpoint string) (*engine.Trainer, error) {
-	if checkpoint != "" {
-		state, err := lora.ReadState(checkpoint, e.Sites())
+func (e localEngine) trainer(ctx context.Context, checkpoint string) (trainer, error) {
+	if checkpoint == "" {
+		t, err := e.newTrainer(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return e.RestoreTrainer(ctx, state)
+		return localTrainer{grpo.NewLearner(e.Engine, t), t, 0}, nil
 	}
+	state, err := lora.ReadState(checkpoint, e.Sites())
+	if err != nil {
+		return nil, err
+	}
+	t, err := e.RestoreTrainer(ctx, state)
+	if err != nil {
+		return nil, err
+	}
+	return localTrainer{grpo.NewLearner(e.Engine, t), t, state.Steps}, nil
+}
+
+func (e localEngine) newTrainer(ctx context.Context) (*engine.Trainer, error) {
 	if e.job.loaded != nil {
 		return e.NewTrainer(ctx, e.job.loaded)
 	}
@@ -61,7 +69,10 @@ func (e localEngine) startTrainer(ctx context.Context, checkpoint string) (*engi
 type localTrainer struct {
 	grpo.Learner
 	trainer *engine.Trainer
+	first   int
 }
+
+func (t localTrainer) startedAt() int { return t.first }
 
 func (t localTrainer) state(ctx context.Context, updates int) (trainerState, error) {
 	state, err := t.trainer.State(ctx)

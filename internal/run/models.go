@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,6 +125,9 @@ func (j *Job) runName(model int) string { return j.Config.Name + unlessEmpty("-"
 
 // folder returns the run folder of one of model.path's list.
 func (j *Job) folder(output string, model int) string {
+	if p := j.Config.Platoon; p != nil {
+		output = cmp.Or(output, p.Folder)
+	}
 	if output == "" {
 		return runs.DefaultFolder(j.dir, j.runName(model))
 	}

@@ -23,20 +23,22 @@ func (t *training) runDueEvals(ctx context.Context, step int) error {
 		if !project.Due(e.Step, step, t.plan.StepsPerEpoch()) {
 			continue
 		}
-		if err := t.runEval(ctx, step, e, t.periodic[i]); err != nil {
+		if err := t.runEval(ctx, step, i); err != nil {
 			return fmt.Errorf("evaluation %q after step %d: %w", e.Name, step, err)
 		}
 	}
 	return nil
 }
 
-func (t *training) runEval(ctx context.Context, step int, e project.Eval, data dataset) error {
+func (t *training) runEval(ctx context.Context, step, entry int) error {
+	e := t.Config.Evals[entry]
 	policy, err := t.trainer.Policy(ctx)
 	if err != nil {
 		return err
 	}
 	defer policy.Release()
-	v := evaluation{job: t.Job, data: data, warnings: &t.warnings, quiet: true}
+	v := evaluation{job: t.Job, data: t.periodic[entry], warnings: &t.warnings, quiet: true, entry: e, watchdog: t.watchdog}
+	v.events = t.evalEvents(step, entry)
 	for _, pass := range e.Passes {
 		v.Passes = append(v.Passes, Pass{K: pass.K, Temperature: &pass.Temperature})
 	}

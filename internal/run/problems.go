@@ -3,18 +3,24 @@ package run
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
+	"lockstep/agent"
 	"lockstep/grpo"
 	"lockstep/internal/harness"
 	"lockstep/internal/project"
 	"lockstep/model/chat"
 )
 
-func (j *Job) problems(d dataset) grpo.Problems { return rowProblems{j, d.rows} }
+// problems takes the player of a project with an environment, and nil otherwise.
+func (j *Job) problems(d dataset, player *agent.Agent) grpo.Problems {
+	return rowProblems{j, player, d.rows}
+}
 
 // rowProblems reads rows as they are sampled.
 type rowProblems struct {
-	job *Job
+	job    *Job
+	player *agent.Agent
 	*project.Rows
 }
 
@@ -22,6 +28,15 @@ func (p rowProblems) Problem(index int) (grpo.Problem, error) {
 	row, err := p.Row(index)
 	if err != nil {
 		return grpo.Problem{}, err
+	}
+	if p.player != nil {
+		task, err := p.job.env.task(row)
+		if err != nil {
+			return grpo.Problem{}, fmt.Errorf("%s: %w", row.Position(), err)
+		}
+		problem := p.player.Problem(task)
+		problem.Name = row.Position()
+		return problem, nil
 	}
 	return grpo.Problem{Name: row.Position(), Messages: row.Messages, Environment: rowEnvironment{p.job, row}}, nil
 }

@@ -21,6 +21,10 @@ func sftMetrics(s sft.Step) metrics.Step {
 }
 
 func (j *Job) rlMetrics(s grpo.Step) metrics.Step {
+	var staleness *metrics.Staleness
+	if j.staleness() > 0 {
+		staleness = &metrics.Staleness{Mean: metrics.Number(s.Staleness.Mean), Max: s.Staleness.Max}
+	}
 	return metrics.Step{
 		Step:         s.Number,
 		Epoch:        s.Epoch,
@@ -45,6 +49,9 @@ func (j *Job) rlMetrics(s grpo.Step) metrics.Step {
 			ToolErrors:    s.ToolErrors,
 			TimedOut:      s.TimedOut,
 			TeacherKL:     j.ifDistilling(s.TeacherKL),
+			Updates:       s.Updates,
+			Subagents:     s.Children,
+			Staleness:     staleness,
 		},
 	}
 }
@@ -53,25 +60,33 @@ func (j *Job) episodeRecords(s grpo.Step) []metrics.Episode {
 	var records []metrics.Episode
 	for number, group := range s.Groups {
 		for _, episode := range group.Episodes {
-			records = append(records, metrics.Episode{
-				Step:       s.Number,
-				Group:      number,
-				Row:        group.Name,
-				Messages:   episode.Messages,
-				Rewards:    metrics.Numbers(episode.Rewards),
-				Reward:     metrics.Number(episode.Total),
-				Errors:     errorTexts(episode.Errors),
-				Advantage:  metrics.Number(episode.Advantage),
-				Truncated:  episode.Truncated,
-				TimedOut:   episode.TimedOut,
-				Turns:      episode.Turns,
-				ToolErrors: errorTexts(episode.ToolErrors),
-				TeacherKL:  j.ifDistilling(episode.TeacherKL),
-				Sequences:  sequenceRecords(episode.Sequences),
-			})
+			records = append(records, metrics.Episode{Step: s.Number, Group: number, Row: group.Name, Trajectory: j.trajectoryRecord(episode)})
 		}
 	}
 	return records
+}
+
+func (j *Job) trajectoryRecord(episode grpo.Episode) metrics.Trajectory {
+	record := metrics.Trajectory{
+		ID:            episode.ID,
+		FinishMessage: episode.Message,
+		ErrorMessage:  episode.Error,
+		Messages:      episode.Messages,
+		Rewards:       metrics.Numbers(episode.Rewards),
+		Reward:        metrics.Number(episode.Total),
+		Errors:        errorTexts(episode.Errors),
+		Advantage:     metrics.Number(episode.Advantage),
+		Truncated:     episode.Truncated,
+		TimedOut:      episode.TimedOut,
+		Turns:         episode.Turns,
+		ToolErrors:    errorTexts(episode.ToolErrors),
+		TeacherKL:     j.ifDistilling(episode.TeacherKL),
+		Sequences:     j.sequenceRecords(episode.Sequences),
+	}
+	for _, child := range episode.Children {
+		record.Children = append(record.Children, j.trajectoryRecord(child))
+	}
+	return record
 }
 
 func (j *Job) ifDistilling(value float64) *metrics.Number {
@@ -81,18 +96,25 @@ func (j *Job) ifDistilling(value float64) *metrics.Number {
 	return new(metrics.Number(value))
 }
 
-func sequenceRecords(sequences []grpo.Sequence) []metrics.Sequence {
+func (j *Job) sequenceRecords(sequences []grpo.Sequence) []metrics.Sequence {
 	records := make([]metrics.Sequence, len(sequences))
 	for i, sequence := range sequences {
-		mask := make([]int, len(sequence.Mask))
-		for position, sampled := range sequence.Mask {
-			if sampled {
-				mask[position] = 1
-			}
+		records[i] = metrics.Sequence{Tokens: sequence.Tokens, Mask: bits(sequence.Mask), Logprobs: sequence.Logprobs, Untrained: bits(sequence.Untrained)}
+		if j.staleness() > 0 {
+			records[i].Versions = sequence.Versions
 		}
-		records[i] = metrics.Sequence{Tokens: sequence.Tokens, Mask: mask, Logprobs: sequence.Logprobs}
 	}
 	return records
+}
+
+func bits(flags []bool) []int {
+	numbers := make([]int, len(flags))
+	for i, set := range flags {
+		if set {
+			numbers[i] = 1
+		}
+	}
+	return numbers
 }
 
 func errorTexts(errs []error) []string {

@@ -22,6 +22,7 @@ type remoteEngine struct {
 	client  *client.Client
 	model   client.Model
 	adapter client.Saved // where the service has model.adapter or teacher.adapter, if that is set
+	loaders []trainer    // that only hold weights for a policy
 }
 
 func (j *Job) isRemote() bool { return j.Config.Engine.URL != "" }
@@ -82,7 +83,11 @@ func (j *Job) withService(ctx context.Context, use func(Engine) error) (err erro
 		}
 		defer j.teacher.policy.Release()
 	}
-	return use(student)
+	err = use(student)
+	for _, t := range student.loaders {
+		t.close()
+	}
+	return err
 }
 
 func (e *remoteEngine) String() string {
@@ -112,9 +117,27 @@ func (e *remoteEngine) policy(ctx context.Context, adapter *lora.Weights) (grpo.
 	return policy, nil
 }
 
+// start loads a state on the service into a trainer, since the protocol samples only from weights that were saved for that.
+func (e *remoteEngine) start(ctx context.Context) (grpo.Policy, error) {
+	j := e.job
+	// Training reads the starting weights only for the KL penalty, as such a run compares no scores.
+	if j.servicePath() == "" || j.trains() && j.Config.Algorithm.KLPenalty == 0 {
+		return e.policy(ctx, j.loaded)
+	}
+	t, err := e.trainer(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	e.loaders = append(e.loaders, t)
+	return t.Policy(ctx)
+}
+
 func (e *remoteEngine) trainer(ctx context.Context, checkpoint string) (trainer, error) {
 	j := e.job
 	o := client.TrainerOptions{Model: e.model, Adapter: j.layout.Config, From: e.adapter, LinearLoss: !j.Config.Samples()}
+	if path := j.servicePath(); path != "" {
+		o.From = client.Saved{State: path}
+	}
 	if checkpoint != "" {
 		from, err := readOrigin(checkpoint)
 		if err != nil {
@@ -125,9 +148,11 @@ func (e *remoteEngine) trainer(ctx context.Context, checkpoint string) (trainer,
 	t, err := e.client.NewTrainer(ctx, o)
 	if err != nil && o.Resume {
 		err = fmt.Errorf("resuming needs the state that the service saved for %s: %w", checkpoint, err)
+	} else if err != nil && j.servicePath() != "" {
+		err = fmt.Errorf("starting from checkpoint.load_checkpoint_path: %w", err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &remoteTrainer{Trainer: t, engine: e, checkpoints: map[int]client.Saved{}}, nil
+	return &remoteTrainer{Trainer: t, engine: e, first: t.Updates(), checkpoints: map[int]client.Saved{}}, nil
 }

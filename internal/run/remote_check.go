@@ -21,7 +21,7 @@ type serviceCheck struct {
 }
 
 func (c *serviceCheck) refuse(key, format string, args ...any) {
-	c.problems = append(c.problems, fmt.Errorf("%s: %s %s", c.project.Position(key), key, fmt.Sprintf(format, args...)))
+	c.problems = append(c.problems, fmt.Errorf("%s: %s %s", c.project.Position(key), c.key(key), fmt.Sprintf(format, args...)))
 }
 
 func (c *serviceCheck) studentModel() client.Model {

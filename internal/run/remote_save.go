@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,10 +57,13 @@ func writeAdapter(dir, base string, w *lora.Weights, o *origin) error {
 type remoteTrainer struct {
 	*client.Trainer
 	engine *remoteEngine
+	first  int
 	latest *remoteState
 	// checkpoints has, by step, only what this process saved: a copy of the run's folder may need the rest.
 	checkpoints map[int]client.Saved
 }
+
+func (t *remoteTrainer) startedAt() int { return t.first }
 
 func (t *remoteTrainer) state(ctx context.Context, updates int) (trainerState, error) {
 	if t.Updates() != updates {
@@ -91,6 +95,10 @@ func (t *remoteTrainer) prune(ctx context.Context, left []int) error {
 			continue
 		}
 		delete(t.checkpoints, step)
+		// Steps without an update between them share what was saved.
+		if slices.Contains(slices.Collect(maps.Values(t.checkpoints)), saved) {
+			continue
+		}
 		if err := t.engine.client.Delete(ctx, saved); err != nil {
 			return err
 		}

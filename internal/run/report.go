@@ -26,7 +26,8 @@ type Report struct {
 	// Difference is this model's scores less those of Base, row by row.
 	Difference map[string]Interval `json:"difference,omitempty"`
 	*Scores
-	Base *Report `json:"base,omitempty"`
+	Stats metrics.Stats `json:"stats,omitempty"` // with an environment
+	Base  *Report       `json:"base,omitempty"`
 
 	measures []measure
 }
@@ -222,11 +223,12 @@ func (r *Report) addPasses(sampled round, passes func(grpo.Episode) bool) error 
 }
 
 func newAnswer(row *project.Row, e grpo.Episode, temperature float64) Answer {
-	added := e.Messages[len(row.Messages):]
+	opening := promptLength(row, e.Messages)
+	added := e.Messages[opening:]
 	a := Answer{
 		Row:         row.Position(),
 		Temperature: temperature,
-		Prompt:      row.Messages,
+		Prompt:      e.Messages[:opening],
 		Completion:  lastReply(added),
 		Rewards:     metrics.Numbers(e.Rewards),
 		Reward:      metrics.Number(e.Total),

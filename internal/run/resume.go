@@ -30,7 +30,7 @@ type savedRun struct {
 // freeSettings may change when a run is resumed: they decide no number, or else a digest or another check
 // stands for them. An entry covers the keys below it.
 var freeSettings = []string{
-	"project_name", "engine", "sandbox", "evals",
+	"project_name", "engine", "sandbox", "evals", "watchdog", "platoon", "env.events", "env.step_timeout_ns", "rollout.max_open_groups",
 	"data.train_file", "data.eval_file", "data.columns",
 	"model.path", "model.adapter", "model.name", "teacher.path", "teacher.adapter",
 	"rollout.reward_timeout_ns", "rollout.tool_timeout_ns", "rollout.rollout_timeout_ns", "rollout.mcp_url",
@@ -63,7 +63,7 @@ func (t *training) findCheckpoint(ctx context.Context, d Device) (err error) {
 	}
 	if t.dataDigest() != earlier.Data {
 		differences = append(differences, fmt.Sprintf("the training or held-out rows are not those that it read from %s",
-			strings.TrimSuffix(earlier.Config.Data.TrainFile+" and "+earlier.Config.Data.EvalFile, " and ")))
+			cmp.Or(earlier.Config.Data.TrainFile, earlier.Config.Env.Name)+unlessEmpty(" and ", earlier.Config.Data.EvalFile)))
 	}
 	differences = append(differences, t.deviceDifferences(ctx, d, earlier)...)
 	t.packing = engine.Packing(earlier.Packing)
@@ -140,8 +140,12 @@ func (t *training) refuse(differences []string) error {
 		return nil
 	}
 	otherwise := "start a new run with another --name or --output"
+	startKey := "model.adapter"
+	if t.Config.Platoon != nil {
+		otherwise, startKey = "start a new run with another trial_name or --output", "checkpoint.load_checkpoint_path"
+	}
 	if t.from.Step > 0 {
-		otherwise += ", which model.adapter=" + checkpoint.Folder(t.checkpointsDir(), t.from.Step) + " starts from these weights"
+		otherwise += ", which " + startKey + "=" + checkpoint.Folder(t.checkpointsDir(), t.from.Step) + " starts from these weights"
 	}
 	return fmt.Errorf("the run in %s cannot be resumed:\n  %s\nChange that back, or %s.", //nolint:staticcheck,revive // sentences for the user
 		t.run.Folder, strings.Join(differences, "\n  "), otherwise)
@@ -160,7 +164,7 @@ func (t *training) rewind() error {
 			return err
 		}
 	}
-	if err := errors.Join(t.withdrawAdapter(), staging.Remove(filepath.Join(t.run.Folder, runs.EvalFile))); err != nil {
+	if err := errors.Join(t.withdrawAdapter(), staging.Remove(filepath.Join(t.run.Folder, runs.EvalFile)), t.removeEvents(), t.listCheckpoints()); err != nil {
 		return err
 	}
 	edited, err := metrics.Rewind(t.run.Folder, t.from.Step, t.from.State.Logs)

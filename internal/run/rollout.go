@@ -21,33 +21,41 @@ import (
 
 // rollout is a file of `lockstep test`. It has rnow's keys in rnow's order, and then ours, before the conversation.
 type rollout struct {
-	ID           string          `json:"id"`
-	Completed    any             `json:"completed"` // true or "error"
-	Success      bool            `json:"success"`
-	TotalReward  metrics.Number  `json:"total_reward"`
-	Rewards      map[string]any  `json:"rewards"` // a number, "error" or "timeout"
-	Errors       []string        `json:"errors"`
-	Turns        int             `json:"turns"`
-	Truncated    bool            `json:"truncated"`
-	TotalTokens  int             `json:"totalTokens"`
-	PromptTokens int             `json:"promptTokens"`
-	Completion   string          `json:"completion"`
-	Metadata     json.RawMessage `json:"metadata"`
-	ToolErrors   []string        `json:"tool_errors,omitempty"`
-	Error        string          `json:"error,omitempty"`
-	Model        string          `json:"model"`
-	Adapter      string          `json:"adapter,omitempty"`
-	Row          string          `json:"row"`
-	TeacherKL    *metrics.Number `json:"teacher_kl,omitempty"`
-	Conversation []chat.Message  `json:"conversation"`
+	ID            string          `json:"id"`
+	Completed     any             `json:"completed"` // true or "error"
+	Success       bool            `json:"success"`
+	TotalReward   metrics.Number  `json:"total_reward"`
+	Rewards       map[string]any  `json:"rewards"` // a number, "error" or "timeout"
+	Errors        []string        `json:"errors"`
+	Turns         int             `json:"turns"`
+	Truncated     bool            `json:"truncated"`
+	TotalTokens   int             `json:"totalTokens"`
+	PromptTokens  int             `json:"promptTokens"`
+	Completion    string          `json:"completion"`
+	Metadata      json.RawMessage `json:"metadata"`
+	ToolErrors    []string        `json:"tool_errors,omitempty"`
+	Error         string          `json:"error,omitempty"`
+	Model         string          `json:"model"`
+	Adapter       string          `json:"adapter,omitempty"`
+	Row           string          `json:"row"`
+	TeacherKL     *metrics.Number `json:"teacher_kl,omitempty"`
+	FinishMessage string          `json:"finish_message,omitempty"`
+	ErrorMessage  string          `json:"error_message,omitempty"` // why a trajectory ended, which may be the model's fault
+	Conversation  []chat.Message  `json:"conversation"`
+	Subagents     []rollout       `json:"subagents,omitempty"`
 
 	promptMessages int
 }
 
 // newRollout describes the episode of a chosen row. cause is what kept it from ending, if anything did.
 func (j *Job) newRollout(index int, row *project.Row, e grpo.Episode, cause error) rollout {
+	return j.describeEpisode(fmt.Sprint("sample_", index+1), row, e, cause)
+}
+
+func (j *Job) describeEpisode(id string, row *project.Row, e grpo.Episode, cause error) rollout {
+	opening := promptLength(row, e.Messages)
 	r := rollout{
-		ID:             fmt.Sprint("sample_", index+1),
+		ID:             id,
 		TotalReward:    metrics.Number(math.NaN()),
 		Rewards:        rewardOutcomes(e.Grade),
 		Errors:         append([]string{}, errorTexts(e.Errors)...),
@@ -55,15 +63,17 @@ func (j *Job) newRollout(index int, row *project.Row, e grpo.Episode, cause erro
 		Truncated:      e.Truncated,
 		PromptTokens:   e.PromptTokens,
 		TotalTokens:    e.PromptTokens,
-		Completion:     lastReply(e.Messages[len(row.Messages):]),
+		Completion:     lastReply(e.Messages[opening:]),
 		Metadata:       row.Metadata,
 		ToolErrors:     errorTexts(e.ToolErrors),
 		Model:          j.Config.Model.Path,
-		Adapter:        j.Config.Model.Adapter,
+		Adapter:        j.adapterName(),
 		Row:            row.Position(),
 		TeacherKL:      j.ifDistilling(e.TeacherKL),
+		FinishMessage:  e.Message,
+		ErrorMessage:   e.Error,
 		Conversation:   append([]chat.Message{}, e.Messages...),
-		promptMessages: max(len(row.Messages), 1),
+		promptMessages: max(opening, 1),
 	}
 	if r.Metadata == nil {
 		r.Metadata = json.RawMessage("{}")
@@ -74,15 +84,22 @@ func (j *Job) newRollout(index int, row *project.Row, e grpo.Episode, cause erro
 	if j.Config.DatasetType == project.RL && cause == nil {
 		r.TotalReward = metrics.Number(e.Total)
 	}
-	r.judge(e, cause)
+	for i, child := range e.Children {
+		r.Subagents = append(r.Subagents, j.describeEpisode(fmt.Sprint(id, ".", i+1), row, child, nil))
+	}
+	r.judge(j, e, cause)
 	return r
 }
 
 // judge fails a rollout for what a project's author must fix. A wrong answer or a failed tool call is the model's.
-func (r *rollout) judge(e grpo.Episode, cause error) {
+func (r *rollout) judge(j *Job, e grpo.Episode, cause error) {
 	switch {
 	case cause != nil:
 		r.Error = cause.Error()
+	case e.TimedOut && j.hasEnvironment():
+		r.Error = "it took longer than " + j.timeoutSettings()
+	case len(e.Errors) > 0 && j.hasEnvironment():
+		r.Error = e.Errors[0].Error()
 	case e.TimedOut:
 		r.Error = "it took longer than rollout.rollout_timeout"
 	case len(e.Errors) > 0:

@@ -43,11 +43,7 @@ func (t *training) saveIfDue(ctx context.Context) error {
 
 // state returns the trainer's, if that is of the last step that was logged.
 func (t *training) state(ctx context.Context) (trainerState, error) {
-	updates := 1
-	if t.Config.Samples() {
-		updates = t.Config.Trainer.UpdatesPerBatch
-	}
-	return t.trainer.state(context.WithoutCancel(ctx), t.manifest.StepsDone*updates)
+	return t.trainer.state(context.WithoutCancel(ctx), t.updates)
 }
 
 func (t *training) saveCheckpoint(ctx context.Context, state trainerState) error {
@@ -70,7 +66,7 @@ func (t *training) saveCheckpoint(ctx context.Context, state trainerState) error
 	if err := t.prune(context.WithoutCancel(ctx)); err != nil {
 		t.console.Printf("warning: an old checkpoint could not be removed: %v", err)
 	}
-	return nil
+	return t.listCheckpoints()
 }
 
 func (t *training) prune(ctx context.Context) error {
@@ -111,6 +107,7 @@ func (t *training) end(cause error) error {
 		return t.run.Write(runs.ManifestFile, m)
 	case errors.Is(cause, context.Canceled):
 		m.Status = runs.Interrupted
+		_ = t.listCheckpoints() // only a name changes
 		cause = fmt.Errorf("interrupted after step %d of %d", m.StepsDone, m.Steps)
 	case errors.Is(cause, syscall.ENOSPC), errors.Is(cause, syscall.EDQUOT):
 		cause = fmt.Errorf("%w\nThe disk is full: free some space, or lower trainer.keep_checkpoints", cause)
@@ -122,5 +119,12 @@ func (t *training) end(cause error) error {
 	if t.savedStep == 0 || errors.Is(cause, errNothingScored) {
 		return cause
 	}
-	return fmt.Errorf("%w\nThe same command with --resume goes on from %s", cause, checkpoint.Folder(t.checkpointsDir(), t.savedStep))
+	return fmt.Errorf("%w\n%s goes on from %s", cause, t.resumeCommand(), checkpoint.Folder(t.checkpointsDir(), t.savedStep))
+}
+
+func (j *Job) resumeCommand() string {
+	if j.Config.Platoon != nil {
+		return "The same command"
+	}
+	return "The same command with --resume"
 }

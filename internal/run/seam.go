@@ -15,6 +15,8 @@ type Engine interface {
 	hardware() hardware
 	// policy returns the model with one of the job's adapters, or the base if that is nil.
 	policy(ctx context.Context, adapter *lora.Weights) (grpo.Policy, error)
+	// start returns the model with the weights that the job's settings name.
+	start(ctx context.Context) (grpo.Policy, error)
 	// trainer goes on from a checkpoint's folder or, given "", starts as the job's settings say.
 	trainer(ctx context.Context, checkpoint string) (trainer, error)
 }
@@ -28,6 +30,8 @@ type hardware struct {
 // trainer is an adapter in training.
 type trainer interface {
 	grpo.Learner
+	// startedAt returns the optimizer steps that it had taken when it was made.
+	startedAt() int
 	// state returns errMidStep unless the trainer has taken so many optimizer steps.
 	state(ctx context.Context, updates int) (trainerState, error)
 	// prune frees what lies outside the run's folder, of checkpoints other than those of the steps that are left.

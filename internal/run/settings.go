@@ -20,12 +20,14 @@ func (j *Job) window() (tokens int, source string) {
 	}
 	// Without the model's config.json, only the setting is known.
 	if limit := j.Config.Rollout.MaxContextWindow; tokens == 0 || limit < tokens && (j.samples() || j.Config.DatasetType != project.SFT) {
-		return limit, windowSetting
+		return limit, j.key(windowSetting)
 	}
 	return tokens, source
 }
 
-func (j *Job) multiTurn() bool { return j.samples() && j.Config.Rollout.MaxTurns > 1 }
+func (j *Job) multiTurn() bool {
+	return j.samples() && (j.Config.Rollout.MaxTurns > 1 || j.hasEnvironment())
+}
 
 // context returns the longest sequence of the job.
 func (j *Job) context() int {
@@ -56,6 +58,8 @@ func (j *Job) schedule() schedule.Config {
 		Epochs:    t.NumEpochs,
 		MaxSteps:  t.MaxSteps,
 		Shuffle:   j.Config.Data.Shuffle,
+		DropLast:  j.Config.Data.DropLast,
+		SameOrder: j.Config.Data.SameOrder,
 		Seed:      t.Seed,
 		Optimizer: engine.AdamW{
 			LearningRate: t.LearningRate,
@@ -68,6 +72,23 @@ func (j *Job) schedule() schedule.Config {
 		WarmupSteps: t.WarmupSteps,
 		Decay:       t.Schedule,
 	}
+}
+
+// staleness returns how many steps sampling can run ahead, which is never past the run's end.
+func (j *Job) staleness() int {
+	if !j.trains() || !j.samples() {
+		return 0
+	}
+	if j.plan == nil {
+		return j.Config.Trainer.MaxStaleness
+	}
+	return min(j.Config.Trainer.MaxStaleness, j.plan.Steps()-1)
+}
+
+// openGroups returns the most groups that training has in play at once.
+func (j *Job) openGroups() int {
+	groups := j.Config.Data.BatchSize * (j.staleness() + 1)
+	return min(cmp.Or(j.Config.Rollout.MaxOpenGroups, groups), groups)
 }
 
 func (j *Job) rollout() grpo.Rollout {
@@ -85,9 +106,12 @@ func (j *Job) rollout() grpo.Rollout {
 		MaxToolTokens:   r.MaxToolTokens,
 		Timeout:         r.Timeout,
 	}
-	if r.Timeout > 0 {
-		// A limit that suits a step must not run out in the queue of a long evaluation.
-		rollout.MaxOpen = j.Config.Data.BatchSize * j.Config.Data.GroupSize
+	// A limit that suits a step must not run out in the queue of a long evaluation.
+	if r.Timeout > 0 || r.MaxOpenGroups > 0 || j.hasEnvironment() {
+		rollout.MaxOpen = cmp.Or(r.MaxOpenGroups, j.openGroups()) * j.Config.Data.GroupSize
+	}
+	if j.hasEnvironment() {
+		rollout.Timeout = 0 // the agent keeps it
 	}
 	if j.teacher != nil {
 		rollout.Teacher = j.teacher.policy
@@ -108,6 +132,8 @@ func (j *Job) objective() grpo.Objective {
 		ClipLow:       a.ClipLow,
 		ClipHigh:      a.ClipHigh,
 		CispoCap:      a.CispoCap,
+		CispoFloor:    a.CispoFloor,
+		DROBeta:       a.DROBeta,
 		ScaleRewards:  a.ScaleRewards,
 		Aggregation:   a.Aggregation,
 		KLPenalty:     a.KLPenalty,

@@ -45,17 +45,20 @@ func (w *warnings) observeSignal(groups []grpo.Group) {
 }
 
 func hasAdvantage(g grpo.Group) bool {
-	return slices.ContainsFunc(g.Episodes, func(e grpo.Episode) bool { return e.Advantage != 0 })
+	return slices.ContainsFunc(trajectories(g), func(e grpo.Episode) bool { return e.Advantage != 0 })
 }
 
 func (j *Job) equalAdvice() string {
 	switch c := j.Config; {
 	case c.Data.GroupSize == 1 && c.Algorithm.Estimator != "reinforce":
-		return "raise data.group_size above 1"
+		return "raise " + j.key("data.group_size") + " above 1"
 	case c.Rollout.Temperature == 0:
-		return "raise rollout.temperature above 0"
+		return "raise " + j.key("rollout.temperature") + " above 0"
 	case c.Rollout.TopK == 1:
 		return "raise rollout.top_k above 1"
+	case j.hasEnvironment():
+		return "if `lockstep test` shows rollouts that all fail or all succeed, choose easier or harder tasks in env.options, " +
+			"change " + j.key("env.max_steps") + ", or start from an adapter that SFT has taught the actions"
 	}
 	return "raise data.group_size or rollout.temperature; if `lockstep test` shows answers that are all wrong or all right, " +
 		"give partial credit, or use easier or harder rows"

@@ -160,6 +160,9 @@ func (j *Job) useModel(s *source) (err error) {
 	return nil
 }
 
+// adapterName returns where the job's starting weights are, or "" for the base.
+func (j *Job) adapterName() string { return cmp.Or(j.Config.Model.Adapter, j.servicePath()) }
+
 func checkTeacher(teacher, student *source) error {
 	if student == nil {
 		return nil

@@ -116,7 +116,11 @@ func (c comparison) writeTable(text *strings.Builder, before, after string) {
 // writeExamples shows the first rows, so that the choice cannot flatter the run.
 func (c comparison) writeExamples(text *strings.Builder) {
 	for i, before := range c.Before.Answers[:min(len(c.Before.Answers), examplesShown)] {
-		fmt.Fprintf(text, "\n%s\n", console.Line(before.Prompt[len(before.Prompt)-1].Content, exampleWidth))
+		question := before.Row // an environment that failed to start has no prompt
+		if len(before.Prompt) > 0 {
+			question = before.Prompt[len(before.Prompt)-1].Content
+		}
+		fmt.Fprintf(text, "\n%s\n", console.Line(question, exampleWidth))
 		fmt.Fprintf(text, "  before%s\n  after %s\n", before.line(), c.After.Answers[i].line())
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"lockstep/internal/checkpoint"
 	"lockstep/internal/console"
 	"lockstep/internal/metrics"
+	"lockstep/internal/project"
 	"lockstep/internal/runs"
 	"lockstep/internal/sft"
 )
@@ -27,6 +28,9 @@ type training struct {
 	start    grpo.Policy // the model before training
 	progress *console.Progress
 	warnings warnings
+	watchdog watchdog
+	began    time.Time // when this process began to train
+	updates  int       // the optimizer steps of all that were logged
 
 	from      checkpoint.Found[savedRun] // zero unless the run is resumed
 	logs      metrics.Marks              // after the last step that was logged
@@ -37,9 +41,10 @@ type training struct {
 
 // TrainOptions says where a job trains.
 type TrainOptions struct {
-	Output  string // the run folder; by default it lies under runs/ in the project
-	Resume  bool   // go on with the run in that folder, if there is one
-	Program string // lockstep's version
+	Output  string         // the run folder; by default it lies under runs/ in the project
+	Resume  bool           // go on with the run in that folder, if there is one
+	Program string         // lockstep's version
+	Exit    func(code int) // ends the process, for the watchdog
 }
 
 // Train runs the job into its folder. With held-out rows, it writes their scores before and after to out.
@@ -81,7 +86,7 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 }
 
 func (t *training) trainOn(ctx context.Context, e Engine, out io.Writer) (err error) {
-	if t.start, err = e.policy(ctx, t.loaded); err != nil {
+	if t.start, err = e.start(ctx); err != nil {
 		return err
 	}
 	defer t.start.Release()
@@ -93,6 +98,8 @@ func (t *training) trainOn(ctx context.Context, e Engine, out io.Writer) (err er
 		return err
 	}
 	defer t.trainer.close()
+	t.updates, t.began, t.watchdog = t.trainer.startedAt(), time.Now(), t.startWatchdog()
+	defer t.watchdog.stop()
 
 	// A new folder stays empty, and so free for another try, until the first step is about to start.
 	var before *Report
@@ -166,18 +173,23 @@ func (t *training) loop(ctx context.Context) error {
 		Rollout:         t.rollout(),
 		Objective:       t.objective(),
 		UpdatesPerBatch: t.Config.Trainer.UpdatesPerBatch,
+		Minibatches:     min(t.Config.Trainer.Minibatches, t.Config.Data.BatchSize), // the batch may have been lowered
+		SkipEmpty:       t.Config.Trainer.SkipEmpty,
+		MaxStaleness:    t.staleness(),
+		Progress:        func(grpo.Group) { t.watchdog.feed() },
 		Reference:       t.start,
 		StepsDone:       t.from.Step,
 	}
 	if t.Config.Engine.ReuseForward {
 		config.CheckEvery = t.Config.Engine.CheckEvery
 	}
-	return grpo.Train(ctx, t.trainer, t.format, t.problems(t.train), config, func(s grpo.Step) error { return t.recordRL(ctx, s) })
+	problems := t.problems(t.train, t.player(project.Eval{}, t.trainEvents))
+	return grpo.Train(ctx, t.trainer, t.format, problems, config, func(s grpo.Step) error { return t.recordRL(ctx, s) })
 }
 
 func (t *training) recordSFT(ctx context.Context, s sft.Step) error {
 	t.progress.Update(s.Number, fmt.Sprintf("loss %.4f", s.Loss), speed(s.Rows, s.Duration))
-	return t.record(ctx, sftMetrics(s), nil)
+	return t.record(ctx, sftMetrics(s), nil, 1)
 }
 
 func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
@@ -187,7 +199,10 @@ func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
 		details[0] = fmt.Sprintf("teacher_kl %.4f", s.TeacherKL)
 	}
 	if s.ToolCalls > 0 {
-		details = append(details, fmt.Sprintf("tool calls %d (%d failed)", s.ToolCalls, s.ToolErrors))
+		details = append(details, fmt.Sprintf("%s %d (%d failed)", t.callsNoun(), s.ToolCalls, s.ToolErrors))
+	}
+	if s.Children > 0 {
+		details = append(details, fmt.Sprintf("sub-agents %d", s.Children))
 	}
 	if !t.progress.Terminal() {
 		details = append(details, fmt.Sprintf("grad_norm %.3g", s.GradNorm))
@@ -196,7 +211,11 @@ func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
 		}
 	}
 	t.progress.Update(s.Number, details...)
-	if err := t.record(ctx, t.rlMetrics(s), t.episodeRecords(s)); err != nil {
+	line := t.rlMetrics(s)
+	if t.hasEnvironment() {
+		line.Stats = t.stepStats(s)
+	}
+	if err := t.record(ctx, line, t.episodeRecords(s), s.Updates); err != nil {
 		return err
 	}
 	return t.warnings.stalled()
@@ -206,7 +225,8 @@ func speed(tokens int, elapsed time.Duration) string {
 	return fmt.Sprintf("%.0f tok/s", float64(tokens)/elapsed.Seconds())
 }
 
-func (t *training) record(ctx context.Context, step metrics.Step, episodes []metrics.Episode) error {
+func (t *training) record(ctx context.Context, step metrics.Step, episodes []metrics.Episode, updates int) error {
+	t.watchdog.feed()
 	if err := metrics.Append(t.run.Folder, step, episodes); err != nil {
 		return err
 	}
@@ -214,19 +234,20 @@ func (t *training) record(ctx context.Context, step metrics.Step, episodes []met
 	if err != nil {
 		return err
 	}
-	t.manifest.StepsDone, t.logs = step.Step, logs
+	t.manifest.StepsDone, t.logs, t.updates = step.Step, logs, t.updates+updates
 	if err := t.saveIfDue(ctx); err != nil {
 		return err
 	}
 	return t.runDueEvals(ctx, step.Step)
 }
 
-// scoreHeldOut answers the held-out rows, for rl greedily, or takes their loss. It returns nil if there are none.
+// scoreHeldOut answers the held-out rows, for rl greedily, or takes their loss. It returns nil if there are none,
+// and for Platoon's files, which say when to evaluate.
 func (t *training) scoreHeldOut(ctx context.Context, policy grpo.Policy) (*Report, error) {
-	if t.heldOut.rows.Len() == 0 {
+	if t.heldOut.rows.Len() == 0 || t.Config.Platoon != nil {
 		return nil, nil
 	}
-	v := evaluation{job: t.Job, data: t.heldOut, warnings: &t.warnings}
+	v := evaluation{job: t.Job, data: t.heldOut, warnings: &t.warnings, watchdog: t.watchdog}
 	v.Passes = []Pass{{K: 1, Temperature: new(0.0)}}
 	report, err := v.score(ctx, policy, "evaluating")
 	if err != nil {

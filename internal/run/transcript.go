@@ -22,6 +22,11 @@ type transcript struct {
 func (r rollout) transcript(number, count, width int) string {
 	t := &transcript{width: width}
 	t.line("Rollout %d of %d: %s, %s", number, count, r.Row, r.Model+unlessEmpty(" with ", r.Adapter))
+	t.episode(r)
+	return t.String() + "\n"
+}
+
+func (t *transcript) episode(r rollout) {
 	turn := 0
 	for i, message := range r.Conversation {
 		heading := message.Role
@@ -32,7 +37,10 @@ func (r rollout) transcript(number, count, width int) string {
 		t.message(heading, message)
 	}
 	t.outcome(r)
-	return t.String() + "\n"
+	for _, child := range r.Subagents {
+		t.line("Sub-agent %s", strings.TrimPrefix(child.ID, "sample_"))
+		t.episode(child)
+	}
 }
 
 func (t *transcript) line(format string, args ...any) {
@@ -95,6 +103,12 @@ func splitThinking(m chat.Message) (thinking, answer string) {
 }
 
 func (t *transcript) outcome(r rollout) {
+	if r.FinishMessage != "" {
+		t.block("finished with", r.FinishMessage)
+	}
+	if r.ErrorMessage != "" && !slices.Contains(r.Errors, r.ErrorMessage) {
+		t.block("ended because", r.ErrorMessage)
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.Rewards)) {
 		if score, scored := r.Rewards[name].(float64); scored {
 			t.line("reward %s: %.3f", name, score)

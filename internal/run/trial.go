@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -69,7 +70,7 @@ func (o TestOptions) entries(rows int, seed uint64) []int {
 // Test rolls out each chosen row once, stores the rollouts in the project and writes them to out. It is an
 // error if one failed. The job was prepared with TestOptions.
 func (j *Job) Test(ctx context.Context, e Engine, out io.Writer) error {
-	policy, err := e.policy(ctx, j.loaded)
+	policy, err := e.start(ctx)
 	if err != nil {
 		return err
 	}
@@ -130,7 +131,7 @@ func (j *Job) rollOut(ctx context.Context, policy grpo.Policy, folder string) ([
 			progress.Update(done)
 		}
 	}
-	if err := j.play(ctx, policy, func(g grpo.Group) { keep(g.Problem, g.Episodes[0], nil) }); err != nil {
+	if err := j.play(ctx, policy, folder, func(g grpo.Group) { keep(g.Problem, g.Episodes[0], nil) }); err != nil {
 		for i, row := range rows {
 			keep(i, grpo.Episode{Messages: row.Messages}, err)
 		}
@@ -139,11 +140,12 @@ func (j *Job) rollOut(ctx context.Context, policy grpo.Policy, folder string) ([
 }
 
 // play calls finished with an episode of each row, one call at a time.
-func (j *Job) play(ctx context.Context, policy grpo.Policy, finished func(grpo.Group)) error {
+func (j *Job) play(ctx context.Context, policy grpo.Policy, folder string, finished func(grpo.Group)) error {
 	if j.samples() {
 		settings := grpo.Evaluation{Rollout: j.rollout(), Seed: j.Config.Trainer.Seed, Progress: finished}
 		settings.GroupSize = 1
-		_, err := grpo.Evaluate(ctx, policy, j.format, j.problems(j.heldOut), settings)
+		player := j.player(project.Eval{}, oneFolder(filepath.Join(folder, eventsDir)))
+		_, err := grpo.Evaluate(ctx, policy, j.format, j.problems(j.heldOut, player), settings)
 		return err
 	}
 	groups := make([]grpo.Group, j.heldOut.rows.Len())

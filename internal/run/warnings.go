@@ -63,7 +63,11 @@ func (w *warnings) observe(where string, groups []grpo.Group) {
 	summary := grpo.Summarize(groups)
 	w.observeTruncation(where, summary)
 	w.observeTools(where, summary, groups)
-	w.observeFailures(where, summary, groups)
+	if w.job.hasEnvironment() {
+		w.observeEnvironment(where, groups)
+	} else {
+		w.observeFailures(where, summary, groups)
+	}
 }
 
 func (w *warnings) observeTruncation(where string, summary grpo.Summary) {
@@ -85,12 +89,15 @@ func (w *warnings) observeTruncation(where string, summary grpo.Summary) {
 func (j *Job) truncationAdvice() string {
 	window, source := j.window()
 	switch {
+	case j.hasEnvironment():
+		return fmt.Sprintf("a turn may have %d tokens (%s) and a trajectory %d (%s), outputs included, "+
+			"which rollout.max_tool_response cuts", j.maxTokens(), j.key("rollout.max_tokens"), window, source)
 	case j.multiTurn():
 		return fmt.Sprintf("a turn may have %d tokens (rollout.max_tokens) and an episode %d (%s), tools' results "+
 			"included, which rollout.max_tool_response cuts", j.maxTokens(), window, source)
 	case j.context() < window:
 		return "raise rollout.max_tokens if answers need more room"
-	case source == windowSetting:
+	case source == j.key(windowSetting):
 		return "raise " + source + " and rollout.max_tokens if answers need more room"
 	}
 	return "they can fill " + source + ", so use shorter prompts, or lower rollout.max_tokens to spend less on them"
@@ -99,11 +106,15 @@ func (j *Job) truncationAdvice() string {
 // observeTools leaves a few failed calls to the metrics, since a model that is learning makes some.
 func (w *warnings) observeTools(where string, summary grpo.Summary, groups []grpo.Group) {
 	if summary.TimedOut > 0 && w.timeouts.due(w.step) {
+		setting := "rollout.rollout_timeout"
+		if w.job.hasEnvironment() {
+			setting = w.job.timeoutSettings()
+		}
 		w.job.console.Printf("warning: %s: %d of %d episodes timed out; waiting for the device counts, so raise "+
-			"rollout.rollout_timeout if they need longer", where, summary.TimedOut, summary.Episodes)
+			"%s if they need longer", where, summary.TimedOut, summary.Episodes, setting)
 	}
 	if 2*summary.ToolErrors > summary.ToolCalls && w.toolErrors.due(w.step) {
-		w.job.console.Printf("warning: %s: %d of %d tool calls failed, and the model read why:", where, summary.ToolErrors, summary.ToolCalls)
+		w.job.console.Printf("warning: %s: %d of %d %s failed, and the model read why:", where, summary.ToolErrors, summary.ToolCalls, w.job.callsNoun())
 		w.list(distinctErrors(groups, func(e grpo.Episode) []error { return e.ToolErrors }))
 	}
 }
@@ -122,6 +133,30 @@ func (w *warnings) observeFailures(where string, summary grpo.Summary, groups []
 	w.job.console.Printf("warning: %s: %d rewards failed in %d episodes, and each counts as missing, not as 0; %s:",
 		where, summary.FailedRewards, summary.Episodes, failureAdvice(texts[0]))
 	w.list(texts)
+}
+
+// callsNoun names what grpo counts as tool calls.
+func (j *Job) callsNoun() string {
+	if j.env != nil && j.env.options.Actions == codeActions {
+		return "cells"
+	}
+	return "tool calls"
+}
+
+func (j *Job) timeoutSettings() string {
+	return j.key("env.step_timeout") + " or " + j.key("rollout.rollout_timeout")
+}
+
+// observeEnvironment reports the trajectories that an error ended.
+func (w *warnings) observeEnvironment(where string, groups []grpo.Group) {
+	all := trajectories(groups...)
+	total := len(all)
+	// Limits on length and time have warnings of their own.
+	failed := slices.DeleteFunc(all, func(e grpo.Episode) bool { return len(e.Errors) == 0 || e.Truncated })
+	if len(failed) > 0 && w.manyFailures.due(w.step) {
+		w.job.console.Printf("warning: %s: an error ended %d of %d trajectories; check the environment and its tasks with `lockstep test`:", where, len(failed), total)
+		w.list(distinctErrors([]grpo.Group{{Episodes: failed}}, func(e grpo.Episode) []error { return e.Errors }))
+	}
 }
 
 func failureAdvice(text string) string {

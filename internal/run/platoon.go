@@ -1,0 +1,95 @@
+package run
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"lockstep/internal/checkpoint"
+	"lockstep/internal/console"
+	"lockstep/internal/runs"
+	"lockstep/internal/staging"
+)
+
+// checkpointList is the file in which Platoon and the Tinker cookbook look for a run's checkpoints.
+const checkpointList = "checkpoints.jsonl"
+
+// listedCheckpoint is a line of that file.
+type listedCheckpoint struct {
+	Name        string  `json:"name"`
+	Batch       int     `json:"batch"`
+	WandbRunID  *string `json:"wandb_run_id"`
+	StatePath   string  `json:"state_path"`
+	SamplerPath string  `json:"sampler_path"`
+}
+
+// listCheckpoints writes that file afresh from the folders, so it names none that was pruned or set aside.
+func (t *training) listCheckpoints() error {
+	if t.Config.Platoon == nil {
+		return nil
+	}
+	dir, err := filepath.Abs(t.checkpointsDir())
+	if err != nil {
+		return err
+	}
+	steps, err := checkpoint.Steps(dir)
+	if err != nil {
+		return err
+	}
+	var lines bytes.Buffer
+	for _, step := range steps {
+		folder := checkpoint.Folder(dir, step)
+		row := listedCheckpoint{Name: fmt.Sprintf("%06d", step), Batch: step, StatePath: folder, SamplerPath: folder}
+		if step == t.plan.Steps() {
+			row.Name = "final"
+		} else if step == t.manifest.StepsDone && t.manifest.Status == runs.Interrupted {
+			row.Name += "_interrupted"
+		}
+		if from, err := readOrigin(folder); err == nil { // only a service's has one
+			row.StatePath, row.SamplerPath = from.State, from.Sampler
+		}
+		if err := console.WriteJSON(&lines, row); err != nil {
+			return err
+		}
+	}
+	return staging.Folder(t.run.Folder, func(temporary string) error {
+		return os.WriteFile(filepath.Join(temporary, checkpointList), lines.Bytes(), 0o666)
+	})
+}
+
+// servicePath returns load_checkpoint_path if the job starts from that, and it names weights on a service.
+func (j *Job) servicePath() string {
+	if p := j.Config.Platoon; p != nil && j.Config.Model.Adapter == "" && strings.HasPrefix(p.StartFrom, "tinker://") {
+		return p.StartFrom
+	}
+	return ""
+}
+
+// followStartFrom makes load_checkpoint_path the model's adapter, unless one is named already. A run that has begun
+// uses its own copy, because it may have outlived the original.
+func (j *Job) followStartFrom() (err error) {
+	const key = "checkpoint.load_checkpoint_path"
+	p, adapter := j.Config.Platoon, &j.Config.Model.Adapter
+	if p == nil || *adapter != "" {
+		return nil
+	}
+	kept := inputAdapter(j.folder(j.target.Output, j.modelIndex), "model")
+	switch _, missing := os.Stat(kept); {
+	case j.trains() && missing == nil:
+		*adapter = kept
+	case j.servicePath() != "" && !j.isRemote():
+		err = fmt.Errorf("is %.200s, which only its service has: set tinker_base_url, or name a checkpoint's folder", p.StartFrom)
+	case j.servicePath() == "" && p.StartFrom != "":
+		if *adapter, err = runs.AdapterOf(j.dir, p.StartFrom); err != nil {
+			err = fmt.Errorf("cannot be used: %w", err)
+		} else if _, err = os.Stat(*adapter); err != nil {
+			*adapter, err = "", fmt.Errorf("is %s, which is no checkpoint, adapter or run: %w", p.StartFrom, err)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %s %w", j.project.Position(key), key, err)
+	}
+	return nil
+}
