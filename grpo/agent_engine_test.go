@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -49,12 +49,12 @@ func (m tiny) weights(t *testing.T) *lora.Weights {
 }
 
 // chatter takes so many turns, calling between after each but the last. Its reward is its sample's number.
-func chatter(turns int, between func(*grpo.Attempt)) agentFunc {
+func chatter(turns int, between func(context.Context, *grpo.Attempt)) agentFunc {
 	return func(ctx context.Context, a *grpo.Attempt) (grpo.Episode, error) {
 		c := a.Converse(user("Guess the number."), nil)
 		for turn := range turns {
 			if turn > 0 {
-				between(a)
+				between(ctx, a)
 				c.Add(user(fmt.Sprint("Not ", turn))...)
 			}
 			if _, err := c.Reply(ctx); err != nil {
@@ -79,13 +79,12 @@ func TestEveryTokenHasTheLogprobOfTheSnapshotThatItNames(t *testing.T) {
 	m, config := newTiny(t, 2), shortTurns(steps)
 	config.MaxStaleness, config.Minibatches = staleness, 2
 	// A second turn waits for the first turns of the furthest batch that may be open, so those are as stale as can be.
-	var firstTurns [steps + 1]sync.WaitGroup
-	for step := range firstTurns {
-		firstTurns[step].Add(config.BatchSize * config.GroupSize)
-	}
-	agent := chatter(2, func(a *grpo.Attempt) {
-		firstTurns[a.Step].Done()
-		firstTurns[min(a.Step+staleness, steps)].Wait()
+	var firstTurns [steps + 1]atomic.Int32
+	agent := chatter(2, func(ctx context.Context, a *grpo.Attempt) {
+		firstTurns[a.Step].Add(1)
+		for furthest := &firstTurns[min(a.Step+staleness, steps)]; int(furthest.Load()) < config.BatchSize*config.GroupSize && ctx.Err() == nil; {
+			time.Sleep(time.Millisecond)
+		}
 	})
 	versions := []*lora.Weights{m.weights(t)}
 	var reports []grpo.Step
@@ -134,7 +133,7 @@ func TestWithoutStalenessTimingChangesNoBit(t *testing.T) {
 	for slow := range 2 {
 		m, config := newTiny(t, 1), shortTurns(3)
 		config.Minibatches, config.MaxOpen = 2, 2*slow
-		agent := chatter(3, func(a *grpo.Attempt) {
+		agent := chatter(3, func(_ context.Context, a *grpo.Attempt) {
 			if a.Sample == slow {
 				time.Sleep(5 * time.Millisecond)
 			}
@@ -154,7 +153,7 @@ func TestWithoutStalenessTimingChangesNoBit(t *testing.T) {
 func TestTenTurnsTakeAThirdOfTheRowsOfASequenceForEach(t *testing.T) {
 	m, config := newTiny(t, 1), shortTurns(1)
 	config.BatchSize, config.GroupSize, config.MaxTokens = 1, 4, 16
-	step := train(t, m, m.format, chatter(10, func(*grpo.Attempt) {}).problems(1), config)[0]
+	step := train(t, m, m.format, chatter(10, func(context.Context, *grpo.Attempt) {}).problems(1), config)[0]
 	apart, lastTurns := 0, 0
 	for _, e := range step.Groups[0].Episodes {
 		apart += e.TokensRead + e.SampledTokens() - e.Turns // a sequence's last token needs no row
