@@ -64,14 +64,14 @@ const (
 // Samples reports whether training draws replies from the model.
 func (c Config) Samples() bool { return c.DatasetType == RL || c.DatasetType == Distill }
 
-// EachEpoch stands in place of a number of steps, for the end of every epoch.
+// EachEpoch stands in place of a number of steps, for the end of every epoch. n times it is every n epochs.
 const EachEpoch = -1
 
 // Due reports whether something that happens every so many steps, at [EachEpoch], or never (0),
 // follows a step. Steps count from 1.
 func Due(every, step, stepsPerEpoch int) bool {
-	if every == EachEpoch {
-		every = stepsPerEpoch
+	if every < 0 {
+		every *= -stepsPerEpoch
 	}
 	return every > 0 && step%every == 0
 }

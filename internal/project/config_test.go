@@ -84,12 +84,12 @@ func TestDefaults(t *testing.T) {
 		Sandbox:     Sandbox{Backend: "auto"},
 		Data:        Data{TrainFile: "train.jsonl", BatchSize: 1, GroupSize: 4, Shuffle: true},
 		Model:       Model{Path: "org/model", Rank: 32, Alpha: 64},
-		Algorithm:   Algorithm{"ppo", "grpo", 0.95, "group", "token", 0.01, 0.2, 0.2, 5, false},
+		Algorithm:   Algorithm{"ppo", "grpo", 0.95, "group", "token", 0.01, 0.2, 0.2, 5, 0, 0, false},
 		Rollout: Rollout{
 			MaxContextWindow: 32768, Temperature: 1, TopP: 1, RewardTimeout: time.Minute,
 			MaxTurns: 1, Termination: "last_tool", ToolTimeout: time.Minute,
 		},
-		Trainer: Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0, 10 * time.Minute, 0},
+		Trainer: Trainer{1, 0, 0, 1e-4, "constant", 0, 1, 0.9, 0.95, 1e-8, 0, 1, 0, 10 * time.Minute, 0, 0, false, 0},
 		Engine:  Engine{Device: "auto", RetryFor: 2 * time.Minute, ReuseForward: true, CheckEvery: 10},
 	})
 }
@@ -159,17 +159,17 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 	want := Config{
 		Name:        "my-run 🙂",
 		DatasetType: RL,
-		Data:        Data{"rows/a.jsonl", "train.jsonl", 0, 2, 6, false, map[string]string{"messages": "messages"}, nil},
+		Data:        Data{"rows/a.jsonl", "train.jsonl", 0, 2, 6, false, false, false, map[string]string{"messages": "messages"}, nil},
 		Model:       Model{"rows", "start", 8, 4, []string{"q_proj", "v_proj"}, "My model"},
-		Algorithm:   Algorithm{"cispo", "gae", 0.5, "none", "sequence", 0, 0.1, 0.28, 3, true},
+		Algorithm:   Algorithm{"cispo", "gae", 0.5, "none", "sequence", 0, 0.1, 0.28, 3, 0, 0, true},
 		Rollout: Rollout{
 			10, 16000, 0.7, 0.9, 20, new(true), "high", true, time.Second / 2,
-			3, "max_turns", 2 * time.Second, time.Minute, 7, 9, URLs{"localhost:1"},
+			3, "max_turns", 2 * time.Second, time.Minute, 7, 9, URLs{"localhost:1"}, 0,
 		},
 		Models:  []string{"rows"},
 		Sandbox: Sandbox{"none", 1 << 30, 5},
-		Evals:   []Eval{{"sums", 2, []Pass{{1, 0.2}, {4, 1}}, "train.jsonl", 6}},
-		Trainer: Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8, 0, 5},
+		Evals:   []Eval{{"sums", 2, []Pass{{1, 0.2}, {4, 1}}, "train.jsonl", 6, 0, 0, 0, 0}},
+		Trainer: Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8, 0, 5, 0, false, 0},
 		Engine:  Engine{Device: "cpu", Memory: 7 << 29, Threads: 3, RetryFor: 2 * time.Minute, CheckEvery: 4},
 	}
 	for name, saved := range savedForms(t, fullConfig) {

@@ -39,14 +39,25 @@ func parseSettings(path string, file io.Reader, overrides []string, problems *Pr
 	if err != nil {
 		return nil, err
 	}
-	s := &settings{file: path, entries: map[string]entry{}, known: map[string]bool{}, problems: problems}
-	s.addMapping("", root, false)
-	for _, override := range overrides {
-		if err := s.override(override); err != nil {
+	s := newSettings(path, root, dialectOf(newSettings(path, root, nil, new(Problems))), problems)
+	for i, override := range overrides {
+		if err := s.override(override, i+1); err != nil {
 			return nil, err
 		}
 	}
 	return s, nil
+}
+
+func newSettings(path string, root *yaml.Node, d *dialect, problems *Problems) *settings {
+	s := &settings{
+		file: path, entries: map[string]entry{}, known: map[string]bool{}, problems: problems,
+		sections: sections(), dialect: d, names: map[string]string{},
+	}
+	if d != nil {
+		s.sections = append(s.sections, d.sections()...)
+	}
+	s.addMapping("", root, false)
+	return s
 }
 
 func findConfig(dir, chosen string) (string, error) {
@@ -209,7 +220,7 @@ func (s *settings) addKey(key string, e entry, merged bool) {
 	}
 	s.set(key, e)
 	switch {
-	case slices.Contains(sections(), key) && e.node.Kind == yaml.MappingNode:
+	case s.isSection(key) && e.node.Kind == yaml.MappingNode:
 		s.addMapping(key+".", e.node, false)
 	case key == "evals" && e.node.Kind == yaml.SequenceNode && len(e.node.Content) > maxEvals:
 		s.fail(key, "has more than the limit of %d entries", maxEvals)
@@ -228,17 +239,18 @@ const commandLine = "command line"
 
 var evalEntry = regexp.MustCompile(`^evals\.\d+$`)
 
-func (s *settings) override(text string) error {
+func (s *settings) override(text string, turn int) error {
 	key, value, found := strings.Cut(text, "=")
 	key = strings.NewReplacer("[", ".", "]", "").Replace(strings.TrimSpace(key)) // evals[0].step
+	key = strings.TrimLeft(key, "+")                                             // AReaL's mark for a key that the file lacks
 	if !found || key == "" {
 		if start, _, isURL := strings.Cut(text, "://"); isURL { // the rest may hold a key
 			text = start + "://..."
 		}
-		return fmt.Errorf("%q: %w", text, ErrUsage)
+		return fmt.Errorf("%q: %w", withoutSecret(text), ErrUsage)
 	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: strings.TrimSpace(value)}
-	holdsKeys := key == "evals" || evalEntry.MatchString(key) || slices.Contains(sections(), key)
+	node := textNode(strings.TrimSpace(value))
+	holdsKeys := key == "evals" || evalEntry.MatchString(key) || s.isSection(key)
 	switch word := strings.ToLower(node.Value); {
 	case word == "" || word == "null", holdsKeys && (word == "none" || word == "[]"):
 		node.Tag = "!!null"
@@ -248,7 +260,7 @@ func (s *settings) override(text string) error {
 		s.order = slices.DeleteFunc(s.order, inside)
 		maps.DeleteFunc(s.entries, func(other string, _ entry) bool { return inside(other) })
 	}
-	s.set(key, entry{node: node, position: commandLine})
+	s.set(key, entry{node: node, position: commandLine, turn: turn})
 	return nil
 }
 

@@ -29,8 +29,8 @@ func (s *settings) env() Env {
 	if e.Name != "" {
 		return e
 	}
-	if slices.ContainsFunc(s.order, func(key string) bool { return strings.HasPrefix(key, "env.") && s.known[key] && s.filled(key) }) {
-		s.fail("env.name", "is required: choose %s", envChoices)
+	if s.dialect != nil || slices.ContainsFunc(s.order, func(key string) bool { return strings.HasPrefix(key, "env.") && s.known[key] && s.filled(key) }) {
+		s.fail("env.name", "is required: set it in the file or add env.name=NAME, with one of %s", envChoices)
 	}
 	return Env{}
 }
@@ -90,7 +90,7 @@ func setOption(section map[string]any, path []string, value any) {
 // optionValue gives an override the type that it would have in the file.
 func optionValue(e entry) (any, error) {
 	node := e.node
-	if e.position == commandLine && !isNull(node) {
+	if e.turn > 0 && node.Tag == "!!str" {
 		if typed := typedOverride(node.Value); typed != nil {
 			node = typed
 		}

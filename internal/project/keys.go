@@ -21,9 +21,12 @@ func sections() []string {
 // config asks for every valid key.
 func (s *settings) config(dir string) Config {
 	c := defaultConfig()
+	if s.dialect != nil {
+		s.translate()
+	}
 	s.text("project_name", &c.Name)
 	c.Name = runName(c.Name, dir)
-	if c.Env = s.env(); c.Env.Name == "" {
+	if c.Env = s.env(); c.Env.Name == "" && s.dialect == nil {
 		s.require("dataset_type", "rl or sft")
 	} else {
 		c.DatasetType, c.Data.TrainFile, c.Rollout.MaxTokens = RL, "", agentMaxTokens
@@ -51,6 +54,10 @@ func (s *settings) config(dir string) Config {
 	s.engine(&c.Engine)
 	for _, key := range append(hostedKeys(), "description", "model.description") {
 		s.text(key, new(string))
+	}
+	if s.dialect != nil {
+		s.dialect.finish(s, &c, dir)
+		s.noticeUnused()
 	}
 	s.reportUnknown()
 	return c
@@ -261,7 +268,7 @@ func (s *settings) trainer(t *Trainer) {
 	s.integer("trainer.num_epochs", &t.NumEpochs, 1)
 	s.integer("trainer.max_steps", &t.MaxSteps, 1)
 	if !s.filled("trainer.num_epochs") && !s.filled("trainer.max_steps") {
-		s.fail("trainer.num_epochs", "or trainer.max_steps is required, for example 1")
+		s.fail("trainer.num_epochs", "or %s is required, for example 1", s.name("trainer.max_steps"))
 	}
 	s.seed("trainer.seed", &t.Seed)
 	s.number("trainer.learning_rate", &t.LearningRate, above(0))

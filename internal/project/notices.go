@@ -13,7 +13,9 @@ func (p *Project) notice(format string, args ...any) {
 // explain names the settings that will not do what their author may expect.
 func (p *Project) explain(s *settings) {
 	c := p.Config
+	p.Notices = append(s.notices, p.Notices...)
 	p.explainHosted(s)
+	p.explainEnv(s)
 	if idle := s.filledKeys(func(key string) bool { return isIdle(key, c.DatasetType) }); len(idle) > 0 {
 		reason := ""
 		if c.DatasetType == Distill {
@@ -50,7 +52,8 @@ func hostedKeys() []string {
 func (p *Project) explainHosted(s *settings) {
 	isID := func(key string) bool { return strings.HasSuffix(key, ".eval_id") }
 	keys := s.filledKeys(func(key string) bool { return isID(key) || slices.Contains(hostedKeys(), key) })
-	withoutFile := slices.ContainsFunc(p.Config.Evals, func(e Eval) bool { return e.File == "" })
+	// An environment holds out tasks of its own.
+	withoutFile := p.Config.Data.TrainFile != "" && slices.ContainsFunc(p.Config.Evals, func(e Eval) bool { return e.File == "" })
 	rows := "the held-out rows"
 	if data := p.Config.Data; data.EvalFile == "" && data.ValSplit == 0 {
 		rows = "the training rows, as none are held out (see data.val_split)"
@@ -65,6 +68,22 @@ func (p *Project) explainHosted(s *settings) {
 	}
 	if withoutFile && p.Config.Data.EvalFile == "" && p.Config.Data.ValSplit == 0 {
 		p.notice("evaluations during training measure %s", rows)
+	}
+}
+
+func (p *Project) explainEnv(s *settings) {
+	if p.Config.Env.Name != "" {
+		replaced := under("rollout", "max_turns termination_policy mcp_url tool_timeout reward_timeout include_thinking")
+		if keys := s.filledKeys(func(key string) bool { return key == "data.rewards" || slices.Contains(replaced, key) }); len(keys) > 0 {
+			p.notice("the environment gives the turns, tools and rewards, so these keys have no effect: %s", strings.Join(keys, ", "))
+		}
+		return
+	}
+	isLimit := func(key string) bool {
+		return slices.Contains(under(sectionOf(key), "max_steps step_timeout"), key) && evalEntry.MatchString(sectionOf(key))
+	}
+	if keys := s.filledKeys(isLimit); len(keys) > 0 {
+		p.notice("these keys have no effect without env.name: %s", strings.Join(keys, ", "))
 	}
 }
 
@@ -89,7 +108,8 @@ func isIdle(key, datasetType string) bool {
 	case section == "rollout": // these shape the text that sft learns from
 		return !slices.Contains([]string{"reasoning_mode", "thinking_mode", "mcp_url"}, leaf)
 	}
-	return section == "algorithm" || section == "sandbox" || key == "data.group_size" || key == "trainer.updates_per_batch"
+	return section == "algorithm" || section == "sandbox" || key == "data.group_size" ||
+		slices.Contains(under("trainer", "updates_per_batch minibatches skip_empty max_staleness"), key)
 }
 
 func (p *Project) explainAlgorithm(s *settings) {
@@ -110,7 +130,7 @@ func (p *Project) explainAlgorithm(s *settings) {
 	case c.DatasetType != RL:
 	case !reinforce && (c.Data.GroupSize == 1 || c.Rollout.Temperature == 0):
 		p.notice("%s learns from differences within a group, and there will be none: "+
-			"training needs data.group_size above 1 and rollout.temperature above 0", strings.ToUpper(c.Algorithm.Estimator))
+			"training needs %s above 1 and %s above 0", strings.ToUpper(c.Algorithm.Estimator), s.name("data.group_size"), s.name("rollout.temperature"))
 	case reinforce && c.Data.GroupSize*c.Data.BatchSize == 1:
 		p.notice("REINFORCE learns from differences within a batch, and there will be none: " +
 			"training needs data.batch_size or data.group_size above 1")

@@ -42,6 +42,7 @@ type Project struct {
 	files    []*Rows      // of every data file that could be opened
 	seed     maphash.Seed // of the rows' fingerprints
 	position func(key string) string
+	names    map[string]string // see Key
 }
 
 // Position returns where a dotted key was set, like "config.yml:12" or "command line". For a key that
@@ -99,7 +100,7 @@ func Load(dir string, o Options) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Project{Dir: dir, Config: s.config(dir), seed: maphash.MakeSeed(), position: s.position}
+	p := &Project{Dir: dir, Config: s.config(dir), seed: maphash.MakeSeed(), position: s.position, names: s.names}
 	p.findTools()
 	p.readData(s, &problems)
 	p.explain(s)

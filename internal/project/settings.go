@@ -23,22 +23,37 @@ type settings struct {
 	known    map[string]bool // the keys that were asked for
 	problems *Problems
 	unused   []string // temperatures of a pass@k that is off
+	sections []string // the keys that hold other keys
+
+	dialect     *dialect          // nil for a file of our own, which has no use for the rest
+	names       map[string]string // for one of our keys, the dialect's key that stands for it
+	written     []string          // order, before any key was copied
+	unresolved  []string          // keys whose references were reported
+	idle        []string          // keys that other settings leave without effect
+	unsupported []string          // keys that cannot be honoured beside another
+	notices     []string
 }
+
+func (s *settings) isSection(key string) bool { return slices.Contains(s.sections, key) }
 
 type entry struct {
 	node     *yaml.Node
 	position string
+	turn     int // 0 in the file, and from 1 for the overrides in their order
 }
 
 // fail reports a problem whose message starts with the key.
 func (s *settings) fail(key, format string, args ...any) {
-	s.problems.Add(s.position(key), fmt.Errorf("%s %s", key, fmt.Sprintf(format, args...)))
+	if slices.Contains(s.unresolved, s.name(key)) { // that it has no value is no second problem
+		return
+	}
+	s.problems.Add(s.position(key), fmt.Errorf("%s %s", s.name(key), fmt.Sprintf(format, args...)))
 }
 
 // position places a missing key at its section, or else at the file.
 func (s *settings) position(key string) string {
-	section := key[:max(0, strings.LastIndex(key, "."))]
-	return cmp.Or(s.entries[key].position, s.entries[section].position, s.file)
+	key = s.name(key)
+	return cmp.Or(s.entries[key].position, s.entries[sectionOf(key)].position, s.file)
 }
 
 // node returns nil for a key that is absent or null.
@@ -61,7 +76,8 @@ func defaultIsSomething(key string) bool {
 		"algorithm.adv_estimator", "algorithm.gae_lambda", "rollout.max_turns", "rollout.termination_policy",
 		"rollout.tool_timeout", "sandbox.backend", "sandbox.memory", "sandbox.max_open",
 		"trainer.save_interval", "engine.retry_for", "env.step_timeout", "env.events", "env.reasoning", "env.filter_errors",
-		"env.actions", "env.history", "trainer.max_staleness":
+		"env.actions", "env.history", "trainer.max_staleness", "eval.strategy", "checkpoint.strategy", "train.loss_fn",
+		"train.optimizer.learning_rate", "actor.optimizer.lr", "actor.optimizer.gradient_clipping", "watchdog.enabled":
 		return true
 	}
 	return false

@@ -14,18 +14,26 @@ func (s *settings) reportUnknown() {
 	for _, key := range s.order {
 		e := s.entries[key]
 		switch {
-		case slices.Contains(sections(), key):
+		case s.isSection(key):
 			if s.isMisshapen(key) {
 				s.fail(key, "is a section: put its keys on indented lines below it, or write %s.KEY=value", key)
 			}
 		case s.known[key]:
 		case unknown >= maxListed: // it will only be counted, and a suggestion takes time
-			s.problems.Add(e.position, fmt.Errorf("unknown key %.100q", key))
+			s.problems.Add(e.position, fmt.Errorf("unknown key %.100q", withoutSecret(key)))
 		default:
 			unknown++
-			s.problems.Add(e.position, fmt.Errorf("unknown key %.100q: did you mean %s?", key, s.suggest(key)))
+			s.problems.Add(e.position, fmt.Errorf("unknown key %.100q: did you mean %s?", withoutSecret(key), s.name(s.suggest(key))))
 		}
 	}
+}
+
+// withoutSecret cuts what follows api_key, where a slip in the punctuation has joined the value to it.
+func withoutSecret(text string) string {
+	if start, rest, found := strings.Cut(text, "api_key"); found && len(rest) > 1 {
+		return start + "api_key..."
+	}
+	return text
 }
 
 // suggest prefers a key that was put in the wrong section, or that goes by another name elsewhere,
@@ -39,7 +47,7 @@ func (s *settings) suggest(key string) string {
 		return evalKey(0) + "." + leaf + " (entries count from 0, without gaps)"
 	}
 	best, bestDistance := "", math.MaxInt
-	for _, name := range slices.Concat(sections(), slices.Sorted(maps.Keys(s.known))) {
+	for _, name := range slices.Concat(s.sections, slices.Sorted(maps.Keys(s.known))) {
 		if strings.HasPrefix(name, "data.columns.") || strings.HasPrefix(name, envOptions+".") { // these are whatever was written
 			continue
 		}
@@ -65,7 +73,9 @@ func usualName(leaf string) string {
 		return "model.lora_targets"
 	case "kl", "kl_coef":
 		return "algorithm.kl_penalty_coef"
-	case "num_generations":
+	case "num_steps":
+		return "trainer.max_steps"
+	case "num_generations", "rollouts_per_task":
 		return "data.group_size"
 	case "lambda", "lam":
 		return "algorithm.gae_lambda"
