@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"lockstep/engine"
-	"lockstep/internal/host"
+	"lockstep/internal/stops"
 )
 
 // snapshot is the policy that turns are sampled from for a while.
@@ -76,7 +76,7 @@ func (r roller) sample(ctx context.Context, request engine.Request, stop []strin
 	defer s.turns.Done()
 	request.Train = s.record
 	if len(stop) > 0 {
-		stopped := host.StopStrings(r.chat.Tokenizer(), stop)
+		stopped := stops.Matcher(r.chat.Tokenizer(), stop)
 		request.Until = func(_ int, tokens []int32, _ []float32) bool { return stopped(tokens) }
 		if distant, ok := s.Policy.(distantPolicy); ok {
 			drawn, err = distant.SampleUntil(ctx, request, stop)

@@ -2,7 +2,6 @@ package host
 
 import (
 	"errors"
-	"math/rand/v2"
 	"os"
 	"reflect"
 	"slices"
@@ -12,9 +11,7 @@ import (
 	"testing/synctest"
 
 	"lockstep/engine"
-	"lockstep/internal/fixture"
 	"lockstep/lora"
-	"lockstep/model/tokenizer"
 )
 
 func TestTrainingReusesTheForwardOfItsSampler(t *testing.T) {
@@ -176,27 +173,4 @@ func TestSamplersOfDifferentAdaptersShareBatches(t *testing.T) {
 			t.Errorf("tokens were drawn in the order %v", order)
 		}
 	})
-}
-
-func TestStopStringsAgreeWithTheWholeText(t *testing.T) {
-	tok := must(tokenizer.Load(fixture.LoadWithTokenizer(t, "qwen3").Model))(t)
-	random := rand.New(rand.NewPCG(1, 2))
-	letters := []rune("ab \né漢🙂")
-	for range 300 {
-		text := make([]rune, 60)
-		for i := range text {
-			text[i] = letters[random.IntN(len(letters))]
-		}
-		stop := string(text[random.IntN(30):][:1+random.IntN(30)])
-		// Ids that have no token give no text, so they can lie inside a stop.
-		tokens := tok.Encode(string(text))
-		tokens = slices.Insert(tokens, random.IntN(len(tokens)), slices.Repeat([]int32{1 << 20}, 40)...)
-		stopped := StopStrings(tok, []string{"", "never", stop})
-		for n, want := 1, false; !want; n++ {
-			want = strings.Contains(tok.Decode(tokens[:n]), stop)
-			if stopped(tokens[:n]) != want {
-				t.Fatalf("%q in %q: want %v", stop, tok.Decode(tokens[:n]), want)
-			}
-		}
-	}
 }

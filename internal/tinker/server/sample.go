@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"lockstep/engine"
-	"lockstep/internal/host"
+	"lockstep/internal/stops"
 	"lockstep/internal/tinker/wire"
 )
 
@@ -176,14 +176,14 @@ func (s *Server) setStops(r *engine.Request, params wire.SamplingParams) error {
 	return nil
 }
 
-func (s *Server) setStopStrings(r *engine.Request, stops []string) error {
+func (s *Server) setStopStrings(r *engine.Request, texts []string) error {
 	if s.options.Tokenizer == nil {
 		return invalid("this server's model has no tokenizer, so stop must be a list of tokens")
 	}
-	if slices.ContainsFunc(stops, func(stop string) bool { return len(stop) > maxStopBytes }) {
+	if slices.ContainsFunc(texts, func(stop string) bool { return len(stop) > maxStopBytes }) {
 		return invalid("a stop string is longer than the limit of %d bytes", maxStopBytes)
 	}
-	stopped := host.StopStrings(s.options.Tokenizer, stops)
+	stopped := stops.Matcher(s.options.Tokenizer, texts)
 	r.Until = func(_ int, tokens []int32, _ []float32) bool { return stopped(tokens) }
 	return nil
 }

@@ -1,4 +1,5 @@
-package host
+// Package stops finds stop strings in a completion as it grows, so that local and served samples end alike.
+package stops
 
 import (
 	"slices"
@@ -10,10 +11,10 @@ import (
 // cutBytes is the most text that the rest of a character gives when a tail starts inside it: three U+FFFD.
 const cutBytes = 9
 
-// StopStrings returns a function that reports whether the last token of a completion completes one of the
+// Matcher returns a function that reports whether the last token of a completion completes one of the
 // stops. It is meant to be asked after every token, and reads only as far back as a stop can reach.
-func StopStrings(t *tokenizer.Tokenizer, stops []string) func(tokens []int32) bool {
-	stops = without(slices.Clone(stops), "")
+func Matcher(t *tokenizer.Tokenizer, stops []string) func(tokens []int32) bool {
+	stops = slices.DeleteFunc(slices.Clone(stops), func(stop string) bool { return stop == "" })
 	longest := 0
 	for _, stop := range stops {
 		longest = max(longest, len(stop))
