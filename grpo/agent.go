@@ -35,9 +35,10 @@ type Attempt struct {
 
 // Converse begins a conversation, in which the model is offered a JSON list of tool schemas, or none if that
 // is nil. Its draws depend on how many the attempt began before, so begin them in a repeatable order.
+// Users' messages may hold what a model wrote, so they stay text even where they spell a control token.
 func (a *Attempt) Converse(opening []chat.Message, tools json.RawMessage) *Conversation {
 	r := a.roller
-	r.Template.Tools = tools
+	r.Template.Tools, r.Template.PlainUser = tools, true
 	c := r.converse(a.ctx, opening, deriveSeed(a.Seed, a.conversations.Add(1)))
 	c.makesCalls, c.lastTurn = r.offersTools(), math.MaxInt
 	return c

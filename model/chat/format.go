@@ -22,6 +22,8 @@ type Options struct {
 	Tools    json.RawMessage // a JSON list of tool schemas; empty or null for none
 	Thinking *bool           // enable_thinking; nil leaves the template's default
 	Effort   string          // reasoning_effort; empty leaves the template's default
+	// PlainUser keeps users' messages text, as tools' results are, even where they spell a control token.
+	PlainUser bool
 }
 
 // Format is a model's tokenizer, chat template and stop tokens.

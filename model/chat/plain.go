@@ -12,11 +12,11 @@ import (
 // rendering is cut at the seams and encoded piece by piece. The seam is random, so that no message holds it, and
 // made of letters and digits, so that templates leave it alone.
 
-// render returns a conversation's text for encode, with the tools' results made plain.
+// render returns a conversation's text for encode, with the tools' results, and if so asked the users' messages, made plain.
 func (f *Format) render(messages []Message, o Options, prompt bool, now time.Time) (string, error) {
 	messages = slices.Clone(messages)
 	for i, m := range messages {
-		if m.Role == roleTool {
+		if m.Role == roleTool || o.PlainUser && m.Role == roleUser {
 			messages[i] = f.plainMessage(m)
 		}
 	}
