@@ -42,6 +42,7 @@ func execute() int {
 		noticeCloudFlags(cmd, log)
 		return err
 	}
+	root.SetArgs(spellOverrides(root, os.Args[1:]))
 	cmd, err := root.ExecuteC()
 	log.Flush()
 	switch {

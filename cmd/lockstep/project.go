@@ -30,10 +30,11 @@ type projectFlags struct {
 
 func (f *projectFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&f.dir, "dir", "d", "", "the project's `folder`, like DIR")
-	cmd.Flags().StringVar(&f.config, "config", "", "read `FILE` in place of config.yml")
+	cmd.Flags().StringVarP(&f.config, "config", "c", "", "read `FILE`, which may be one of Platoon's, in place of config.yml")
 	cmd.Flags().StringVarP(&f.model, "model", "m", "", "a folder, a Hugging Face `name` or an earlier run, in place of model.path")
 	cmd.Flags().StringVar(&f.adapter, "adapter", "", "a PEFT `folder` or an earlier run, in place of model.adapter")
 	f.device.addFlag(cmd)
+	cmd.Annotations = map[string]string{overridesNote: "true"}
 	annotate(cmd, "dir", variableNote, "project-dir")
 	overrideWith(cmd, map[string]string{"device": "engine.device"})
 }
@@ -42,7 +43,7 @@ func (f *projectFlags) addFlags(cmd *cobra.Command) {
 func (f *projectFlags) withOptions(use func(context.Context, run.Options) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		o := run.Options{Dir: cmp.Or(f.dir, "."), Console: f.log, Downloads: os.Stderr}
-		if len(args) > 0 && (!strings.Contains(args[0], "=") || isDir(args[0])) {
+		if len(args) > 0 && isProjectDir(args[0]) {
 			o.Dir, args = args[0], args[1:]
 		}
 		paths, err := f.pathSettings(o.Dir)
