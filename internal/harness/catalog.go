@@ -118,6 +118,6 @@ func (o *opening) addServerTools(c *catalog, s *server, tools []mcp.Tool) {
 
 // schemaOf blanks credentials in a description, which would otherwise be in every prompt.
 func (o *opening) schemaOf(name, description string, parameters json.RawMessage) json.RawMessage {
-	return o.secrets.inJSON(fmt.Appendf(nil, `{"type":"function","function":{"name":%s,"description":%s,"parameters":%s}}`,
+	return o.secrets.InJSON(fmt.Appendf(nil, `{"type":"function","function":{"name":%s,"description":%s,"parameters":%s}}`,
 		quote(name), quote(description), parameters))
 }

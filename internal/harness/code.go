@@ -176,8 +176,8 @@ func (h *Harness) workerOptions(tools, rewards bool) worker.Options {
 	limits := h.project.Config.Rollout
 	o := worker.Options{
 		Dir: h.project.Dir, Python: h.code.python, SkipRewards: !rewards,
-		Timeout: limits.RewardTimeout, ToolTimeout: limits.ToolTimeout, Secrets: h.secrets.values, Output: h.output,
-		Blanker: h.secrets.inErrors,
+		Timeout: limits.RewardTimeout, ToolTimeout: limits.ToolTimeout, Secrets: h.secrets.Values, Output: h.output,
+		Blanker: h.secrets.InErrors,
 	}
 	if tools {
 		o.ToolsFile = h.code.tools.file

@@ -48,7 +48,7 @@ func (e *Episode) Call(ctx context.Context, name string, arguments json.RawMessa
 		if failure, inCode := errors.AsType[*worker.Failure](err); inCode {
 			text = failure.Text // without this machine's paths, and the advice for the user
 		}
-		return "", reworded{cut(e.harness.secrets.inErrors.Blank(text), limit), err}
+		return "", reworded{cut(e.harness.secrets.InErrors.Blank(text), limit), err}
 	}
 	if blanked := e.harness.secrets.inResults.Blank(text); blanked != text {
 		text, value = blanked, quote(blanked)
@@ -149,13 +149,13 @@ func (e *Episode) Score(ctx context.Context, messages []chat.Message) reward.Res
 		if e.note(err) == nil {
 			result.Values[name] = value
 		} else if e.broken == nil {
-			result.Errors = append(result.Errors, h.secrets.redact(fmt.Errorf("reward %s on %s: %w", name, e.row.Position(), err)))
+			result.Errors = append(result.Errors, h.secrets.Redact(fmt.Errorf("reward %s on %s: %w", name, e.row.Position(), err)))
 		}
 	}
 	result.Total = reward.Total(names, result.Values, func(name string) bool { return h.code.rewards.byName[name].Precondition })
 	if e.broken != nil {
 		result.Total = math.NaN()
-		result.Errors = append(result.Errors, h.secrets.redact(fmt.Errorf("an episode of %s is unscored: %w", e.row.Position(), e.broken)))
+		result.Errors = append(result.Errors, h.secrets.Redact(fmt.Errorf("an episode of %s is unscored: %w", e.row.Position(), e.broken)))
 	}
 	return result
 }

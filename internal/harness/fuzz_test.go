@@ -23,9 +23,9 @@ func FuzzDotEnv(f *testing.F) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		s, problems := secrets{values: map[string]string{}}, project.Problems{}
+		s, problems := Secrets{Values: map[string]string{}}, project.Problems{}
 		s.readFile(path, &problems)
-		return s.values, problems.Err()
+		return s.Values, problems.Err()
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		const secret = "Qz7Lw9Vx4Jk2"

@@ -35,7 +35,7 @@ type Options struct {
 type Harness struct {
 	project *project.Project
 	output  *secret.Writer
-	secrets secrets
+	secrets *Secrets
 	notices []string
 
 	code    code
@@ -63,7 +63,7 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Harness, e
 	}
 	o := &opening{Harness: h, static: options.Static}
 	o.readSecrets()
-	h.output = h.secrets.inErrors.Writer(cmp.Or(options.Output, io.Discard))
+	h.output = h.secrets.InErrors.Writer(cmp.Or(options.Output, io.Discard))
 	o.outlineCode(ctx)
 	o.findSites()
 	o.listServers(ctx)
@@ -73,7 +73,7 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Harness, e
 	for i, notice := range h.notices {
 		h.notices[i] = h.secrets.inResults.Blank(notice)
 	}
-	return h, h.secrets.redact(cmp.Or(context.Cause(ctx), o.problems.Err()))
+	return h, h.secrets.Redact(cmp.Or(context.Cause(ctx), o.problems.Err()))
 }
 
 // live reports whether slow work is wanted: a project that will be refused anyway is only checked.

@@ -31,7 +31,7 @@ func (o *opening) noteMissingSecrets(path string) {
 			source, name, assigned := match[1], match[2], match[3] != ""
 			value := o.secrets.lookup(name)
 			if source == "secrets" {
-				value = o.secrets.values[name]
+				value = o.secrets.Values[name]
 			}
 			if !assigned && !settled[name] {
 				o.noteSecret(path, line, "the code", name, value)

@@ -123,7 +123,7 @@ func TestDotEnv(t *testing.T) {
 	t.Setenv("MY_API_KEY", "k=")
 	got := open(t, load(t, files{
 		".env": "\uFEFF# note\r\nA=1\r\nexport B = \"two # words\" # note\r\nC='x=y'\r\nD=\r\nG=  # to do\r\nI=#2\r\nJ = 3\r\nE=a#b # note\r\nF=file",
-	})).secrets.values
+	})).secrets.Values
 	maps.DeleteFunc(got, func(name, _ string) bool { return name != "MY_API_KEY" && secretName.MatchString(name) })
 	want := map[string]string{"A": "1", "B": "two # words", "C": "x=y", "D": "", "E": "a#b", "F": "env", "MY_API_KEY": "k="}
 	maps.Copy(want, map[string]string{"G": "", "I": "#2", "J": "3"})

@@ -51,7 +51,7 @@ func (r *room) open(ctx context.Context) (err error) {
 func (r *room) secrets() map[string]string {
 	wanted := r.site.provider.Backend() != sandbox.Bubblewrap
 	chosen := map[string]string{}
-	for name, value := range r.harness.secrets.values {
+	for name, value := range r.harness.secrets.Values {
 		if wanted && sandbox.CheckEnv(map[string]string{name: value}) == nil {
 			chosen[name] = value
 		}
@@ -123,7 +123,7 @@ func (r *room) close() {
 		r.pool.Close()
 	}
 	if err := r.box.Close(); err != nil {
-		fmt.Fprintf(r.harness.output, "warning: %s: %v\n", r.row.Position(), r.harness.secrets.redact(err))
+		fmt.Fprintf(r.harness.output, "warning: %s: %v\n", r.row.Position(), r.harness.secrets.Redact(err))
 	}
 	r.box, r.pool = nil, nil
 	<-r.harness.slots

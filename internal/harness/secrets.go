@@ -25,42 +25,57 @@ var (
 	assignment = regexp.MustCompile(`^(?:export\s+)?([\w.-]+)\s*=(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+#.*)?$`)
 )
 
-// secrets are the project's .env, overlaid by the environment variables that it also sets or whose names
+// Secrets are the project's .env, overlaid by the environment variables that it also sets or whose names
 // look like a secret's.
-type secrets struct {
-	values    map[string]string
-	inErrors  *secret.Blanker // and in what is printed
+type Secrets struct {
+	Values    map[string]string
+	InErrors  *secret.Blanker // and in what is printed
 	inResults *secret.Blanker // blanks credentials only, since the model learns from what it reads
 }
 
+// ReadSecrets is for other users of a project's code. The secrets come back beside an error too.
+func ReadSecrets(dir string) (*Secrets, error) {
+	var problems project.Problems
+	s := gatherSecrets(filepath.Join(dir, ".env"), nil, &problems)
+	return s, problems.Err()
+}
+
 func (o *opening) readSecrets() {
-	s := &o.secrets
-	s.values = map[string]string{}
+	file := ""
 	if o.offersTools() {
-		s.readFile(filepath.Join(o.project.Dir, ".env"), &o.problems)
+		file = o.path(".env")
+	}
+	o.secrets = gatherSecrets(file, o.project.Config.Rollout.MCP, &o.problems)
+}
+
+func gatherSecrets(file string, addresses []string, problems *project.Problems) *Secrets {
+	s := &Secrets{Values: map[string]string{}}
+	if file != "" {
+		s.readFile(file, problems)
 	}
 	var hidden secret.Set
-	for name, value := range s.values { // also those that the environment replaces: code may read the file itself
+	for name, value := range s.Values { // also those that the environment replaces: code may read the file itself
 		hidden.Add(name, value)
 	}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		if _, listed := s.values[name]; listed || secretName.MatchString(name) {
-			s.values[name] = value
+		if _, listed := s.Values[name]; listed || secretName.MatchString(name) {
+			s.Values[name] = value
 			hidden.Add(name, value)
 		}
 	}
 	hidden.AddEnvironment(os.Environ()) // workers inherit all of it
 	hidden.Add("HF_TOKEN", hub.Token())
 	credentials.Hide(&hidden)
-	for _, written := range o.project.Config.Rollout.MCP {
+	for _, written := range addresses {
 		s.hideAddress(&hidden, written)
 	}
-	s.inErrors, s.inResults = hidden.ForForeignText(), hidden.ForData()
+	s.InErrors, s.inResults = hidden.ForForeignText(), hidden.ForData()
+	return s
 }
 
 // hideAddress adds the keys of an entry of rollout.mcp_url, which its server may repeat.
-func (s *secrets) hideAddress(hidden *secret.Set, written string) {
+func (s *Secrets) hideAddress(hidden *secret.Set, written string) {
 	address := variableInURL.ReplaceAllStringFunc(written, func(match string) string {
 		name := match[len("${") : len(match)-len("}")]
 		hidden.Add(name, s.lookup(name))
@@ -72,8 +87,8 @@ func (s *secrets) hideAddress(hidden *secret.Set, written string) {
 	hidden.AddURL(address)
 }
 
-// inJSON blanks the credentials in the strings of valid JSON.
-func (s *secrets) inJSON(value json.RawMessage) json.RawMessage {
+// InJSON blanks the credentials in the strings of valid JSON.
+func (s *Secrets) InJSON(value json.RawMessage) json.RawMessage {
 	return stringOrSeparator.ReplaceAllFunc(value, func(token []byte) []byte {
 		var text string
 		if json.Unmarshal(token, &text) != nil || s.inResults.Blank(text) == text {
@@ -88,7 +103,7 @@ func isFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-func (s *secrets) readFile(path string, problems *project.Problems) {
+func (s *Secrets) readFile(path string, problems *project.Problems) {
 	if isFolder(path) { // some people give that name to a virtual environment
 		return
 	}
@@ -107,7 +122,7 @@ func (s *secrets) readFile(path string, problems *project.Problems) {
 		}
 		switch match := assignment.FindStringSubmatch(string(line.Text)); {
 		case match != nil:
-			s.values[match[1]] = match[2] + match[3] + strings.TrimSpace(match[4])
+			s.Values[match[1]] = match[2] + match[3] + strings.TrimSpace(match[4])
 		case line.Text[0] != '#': // the line is not quoted, since it may be a secret
 			problems.Add(fmt.Sprintf("%s:%d", path, line.Number), errors.New("expected KEY=value on one line, or a comment"))
 		}
@@ -115,11 +130,12 @@ func (s *secrets) readFile(path string, problems *project.Problems) {
 }
 
 // lookup returns "" for a name that is neither a secret nor in the environment.
-func (s *secrets) lookup(name string) string { return cmp.Or(s.values[name], os.Getenv(name)) }
+func (s *Secrets) lookup(name string) string { return cmp.Or(s.Values[name], os.Getenv(name)) }
 
-func (s *secrets) redact(err error) error {
+// Redact blanks the secrets in an error, which may be nil.
+func (s *Secrets) Redact(err error) error {
 	if err == nil {
 		return nil
 	}
-	return reworded{s.inErrors.Blank(err.Error()), err}
+	return reworded{s.InErrors.Blank(err.Error()), err}
 }

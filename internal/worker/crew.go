@@ -83,7 +83,7 @@ func (c *crew) spawn(ctx context.Context) (*process, reply, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, importTimeout, fmt.Errorf("timed out after %v", importTimeout))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { worker.kill(context.Cause(ctx)) })()
-	worker.write(modules())
+	worker.write(modules(c.load))
 	importing := worker.send(request{Load: &c.load})
 	for {
 		answer, alive := importing.next(nil)

@@ -1,8 +1,9 @@
-// Package worker runs a project's rewards and tools in Python processes.
+// Package worker runs a project's rewards, tools and environment in Python processes.
 //
 // Rewards run on the main thread of one of several workers. A worker takes another call only while all
 // of its calls await something. Tools share one worker, and so their module's state: sync ones get a
-// thread each, and async ones share the main thread's event loop.
+// thread each, and async ones share the main thread's event loop. An environment's episodes have
+// state, so each takes a Seat in one worker; the first three invariants are not for them.
 //
 // Invariants:
 //   - Whatever a function does (raise, hang, crash, print, read its input), it costs that one call.

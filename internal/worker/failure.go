@@ -40,11 +40,10 @@ func (p *Pool) unavailable(position string, cause error) *Failure {
 }
 
 func (p *Pool) failure(position string, cause error) *Failure {
-	return &Failure{
-		Position: filepath.Join(p.options.Dir, oneLine(position)),
-		Text:     oneLine(cause.Error()),
-		cause:    cause,
+	if !filepath.IsAbs(position) { // as it is in an installed package
+		position = filepath.Join(p.options.Dir, position)
 	}
+	return &Failure{Position: oneLine(position), Text: oneLine(cause.Error()), cause: cause}
 }
 
 // oneLine keeps a message that quotes the model's text from moving the terminal's cursor.

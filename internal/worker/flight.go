@@ -69,7 +69,7 @@ func (p *process) deliver(answer reply) {
 	case answer.final():
 		delete(p.flights, f.id)
 		p.retired = p.retired || answer.Stuck
-		if p.retired && len(p.flights) == 0 {
+		if p.retired && len(p.flights) == 0 && !p.seated {
 			p.killLocked(errFrozen)
 		}
 	}

@@ -30,6 +30,7 @@ type process struct {
 	cmd       *exec.Cmd
 	file      string
 	threaded  bool // calls run side by side
+	seated    bool // it holds state between calls, so its seats decide when it ends
 	requests  *os.File
 	writing   sync.Mutex
 	allowance *ration       // for what it prints
@@ -64,7 +65,7 @@ func startProcess(cmd *exec.Cmd, output io.Writer, blanker *secret.Blanker, l lo
 		return nil, err
 	}
 	p := &process{
-		cmd: cmd, file: l.File, threaded: l.Tools, requests: requests, allowance: allowance,
+		cmd: cmd, file: l.File, threaded: l.Tools, seated: l.Class != nil, requests: requests, allowance: allowance,
 		gone: make(chan struct{}), flights: map[int]*flight{},
 	}
 	go p.watch(replies, allowance, stderr, printed)

@@ -28,17 +28,25 @@ var (
 	callsSource string
 	//go:embed python/lockstep_serve.py
 	serveSource string
+	//go:embed python/lockstep_contract.py
+	contractSource string
+	//go:embed python/lockstep_environment.py
+	environmentSource string
 )
 
-// modules lists names and sources.
-func modules() [][2]string {
-	return append(python.API(), [][2]string{
+// modules lists names and sources. The last has the main function.
+func modules(l load) [][2]string {
+	all := append(python.API(), [][2]string{
 		{"lockstep_supervisor", supervisorSource},
 		{"lockstep_source", sourceSource},
 		{"lockstep_results", resultsSource},
 		{"lockstep_calls", callsSource},
 		{"lockstep_serve", serveSource},
 	}...)
+	if l.Class != nil {
+		all = append(all, [2]string{"lockstep_contract", contractSource}, [2]string{"lockstep_environment", environmentSource})
+	}
+	return all
 }
 
 type request struct {
@@ -56,11 +64,13 @@ type load struct {
 	Sandboxed   bool              `json:"sandboxed"`
 	Secrets     map[string]string `json:"secrets"`
 	ResultLimit int               `json:"result_limit"`
+	Class       *Class            `json:"class,omitempty"`
 }
 
 type invocation struct {
 	Name  string  `json:"name"`
 	Limit float64 `json:"limit"` // seconds
+	Seat  int     `json:"seat,omitempty"`
 	Input string  `json:"input"` // JSON inside a string, so that what Python cannot parse costs this call only
 }
 

@@ -22,7 +22,7 @@ def start() -> None:
     for name, source in json.loads(requests.readline()):
         module = sys.modules[name] = types.ModuleType(name)
         exec(compile(source, "<" + name + ">", "exec"), vars(module))
-    sys.modules["lockstep_serve"].main(requests, replies)
+    module.main(requests, replies)
 
 
 start()

@@ -90,14 +90,24 @@ def bind_tool(name: str, arguments: Any, metadata: Fields | None) -> Callable[[]
     function = TOOL_REGISTRY.get(name)
     if function is None:
         raise ArgumentError(f"there is no tool {name!r}")
+    values = checked(name, function._schema, arguments)
+    values.update({parameter: ToolArgs(metadata=metadata or {}) for parameter in function._tool_args_names})
+    return bind(function, values)
+
+
+def checked(name: str, schema: Fields, arguments: Any) -> Fields:
+    """Return the model's arguments as the schema's types, or raise ArgumentError."""
     if not isinstance(arguments, (dict, type(None))):
         raise ArgumentError(f"the arguments of {name} must be a JSON object")
-    values = checks.without_unwanted_nulls(function._schema, arguments or {})
-    valid, message = checks.validate_tool_args(name, function._schema, values)
+    values = checks.without_unwanted_nulls(schema, arguments or {})
+    valid, message = checks.validate_tool_args(name, schema, values)
     if not valid:
         raise ArgumentError(message)
-    checks.restore_literals(function._schema, values)
-    values.update({parameter: ToolArgs(metadata=metadata or {}) for parameter in function._tool_args_names})
+    checks.restore_literals(schema, values)
+    return values
+
+
+def bind(function: Callable[..., Any], values: Fields) -> Callable[[], Any]:
     parameters = inspect.signature(function).parameters.values()
     positional = [values.pop(p.name, p.default) for p in parameters if p.kind == p.POSITIONAL_ONLY]
     return functools.partial(function, *positional, **values)

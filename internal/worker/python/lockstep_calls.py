@@ -79,6 +79,27 @@ class Threads:
             self.idle.release()
 
 
+class Lane:
+    """One daemon thread that does its work in order."""
+
+    def __init__(self) -> None:
+        self.work: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.started = False
+
+    def run(self, work: Callable[[], None]) -> None:
+        if not self.started:
+            threading.Thread(target=self.serve, daemon=True).start()
+            self.started = True
+        self.work.put(work)
+
+    def serve(self) -> None:
+        while work := self.work.get():
+            work()
+
+    def end(self) -> None:
+        self.work.put(None)
+
+
 class MainThread:
     """Accounts for the main thread, so that no call is charged for the time that another blocks it."""
 

@@ -38,13 +38,13 @@ class Expired(BaseException):
     """Takes the main thread from a call that is out of time."""
 
 
-def main(requests: BinaryIO, replies: int) -> None:
+def main(requests: BinaryIO, replies: int, kind: type[Server] | None = None) -> None:
     requests = lockstep_supervisor.fork_worker(requests, replies)
     first = json.loads(requests.readline())
     prepare_process(first["load"]["secrets"] or {})
     lockstep_api.install()
-    server = Server(first["load"], replies)
-    server.load(first["id"], base64.b64decode(first["load"]["source"]))
+    server = (kind or Server)(first["load"], replies)
+    server.load(first["id"], base64.b64decode(first["load"]["source"] or ""))
     threading.Thread(target=server.listen, args=(requests,), daemon=True).start()
     server.run()
 
