@@ -184,7 +184,7 @@ class Cells:
         return error or forgotten
 
     def never_awaited(self, tree: ast.Module, code: str) -> str:
-        """Name an async function whose call is certainly lost, before the rest of the cell acts without it."""
+        """Name an async function whose call is certainly lost, before the cell acts without it."""
         if not any(name in code for name in self.asynchronous):
             return ""
         awaits = "await" in code or "asyncio" in code
