@@ -37,7 +37,8 @@ type Options struct {
 	History  string
 	MaxSteps int // if positive, it replaces the task's
 
-	// StepTimeout bounds each reply, and each action with its sub-agents. Timeout bounds a rollout. 0 means none.
+	// StepTimeout bounds each reply, each action apart from waiting for sub-agents, and each call of Reset and
+	// Step. Timeout bounds a rollout, from when it has a place in the sandbox. 0 means none.
 	StepTimeout, Timeout time.Duration
 	KeepTimedOut         bool // a rollout that passes Timeout keeps its rewards; otherwise it is unscored
 	FilterErrors         bool // in a trajectory with a reward of 1 or more, steps with an error carry no loss
@@ -91,6 +92,11 @@ func New(ctx context.Context, env Env, o Options) (*Agent, error) {
 	if err != nil {
 		return nil, fmt.Errorf("code actions need a sandbox, which tools actions do not: %w", err)
 	}
+	trial, err := openPython(ctx, a.boxes, nil, 0)
+	if err != nil {
+		return nil, err
+	}
+	trial.close()
 	a.slots = make(chan struct{}, cmp.Or(s.MaxOpen, 8*runtime.GOMAXPROCS(0)))
 	return a, nil
 }
@@ -114,5 +120,5 @@ func (a *Agent) WithEvents(folder func(step int) string) *Agent {
 
 // Problem returns a task as a problem for [grpo.Train] and [grpo.Evaluate].
 func (a *Agent) Problem(t Task) grpo.Problem {
-	return grpo.Problem{Name: t.ID}
+	return grpo.Problem{Name: t.ID, Agent: player{a, t}}
 }
