@@ -191,7 +191,7 @@ func sameValue(node *yaml.Node, value string) bool {
 
 // noticeKeys lists keys and their lines, never their values. Many of one section are written as one item.
 func (s *settings) noticeKeys(reason string, match func(key string) bool) {
-	const fewKeys = 3
+	const fewKeys = 2
 	var sections []string
 	matched, total := map[string][]string{}, map[string]int{}
 	for _, key := range s.written {

@@ -11,7 +11,7 @@ import (
 // The reasons for which keys of Platoon's files have no effect.
 const (
 	notNeeded = "no effect here"
-	noWandB   = "logging to W&B and the like is not built yet, so the stats go to the console and metrics.jsonl; no effect"
+	noWandB   = "logging to W&B and the like is not built yet, so the stats go to metrics.jsonl and evals.jsonl; no effect"
 )
 
 // platoonDefaults are those of both of Platoon's back ends, where they differ from ours.

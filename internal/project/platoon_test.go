@@ -163,8 +163,13 @@ engine: {url: "http://localhost:9"}
 		"p.yaml:28: tinker_base_url sends this run, with its prompts and replies, to http://localhost:9",
 		"p.yaml: no effect here: train.workflow_config.rollout_config.verbose (line 18)",
 		"train.num_microbatches (line 9)",
-		"stats.wandb.mode (line 32), stats.wandb.api_key (line 32), stats.wandb.tags (line 32)")
+		"no effect: stats.wandb.{mode, api_key, tags} (line 32)")
 	wantEqual(t, []string{p.Key("data.batch_size"), p.Position("data.batch_size")}, []string{"train.batch_size", "p.yaml:5"})
+}
+
+func TestAnAdapterWinsOverACheckpointPath(t *testing.T) {
+	p := translated(t, minimalTinker, "train.max_staleness=0", "checkpoint.load_checkpoint_path=a", "model.adapter=b")
+	wantNotices(t, p, "command line: checkpoint.load_checkpoint_path gives way to model.adapter")
 }
 
 func TestEveryKindOfAReaLKey(t *testing.T) {
@@ -258,7 +263,6 @@ func TestProblemsOfPlatoonsFilesNameTheUsersKey(t *testing.T) {
 		{changed(minimalTinker, "env: {name: number-search}", ""), "", "p.yaml: env.name is required: set it in the file or add env.name=NAME, with one of number-search, textcraft"},
 		{fullTinker + "data: {batch_size: 3}", "", "p.yaml:36: data.batch_size sets the same as train.batch_size at p.yaml:5"},
 		{fullTinker, "train.batch_size=4", "p.yaml:8: train.num_minibatches is 3, but must divide the batch size, 4"},
-		{fullTinker, "model.adapter=a", "p.yaml:26: checkpoint.load_checkpoint_path and model.adapter both"},
 		{minimalTinker, "train.num_epochs=null", "command line: train.num_epochs or train.max_training_steps is required"},
 		{minimalTinker, "train.num_steps=3", "did you mean train.max_training_steps?"},
 		{minimalTinker, "train.rollouts_per_task=3", "did you mean train.workflow_config.group_size?"},

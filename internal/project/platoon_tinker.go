@@ -114,7 +114,7 @@ func (s *settings) finishTinker(c *Config, dir string) {
 	if path, ok := s.scalar("checkpoint.load_checkpoint_path"); ok {
 		c.Platoon.StartFrom = modelPath(dir, path)
 		if c.Model.Adapter != "" {
-			s.fail("checkpoint.load_checkpoint_path", "and model.adapter both give the weights to start from: keep one, and set the other to null")
+			s.notice("checkpoint.load_checkpoint_path", "gives way to model.adapter, or --adapter")
 		}
 	}
 	c.Rollout.MaxOpenGroups = cmp.Or(c.Rollout.MaxOpenGroups, c.Data.BatchSize)
