@@ -69,6 +69,7 @@ func (w *workspace) countEvents(dir string) int {
 }
 
 func TestAnInterruptedEnvironmentRunResumesExactly(t *testing.T) {
+	t.Parallel()
 	w := newWordsWorkspace(t)
 	w.write("hold", "three")
 	cmd := w.startUntil(`evaluation "eval", step 2`, "run")
@@ -139,6 +140,7 @@ type listedCheckpoint struct {
 }
 
 func TestAPlatoonRunOutlivesItsWatchdog(t *testing.T) {
+	t.Parallel()
 	const folder = "logs/words/first"
 	w := newWordsWorkspace(t)
 	w.writePlatoonConfig()
@@ -170,6 +172,7 @@ func TestAPlatoonRunOutlivesItsWatchdog(t *testing.T) {
 }
 
 func TestAPlatoonRunOnAServiceStartsFromItsWeights(t *testing.T) {
+	t.Parallel()
 	w := newWordsWorkspace(t)
 	w.writePlatoonConfig()
 	url := w.startService(t.TempDir()).url
@@ -212,6 +215,7 @@ class Relay:
 
 // The tiny model learns by heart to launch two sub-agents at once, and so do those until the budget runs out.
 func TestRecursiveSubagentsRepeatExactly(t *testing.T) {
+	t.Parallel()
 	const cell = `<python>await asyncio.gather(*[launch_subagent("go",n) for n in (3,1)])</python>`
 	w := newWordsWorkspace(t)
 	w.write("relay.py", relayEnv)
@@ -252,7 +256,16 @@ engine: {device: cpu}
 	}
 }
 
+func TestARewardThatWasNeverGivenCountsAsZero(t *testing.T) {
+	t.Parallel()
+	w := newWordsWorkspace(t)
+	w.write("words.py", strings.Replace(wordsEnv, `{"success": score}`, `{"success": 1} if self.goal == "flat" else {}`, 1))
+	w.write("tasks.jsonl", `{"goal": "flat", "max_steps": 1}`+"\n"+`{"goal": "one", "max_steps": 1}`)
+	assertContains(t, w.succeed("eval", "--json", "data.eval_file=tasks.jsonl").stdout, `"rewards":{"success":0.5}`, `"pass_at_k":{"1":0.5}`)
+}
+
 func TestTasksComeFromAnyDataFile(t *testing.T) {
+	t.Parallel()
 	w := newWordsWorkspace(t)
 	settings := []string{"env.name=number-search", "env.actions=tools", "data.train_file=tasks.csv", "data.columns.misc=puzzle",
 		"rollout.max_context_window=2048"}

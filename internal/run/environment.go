@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,6 +36,11 @@ func (j *Job) hasEnvironment() bool { return j.Config.Env.Name != "" }
 func (j *Job) openEnvironment(ctx context.Context, p *project.Project, static bool) error {
 	blame := func(err error) error {
 		return fmt.Errorf("%s: the environment %s: %w", p.Position("env.name"), j.Config.Env.Name, err)
+	}
+	for _, file := range []string{"rewards.py", "tools.py"} {
+		if _, err := os.Stat(filepath.Join(j.dir, file)); err == nil && !strings.Contains(j.Config.Env.Name, ":") {
+			j.notify([]string{file + " is not read, as the environment gives the tools and rewards"})
+		}
 	}
 	plugin, err := j.openPlugin(ctx, envs.Options{Dir: j.dir, Settings: j.Config.Env.Options, Static: static, Output: j.console})
 	if err != nil {

@@ -47,10 +47,14 @@ func (d digests) addFiles(prefix, dir string, names ...string) error {
 func (j *Job) codeDigests() (digests, error) {
 	d := digests{}
 	if j.hasEnvironment() {
-		if file, _, _ := strings.Cut(j.Config.Env.Name, ":"); strings.HasSuffix(file, ".py") {
+		switch file, _, _ := strings.Cut(j.Config.Env.Name, ":"); {
+		case !strings.HasSuffix(file, ".py"):
+			return d, nil
+		case filepath.IsAbs(file):
+			return d, d.addFiles("", "", file)
+		default:
 			return d, d.addFiles("", j.dir, file)
 		}
-		return d, nil
 	}
 	return d, d.addFiles("", j.dir, "rewards.py", "tools.py", "env.py")
 }

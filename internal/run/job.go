@@ -150,7 +150,7 @@ func (j *Job) samples() bool {
 func (j *Job) readRows(ctx context.Context, p *project.Project) error {
 	var problems project.Problems
 	switch {
-	case j.hasEnvironment() && j.env == nil: // nothing can read them, and that has been reported
+	case j.hasEnvironment() && (j.env == nil || j.Config.DatasetType != project.RL): // nothing can read them, and that has been reported
 	case j.eval != nil:
 		j.heldOut = j.tokenize(ctx, j.eval.choose(p), &problems)
 	case j.test != nil:

@@ -143,7 +143,7 @@ func (v evaluation) sampledReport(rounds []round) (*Report, error) {
 	if v.job.teacher != nil {
 		r.TeacherKL = r.add(measure{key: "teacher_kl", label: "teacher_kl", rows: divergences(first.groups)})
 	} else {
-		r.addRewards(first.groups, slices.Sorted(maps.Keys(summary.RewardMeans)))
+		r.addRewards(first.groups, slices.Sorted(maps.Keys(summary.RewardMeans)), v.job.hasEnvironment())
 	}
 	for _, sampled := range rounds {
 		if err := r.addPasses(sampled, v.passes); err != nil {
@@ -162,12 +162,13 @@ func (v evaluation) sampledReport(rounds []round) (*Report, error) {
 	return r, nil
 }
 
-func (r *Report) addRewards(groups []grpo.Group, names []string) {
+func (r *Report) addRewards(groups []grpo.Group, names []string, hasEnvironment bool) {
 	r.Rewards = map[string]metrics.Number{}
 	for _, name := range names {
 		m := scoreMeasure("rewards."+name, name, groups, func(e grpo.Episode) (float64, bool) {
 			score, named := e.Rewards[name]
-			return score, named
+			// An environment names a reward when it gives it, so a trajectory that ended sooner has earned 0.
+			return score, named || hasEnvironment && !math.IsNaN(e.Total)
 		})
 		r.Rewards[name] = *r.add(m)
 	}

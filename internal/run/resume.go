@@ -94,7 +94,7 @@ func (t *training) settingsDifferences(earlier runs.Manifest) ([]string, error) 
 			continue // its digest stands for them
 		}
 		if !slices.ContainsFunc(freeSettings, func(key string) bool { return strings.HasPrefix(c.Key+".", key+".") }) {
-			differences = append(differences, fmt.Sprintf("%s was %s, and is now %s", c.Key, cmp.Or(c.Old, "null"), cmp.Or(c.New, "null")))
+			differences = append(differences, fmt.Sprintf("%s was %s, and is now %s", t.key(c.Key), cmp.Or(c.Old, "null"), cmp.Or(c.New, "null")))
 		}
 	}
 	switch steps := t.plan.Steps(); {

@@ -30,6 +30,7 @@ type training struct {
 	warnings warnings
 	watchdog watchdog
 	began    time.Time // when this process began to train
+	sampled  int       // tokens, since then
 	updates  int       // the optimizer steps of all that were logged
 
 	from      checkpoint.Found[savedRun] // zero unless the run is resumed
@@ -195,6 +196,9 @@ func (t *training) recordSFT(ctx context.Context, s sft.Step) error {
 func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
 	t.warnings.observeStep(s)
 	details := []string{fmt.Sprintf("reward %.3f", s.RewardMean), speed(s.TokensSampled, s.Duration)}
+	if t.sampled += s.TokensSampled; t.staleness() > 0 { // a step's tokens were sampled during earlier ones too
+		details[1] = speed(t.sampled, time.Since(t.began))
+	}
 	if t.teacher != nil {
 		details[0] = fmt.Sprintf("teacher_kl %.4f", s.TeacherKL)
 	}

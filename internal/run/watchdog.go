@@ -1,8 +1,6 @@
 package run
 
-import (
-	"time"
-)
+import "time"
 
 // lastWordsLimit is how long the watchdog waits for a standard error that nobody reads.
 const lastWordsLimit = 2 * time.Second
@@ -19,11 +17,10 @@ func (t *training) startWatchdog() watchdog {
 	if c.Timeout <= 0 || exit == nil {
 		return watchdog{}
 	}
-	advice := t.resumeCommand()
 	return watchdog{timeout: c.Timeout, timer: time.AfterFunc(c.Timeout, func() {
 		time.AfterFunc(lastWordsLimit, func() { exit(c.ExitCode) })
-		t.console.Printf("lockstep: the watchdog ends the run, as no group or step has finished for %v; raise its timeout if they need longer\n"+
-			"%s goes on from the last checkpoint", c.Timeout, advice)
+		t.console.Printf("lockstep: the watchdog ends the run, as no group or step has finished for %v; raise %s if they need longer\n"+
+			"%s goes on from the last checkpoint", c.Timeout, t.key("watchdog.timeout"), t.resumeCommand())
 		exit(c.ExitCode)
 	})}
 }
