@@ -12,7 +12,7 @@ import (
 	"lockstep/agent"
 )
 
-const maxLookups = 256 // items in one call of get_info
+const maxLookups = 1000 // items in one call of get_info
 
 const instructions = `You craft items from an inventory. Look up the recipes of your targets, then those of their ingredients, and craft from the bottom up.
 The inventory has little to spare, so make only what you need. Targets must be newly crafted: those already in the inventory do not count.

@@ -137,21 +137,23 @@ func (t tags) resolve(recipes []*recipe, output io.Writer) error {
 }
 
 // irregularTags holds the tags that Platoon's tasks rely on, and whose names do not tell their items.
-var irregularTags = map[string]*regexp.Regexp{
-	"logs":                     regexp.MustCompile(`(^|_)(log|stem)$`),
-	"coals":                    regexp.MustCompile(`^(char)?coal$`),
-	"soul_fire_base_blocks":    regexp.MustCompile(`^soul_(sand|soil)$`),
-	"stone_tool_materials":     regexp.MustCompile(`^((cobble|black)?stone|cobbled_deepslate)$`),
-	"stone_crafting_materials": regexp.MustCompile(`^((cobble|black|smooth_)?stone|cobbled_deepslate)$`),
+var irregularTags = tags{
+	"coals":                    {"coal", "charcoal"},
+	"soul_fire_base_blocks":    {"soul_sand", "soul_soil"},
+	"stone_tool_materials":     {"cobblestone", "blackstone", "stone"},
+	"stone_crafting_materials": {"cobblestone", "blackstone", "stone", "smooth_stone"},
 }
 
 // guessMembers finds a tag's items by name: oak_logs is oak_log if there is such an item, and planks is *_planks.
 func guessMembers(tag string, known map[string]bool) []string {
+	if items := irregularTags[tag]; items != nil {
+		return items
+	}
 	singular := strings.TrimSuffix(tag, "s")
 	fits := func(item string) bool {
 		switch {
-		case irregularTags[tag] != nil:
-			return irregularTags[tag].MatchString(item)
+		case tag == "logs":
+			return item == "log" || strings.HasSuffix(item, "_log") || strings.HasSuffix(item, "_stem")
 		case tag == "wooden_slabs":
 			wood, isSlab := strings.CutSuffix(item, "_slab")
 			return isSlab && known[wood+"_planks"]
