@@ -113,7 +113,7 @@ func (f *dataFile) check(records []read, seed maphash.Seed) checked {
 func (f *dataFile) add(c *checkedRow, problems *Problems) error {
 	if c.err != nil {
 		problems.Add("", c.err)
-		return nil
+		return nil //nolint:nilerr // it is one row's, and has been reported
 	}
 	for _, err := range c.faults {
 		problems.Add(c.row.Position(), err)

@@ -84,7 +84,8 @@ func TestRowOfAChangedFileIsAnError(t *testing.T) {
 	_, err := p.Train.Row(0)
 	wantProblems(t, err, "train.jsonl: the file changed")
 	var last error
-	for _, last = range p.Rows() {
+	for _, err := range p.Rows() {
+		last = err
 	}
 	wantProblems(t, last, "train.jsonl: the file changed")
 }
