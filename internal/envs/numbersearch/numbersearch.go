@@ -23,17 +23,17 @@ const (
 
 // plugin holds env.options.
 type plugin struct {
-	Low          int    `json:"low"`
-	High         int    `json:"high"`
-	MaxSteps     int    `json:"max_steps"` // 0 gives each task what bisection may need
-	TrainTasks   int    `json:"train_tasks"`
-	HeldOutTasks int    `json:"held_out_tasks"`
-	Seed         uint64 `json:"seed"`
+	Low        int    `json:"low"`
+	High       int    `json:"high"`
+	MaxSteps   int    `json:"max_steps"` // 0 gives each task what bisection may need
+	TrainTasks int    `json:"train_tasks"`
+	EvalTasks  int    `json:"eval_tasks"`
+	Seed       uint64 `json:"seed"`
 }
 
 // Open checks the options, whose defaults are the sizes that Platoon's scripts use.
 func Open(_ context.Context, o envs.Options) (envs.Plugin, error) {
-	p := &plugin{High: 1024, TrainTasks: 1000, HeldOutTasks: 100, Seed: 42}
+	p := &plugin{High: 1024, TrainTasks: 1000, EvalTasks: 100, Seed: 42}
 	if err := o.Decode(p); err != nil {
 		return nil, err
 	}
@@ -46,8 +46,8 @@ func Open(_ context.Context, o envs.Options) (envs.Plugin, error) {
 		return nil, errors.New("env.options.max_steps is negative: make it at least 1, or leave it out")
 	case p.TrainTasks < 1 || p.TrainTasks > maxTasks:
 		return nil, fmt.Errorf("env.options.train_tasks is %d: make it from 1 to %d", p.TrainTasks, maxTasks)
-	case p.HeldOutTasks < 0 || p.HeldOutTasks > maxTasks:
-		return nil, fmt.Errorf("env.options.held_out_tasks is %d: make it from 0 to %d", p.HeldOutTasks, maxTasks)
+	case p.EvalTasks < 0 || p.EvalTasks > maxTasks:
+		return nil, fmt.Errorf("env.options.eval_tasks is %d: make it from 0 to %d", p.EvalTasks, maxTasks)
 	}
 	return p, nil
 }

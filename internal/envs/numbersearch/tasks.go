@@ -60,10 +60,10 @@ func (p *plugin) complete(t agent.Task, z puzzle) agent.Task {
 func (p *plugin) Tasks(context.Context) (train, heldOut []agent.Task, err error) {
 	// A task is three different numbers, or two with the target at an end of the range.
 	n := float64(p.High - p.Low + 1)
-	if possible := n*(n-1)*(n-2)/6 + 2*(n-1); possible < float64(p.TrainTasks+p.HeldOutTasks) {
+	if possible := n*(n-1)*(n-2)/6 + 2*(n-1); possible < float64(p.TrainTasks+p.EvalTasks) {
 		return nil, nil, fmt.Errorf("the numbers from %d to %d make only %.0f different tasks: raise env.options.high, "+
-			"or lower env.options.train_tasks (%d) and env.options.held_out_tasks (%d)",
-			p.Low, p.High, possible, p.TrainTasks, p.HeldOutTasks)
+			"or lower env.options.train_tasks (%d) and env.options.eval_tasks (%d)",
+			p.Low, p.High, possible, p.TrainTasks, p.EvalTasks)
 	}
 	random, taken := rand.New(rand.NewPCG(p.Seed, 0)), map[puzzle]bool{}
 	generate := func(split string, count int) (tasks []agent.Task) {
@@ -78,7 +78,7 @@ func (p *plugin) Tasks(context.Context) (train, heldOut []agent.Task, err error)
 		}
 		return tasks
 	}
-	heldOut = generate("val", p.HeldOutTasks)
+	heldOut = generate("val", p.EvalTasks)
 	return generate("train", p.TrainTasks), heldOut, nil
 }
 

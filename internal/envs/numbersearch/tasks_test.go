@@ -42,7 +42,7 @@ func TestTheTwoSplitsCanShareOutEveryTaskOfARange(t *testing.T) {
 			}
 		}
 	}
-	const options = `{"low": -2, "high": 7, "held_out_tasks": 38, "train_tasks": %d}`
+	const options = `{"low": -2, "high": 7, "eval_tasks": 38, "train_tasks": %d}`
 	train, heldOut := tasks(t, fmt.Sprintf(options, len(want)-38))
 	got, ids := map[puzzle]bool{}, map[string]bool{}
 	for _, task := range append(train, heldOut...) {
@@ -59,7 +59,7 @@ func TestTheTwoSplitsCanShareOutEveryTaskOfARange(t *testing.T) {
 	}
 }
 
-func TestHeldOutTasksFollowTheSeedAndNotTheTrainingCount(t *testing.T) {
+func TestEvalTasksFollowTheSeedAndNotTheTrainingCount(t *testing.T) {
 	train, heldOut := tasks(t, "")
 	if len(train) != 1000 || len(heldOut) != 100 {
 		t.Errorf("there are %d and %d tasks", len(train), len(heldOut))
@@ -74,12 +74,12 @@ func TestHeldOutTasksFollowTheSeedAndNotTheTrainingCount(t *testing.T) {
 
 func TestBadOptionsAreNamed(t *testing.T) {
 	for options, want := range map[string]string{
-		`{"low": 5, "high": 5}`:       "make high the larger",
-		`{"high": 1000000001}`:        "must be from -1000000000 to 1000000000",
-		`{"max_steps": -1}`:           "env.options.max_steps",
-		`{"train_tasks": 0}`:          "env.options.train_tasks",
-		`{"held_out_tasks": 1000001}`: "env.options.held_out_tasks",
-		`{"hihg": 9}`:                 "env.options.hihg",
+		`{"low": 5, "high": 5}`:   "make high the larger",
+		`{"high": 1000000001}`:    "must be from -1000000000 to 1000000000",
+		`{"max_steps": -1}`:       "env.options.max_steps",
+		`{"train_tasks": 0}`:      "env.options.train_tasks",
+		`{"eval_tasks": 1000001}`: "env.options.eval_tasks",
+		`{"hihg": 9}`:             "env.options.hihg",
 	} {
 		if _, err := Open(t.Context(), envs.Options{Settings: []byte(options)}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s gives %v, want %q", options, err, want)
