@@ -21,6 +21,10 @@ func TestEveryTemplateOfOursTrains(t *testing.T) {
 		"distill":    trainDistill,
 		"midtrain":   func(w *workspace) { w.train(randomModel(w.t)) },
 		"gsm8k":      func(w *workspace) { w.trainFirstRow(puppet{right: "It is 1200", wrong: "It is 200"}, 1, "") },
+
+		"number-search": trainNumberSearch,
+		"textcraft":     trainTextcraft,
+		"codegrep":      trainCodegrep,
 	}
 	problems := filepath.Join(t.TempDir(), "problems.jsonl")
 	problem := `{"question": "What is twice 600?", "answer": "2 * 600 = 1200\n#### 1,200"}` + "\n"

@@ -32,6 +32,9 @@ func catalog() []template {
 		{name: "distill", summary: "on-policy distillation from a teacher", data: generated(quickstartData)},
 		{name: "midtrain", alias: "posttrain", summary: "continued pretraining on plain text", data: generated(logbookData)},
 		{name: "gsm8k", summary: "GRPO on GSM8K, from the hub or a local file", data: gsm8kData},
+		{name: "number-search", summary: "an agent that writes Python to find a number from hints", data: generated(nil)},
+		{name: "textcraft", summary: "an agent that crafts items from recipes, alone or with sub-agents", data: generated(nil)},
+		{name: "codegrep", summary: "an agent that finds the files for a change to a repository", data: generated(nil)},
 	}
 }
 

@@ -1,0 +1,80 @@
+// Command numbersearch prints the warm-up conversations of the number-search template, as JSON Lines. A clumsy
+// scripted player plays a project's first training tasks through the agent, so the prompts are those that a model reads.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+
+	"lockstep/agent"
+	"lockstep/internal/envs"
+	"lockstep/internal/envs/numbersearch"
+	"lockstep/internal/project"
+	"lockstep/internal/scripted"
+)
+
+func main() {
+	count := flag.Int("n", 160, "the number of conversations")
+	flag.Parse()
+	if flag.NArg() < 1 || *count < 1 {
+		fmt.Fprintln(os.Stderr, "usage: numbersearch [-n COUNT] PROJECT [key=value...]")
+		os.Exit(2)
+	}
+	won, err := demonstrate(context.Background(), os.Stdout, *count, flag.Arg(0), flag.Args()[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	fmt.Fprintf(os.Stderr, "the scripted player won %d of %d games\n", won, *count)
+}
+
+// demonstrate writes the lost games too, so the warm-up does not select for success.
+func demonstrate(ctx context.Context, w io.Writer, count int, dir string, overrides []string) (won int, err error) {
+	p, err := project.Load(dir, project.Options{Overrides: overrides})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, p.Close()) }()
+	env := p.Config.Env
+	plugin, err := numbersearch.Open(ctx, envs.Options{Settings: env.Options})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, plugin.Close()) }()
+	tasks, _, err := plugin.Tasks(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if count > len(tasks) {
+		return 0, fmt.Errorf("there are only %d training tasks: lower -n", len(tasks))
+	}
+	a, err := agent.New(ctx, plugin, agent.Options{MaxSteps: env.MaxSteps, Sandbox: agent.Sandbox{Backend: p.Config.Sandbox.Backend}})
+	if err != nil {
+		return 0, err
+	}
+	random, rows := rand.New(rand.NewPCG(p.Config.Trainer.Seed, 0)), json.NewEncoder(w)
+	rows.SetEscapeHTML(false)
+	for _, task := range tasks[:count] {
+		player := &player{random: random}
+		if err := envs.ReadMisc(task, &player.bounds); err != nil {
+			return 0, err
+		}
+		e, err := scripted.Play(ctx, a.Problem(task), player.reply)
+		if err = errors.Join(err, errors.Join(e.Errors...)); err != nil {
+			return 0, err
+		}
+		if e.Total == 1 {
+			won++
+		}
+		if err := rows.Encode(map[string]any{"messages": e.Messages}); err != nil {
+			return 0, err
+		}
+	}
+	return won, nil
+}
