@@ -7,7 +7,6 @@ import (
 
 	"lockstep/agent"
 	"lockstep/grpo"
-	"lockstep/internal/scripted"
 )
 
 var finishOK = cell(`finish("ok")`)
@@ -94,15 +93,4 @@ for report in asyncio.as_completed([asyncio.create_task(launch_subagent(g, 5)) f
 		"long":  {cell("add(1)"), cell("add(10)"), cell("add(100)"), finishOK},
 		"short": {cell("add(1000)"), finishOK},
 	}, 2, 3)
-}
-
-func TestRolloutsWaitForASlot(t *testing.T) {
-	w := &world{}
-	w.delay = func() { equal(t, "open sessions", w.open.Load(), 1) }
-	a := newAgent(t, w, agent.Options{Sandbox: agent.Sandbox{MaxOpen: 1}})
-	model := scripted.Model{Reply: script{"root": {cell(`add(1); finish("ok")`)}}.reply}
-	problems := grpo.ProblemList{a.Problem(rootTask), a.With(agent.Limits{MaxSteps: 1}).Problem(rootTask)}
-	groups, err := grpo.Evaluate(t.Context(), model, scripted.Chat{}, problems, grpo.Evaluation{})
-	check(t, err)
-	equal(t, "mean reward", grpo.Summarize(groups).RewardMean, 1)
 }

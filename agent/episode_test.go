@@ -174,3 +174,20 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestWaitingForASlotIsNotCharged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{}
+		w.delay = func() {
+			time.Sleep(40 * time.Second)
+			equal(t, "open sessions", w.open.Load(), 1)
+		}
+		a := newAgent(t, w, agent.Options{Actions: "tools", Timeout: time.Minute})
+		a.LimitSlots(1)
+		model := scripted.Model{Reply: script{"root": {addOne, "ok"}}.reply}
+		problems := grpo.ProblemList{a.Problem(rootTask), a.With(agent.Limits{MaxSteps: 2}).Problem(rootTask)}
+		groups, err := grpo.Evaluate(t.Context(), model, scripted.Chat{}, problems, grpo.Evaluation{})
+		check(t, err)
+		equal(t, "totals", groups[0].Episodes[0].Total+groups[1].Episodes[0].Total, 2)
+	})
+}
