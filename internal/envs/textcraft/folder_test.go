@@ -127,6 +127,16 @@ func TestAWrongFileIsNamed(t *testing.T) {
 	}
 }
 
+func TestEveryUnknownTagIsNamedOnce(t *testing.T) {
+	dir := folder(t, map[string]string{"a.json": shapeless("a", 1, `"#gems", "#ores"`), "b.json": shapeless("b", 1, `"#gems"`)})
+	_, err := Open(t.Context(), envs.Options{Dir: dir, Settings: []byte(`{"recipes": "."}`)})
+	for _, key := range []string{"env.options.tags.gems", "env.options.tags.ores"} {
+		if strings.Count(fmt.Sprint(err), key) != 1 {
+			t.Errorf("got %v, want %s once", err, key)
+		}
+	}
+}
+
 func TestAChainThatNeedsTooMuchIsRefused(t *testing.T) {
 	files := map[string]string{}
 	for i := range 12 {

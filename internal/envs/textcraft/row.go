@@ -13,7 +13,7 @@ import (
 	"lockstep/internal/envs"
 )
 
-const recipesHint = "env.options.recipes must be the folder that the task was made for"
+const recipesHint = "env.options.recipes must be the folder that the task was made for, and env.options.tags must list any items that its tags lack"
 
 // misc is a task's own part, as in Platoon's files.
 type misc struct {

@@ -17,6 +17,8 @@ import (
 // tags maps a tag to its members: items, and other tags as "#name".
 type tags map[string][]string
 
+const maxUnknownTags = 20 // in one error
+
 var tagPath = regexp.MustCompile(`(?:^|/)tags/(.+)\.(?i:json)$`)
 
 // tagOfFile names the tag of a file under a folder called tags, as in tags/items/planks.json. Those of blocks or
@@ -107,6 +109,8 @@ func (t tags) resolve(recipes []*recipe, output io.Writer) error {
 		}
 		return t[tag]
 	}
+	var unknown []error // all at once, so that one edit mends them
+	reported := map[string]bool{}
 	for _, r := range recipes {
 		for i, s := range r.slots {
 			var items []string
@@ -114,12 +118,13 @@ func (t tags) resolve(recipes []*recipe, output io.Writer) error {
 				for _, name := range ingredientsFirst(counts{option: 1}, members) {
 					if tag, isTag := strings.CutPrefix(name, "#"); !isTag {
 						items = append(items, name)
-					} else if len(t[tag]) == 0 {
-						return fmt.Errorf("%s: the tag %s has no known items: list them in env.options.tags.%[2]s", r.file, tag)
+					} else if len(t[tag]) == 0 && !reported[tag] {
+						reported[tag] = true
+						unknown = append(unknown, fmt.Errorf("%s: the tag %s has no known items: list them in env.options.tags.%[2]s", r.file, tag))
 					}
 				}
 			}
-			if items == nil {
+			if items == nil && unknown == nil {
 				return fmt.Errorf("%s: %s leads only to other tags: list its items in env.options.tags", r.file, s.name)
 			}
 			seen := map[string]bool{}
@@ -129,6 +134,9 @@ func (t tags) resolve(recipes []*recipe, output io.Writer) error {
 			})
 		}
 	}
+	if unknown != nil {
+		return errors.Join(unknown[:min(len(unknown), maxUnknownTags)]...)
+	}
 	if guessed != nil {
 		slices.Sort(guessed)
 		_, _ = fmt.Fprintf(output, "textcraft: these tags are not defined, so their items are guessed from names (env.options.tags sets them): %s\n", strings.Join(guessed, ", "))
@@ -136,31 +144,17 @@ func (t tags) resolve(recipes []*recipe, output io.Writer) error {
 	return nil
 }
 
-// irregularTags holds the tags that Platoon's tasks rely on, and whose names do not tell their items.
-var irregularTags = tags{
-	"coals":                    {"coal", "charcoal"},
-	"soul_fire_base_blocks":    {"soul_sand", "soul_soil"},
-	"stone_tool_materials":     {"cobblestone", "blackstone", "stone"},
-	"stone_crafting_materials": {"cobblestone", "blackstone", "stone", "smooth_stone"},
-}
-
-// guessMembers finds a tag's items by name: oak_logs is oak_log if there is such an item, and planks is *_planks.
+// guessMembers finds a tag's items by name: ropes is rope if there is such an item, and else *_ropes and *_rope.
 func guessMembers(tag string, known map[string]bool) []string {
-	if items := irregularTags[tag]; items != nil {
-		return items
-	}
 	singular := strings.TrimSuffix(tag, "s")
-	fits := func(item string) bool {
-		switch {
-		case tag == "logs":
-			return item == "log" || strings.HasSuffix(item, "_log") || strings.HasSuffix(item, "_stem")
-		case tag == "wooden_slabs":
-			wood, isSlab := strings.CutSuffix(item, "_slab")
-			return isSlab && known[wood+"_planks"]
-		case known[singular] && singular != tag:
-			return item == singular
-		}
-		return item == tag || strings.HasSuffix(item, "_"+tag) || strings.HasSuffix(item, "_"+singular)
+	if known[singular] && singular != tag {
+		return []string{singular}
 	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(item string) bool { return !fits(item) })
+	items := []string{} // not nil, which would mean that the tag is yet to be guessed
+	for _, item := range slices.Sorted(maps.Keys(known)) {
+		if item == tag || strings.HasSuffix(item, "_"+tag) || strings.HasSuffix(item, "_"+singular) {
+			items = append(items, item)
+		}
+	}
+	return items
 }
