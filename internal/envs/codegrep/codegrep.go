@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"lockstep/agent"
@@ -23,6 +24,8 @@ const (
 	maxSteps = 15
 	maxTasks = 100_000
 )
+
+var addressWithLogin = regexp.MustCompile(`(?i)^(?:https?://[^/]*|\w+://[^/]*:[^/]*)@`)
 
 type settings struct {
 	Seed      uint64  `json:"seed"`
@@ -80,6 +83,8 @@ func (s settings) check() error {
 		return fmt.Errorf("env.options.revision is %q: name a branch, a tag or a commit", s.Revision)
 	case s.CloneFrom != "" && s.Repos == "":
 		return errors.New("env.options.clone_from needs env.options.repos, the folder to clone into")
+	case addressWithLogin.MatchString(s.CloneFrom): // git repeats it in errors, which go to event files, and saves it in each clone
+		return errors.New("env.options.clone_from has a user name, password or token: leave that out, and give it to git's credential helper")
 	}
 	return nil
 }

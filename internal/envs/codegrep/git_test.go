@@ -237,8 +237,10 @@ func TestOnlyCloneFromFetches(t *testing.T) {
 func TestWrongOptions(t *testing.T) {
 	_, dir, _ := newRepository(t)
 	for settings, want := range map[string]string{
-		`{"held_out": 1}`:                     "env.options.held_out is 1",
-		`{"clone_from": "x"}`:                 "needs env.options.repos",
+		`{"held_out": 1}`:     "env.options.held_out is 1",
+		`{"clone_from": "x"}`: "needs env.options.repos",
+		`{"repos": ".", "clone_from": "https://token@localhost"}`: "credential helper",
+		`{"repos": ".", "clone_from": "ssh://git@localhost"}`:     "data.train_file",
 		`{"repos": "."}`:                      "data.train_file",
 		`{"repo": "src"}`:                     "must be the top folder",
 		`{"repo": ".", "revision": "--all"}`:  "name a branch",

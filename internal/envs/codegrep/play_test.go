@@ -1,12 +1,15 @@
 package codegrep
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"lockstep/agent"
 	"lockstep/grpo"
@@ -135,5 +138,18 @@ func TestAnswers(t *testing.T) {
 	}
 	if e := play(t, p, "code", task, func([]chat.Message) string { return tags(both) }); e.Total != 1 {
 		t.Errorf("tags in place of code earn %v", e.Grade)
+	}
+}
+
+func TestASlowSearchOfALongLineEndsWithItsContext(t *testing.T) {
+	files := treeOf(map[string]string{"min.js": strings.Repeat("a", maxFileBytes-1) + "b"})
+	if shown, err := files.search(t.Context(), request{Pattern: "a+b$", Start: 1}); err != nil || !strings.HasPrefix(shown, "min.js:1: aaa") {
+		t.Errorf("got %q and %v", shown, err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	// To its end, this search would outlast the limit of go test.
+	if _, err := files.search(ctx, request{Pattern: strings.Repeat(`\pL{999}`, 60) + "c", Start: 1}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -172,13 +172,35 @@ func searchFile(ctx context.Context, shown *page, pattern *regexp.Regexp, name s
 	}
 	number := 0
 	for line := range bytes.Lines(content) {
+		number++
+		found := matches(ctx, pattern, bytes.TrimRight(line, "\r\n"))
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		number++
-		if pattern.Match(bytes.TrimRight(line, "\r\n")) && !shown.add(fmt.Sprintf("%s:%d: %s", name, number, bytes.TrimSpace(line))) {
+		if found && !shown.add(fmt.Sprintf("%s:%d: %s", name, number, bytes.TrimSpace(line))) {
 			break
 		}
 	}
 	return nil
+}
+
+// matches gives up when ctx ends: a pattern with large repeats takes minutes over a minified file's one line.
+func matches(ctx context.Context, pattern *regexp.Regexp, line []byte) bool {
+	if len(line) <= lineBytes {
+		return pattern.Match(line)
+	}
+	return pattern.MatchReader(endingReader{ctx, bytes.NewReader(line)})
+}
+
+// endingReader ends with its context.
+type endingReader struct {
+	ctx  context.Context
+	text *bytes.Reader
+}
+
+func (r endingReader) ReadRune() (rune, int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, 0, err
+	}
+	return r.text.ReadRune()
 }
