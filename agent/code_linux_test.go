@@ -7,6 +7,7 @@ import (
 
 	"lockstep/agent"
 	"lockstep/grpo"
+	"lockstep/internal/scripted"
 )
 
 var finishOK = cell(`finish("ok")`)
@@ -36,23 +37,25 @@ Be brief.`)
 	equal(t, "total", e.Total, 1)
 }
 
-func TestAChildThatLoopsForeverEndsAlone(t *testing.T) {
-	root := play(t, &world{}, agent.Options{StepTimeout: 3 * time.Second}, script{
-		"root": {cell(`await asyncio.gather(launch_subagent("loop", 3), launch_subagent("fine", 3))`), finishOK},
-		"loop": {cell("while True: pass"), finishOK},
-		"fine": {finishOK},
-	})
-	loop := root.Children[0]
-	equal(t, "totals", [3]float64{root.Total, loop.Total, root.Children[1].Total}, [3]float64{1, 0, 1})
-	equal(t, "error", loop.Error, "the step timed out after 3s")
-	equal(t, "training", trainedText(loop), cell("while True: pass"))
+// Only the cell that never ends has a limit, so a slow machine cannot time out another.
+func TestCodeThatLoopsForeverEndsAlone(t *testing.T) {
+	forever := cell("while True: pass")
+	a := newAgent(t, &world{}, agent.Options{})
+	problems := grpo.ProblemList{a.With(agent.Limits{StepTimeout: time.Second}).Problem(agent.Task{Goal: "loop"}), a.Problem(rootTask)}
+	model := scripted.Model{Reply: script{"loop": {forever, finishOK}, "root": {finishOK}}.reply}
+	groups, err := grpo.Evaluate(t.Context(), model, scripted.Chat{}, problems, grpo.Evaluation{})
+	check(t, err)
+	loop := groups[0].Episodes[0]
+	equal(t, "totals", [2]float64{loop.Total, groups[1].Episodes[0].Total}, [2]float64{0, 1})
+	equal(t, "error", loop.Error, "the step timed out after 1s")
+	equal(t, "training", trainedText(loop), forever)
 }
 
 func TestCodeThatEatsMemoryOrExitsEndsAlone(t *testing.T) {
 	s := script{
 		"root":  {cell(`await asyncio.gather(*[launch_subagent(g, 3) for g in ["fine", "eat", "exit"]])`), finishOK},
 		"fine":  {cell("x = 'ok'"), cell("x"), cell("finish(x)")},
-		"eat":   {cell("x = []\nwhile True: x.append(bytearray(b'x') * (32 << 20))"), finishOK},
+		"eat":   {cell("x = []\nwhile True: x.append(bytearray(b'x') * (64 << 20))"), finishOK},
 		"exit":  {cell("x = 1"), cell("import os\nos._exit(3)"), finishOK},
 		"quits": {cell("exit()"), finishOK},
 	}

@@ -67,7 +67,7 @@ type Subagents struct {
 
 // Action is what the model did in one step.
 type Action struct {
-	Text          string // its whole reply
+	Text          string // its reply, without a reasoning model's <think> block
 	Thought, Code string // with tools, Code spells out the calls
 	Output, Error string // of the code or the calls
 	Finished      bool   // it called finish; with tools, a reply without a call counts as that

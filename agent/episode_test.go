@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -51,6 +52,16 @@ func TestTextActionsInBothHistories(t *testing.T) {
 	same(t, "single", contents(single.Messages, "user"), opening, first, first+"\n\nYour step 2:\nwait\nResult:\n(no output)")
 	equal(t, "sequences", [2]int{len(turns.Sequences), len(single.Sequences)}, [2]int{1, 3})
 	equal(t, "totals", turns.Total+single.Total, 2)
+}
+
+func TestAnEnvironmentDoesNotReadThinking(t *testing.T) {
+	const reply = "<think>look</think>leave"
+	folder := t.TempDir()
+	a := newAgent(t, &world{}, agent.Options{Actions: "text"}).WithEvents(func(int) string { return folder })
+	e := playWith(t, a, rootTask, script{"root": {reply}}.reply)
+	equal(t, "total", e.Total, 1)
+	equal(t, "training", trainedText(e), reply)
+	contains(t, fmt.Sprint(readEvents(t, folder)), "text:"+reply)
 }
 
 func TestTheBudgetEndsAnEpisode(t *testing.T) {

@@ -34,7 +34,7 @@ type move struct {
 
 // act carries out the turn. An error ends the trajectory.
 func (m *move) act() error {
-	m.Text = m.turn.Text
+	m.Text = chat.WithoutThinking(chat.Message{Role: "assistant", Content: m.turn.Text}).Content
 	said := chat.WithoutThinking(m.turn.Message).Content
 	var run func(context.Context) error
 	switch m.options.Actions {
@@ -130,10 +130,10 @@ func (m *move) callEnvironment(ctx context.Context, call func() error) error {
 func (m *move) recorded(o Outcome) step {
 	s := step{Code: m.Code, Thought: m.Thought, Output: lines(m.Output, o.Observation), Error: m.Error}
 	if m.options.Actions == actText {
-		s.Thought = m.Text // where the viewer shows it
+		s.Thought = m.turn.Text // where the viewer shows it
 	}
 	read, sampled := m.turn.PromptTokens, m.turn.SampledTokens
-	s.Misc.Action = actionMisc{Text: m.Text, Calls: m.calls, CallErrors: m.callErrors, Usage: usage{read, sampled, read + sampled}}
+	s.Misc.Action = actionMisc{Text: m.turn.Text, Calls: m.calls, CallErrors: m.callErrors, Usage: usage{read, sampled, read + sampled}}
 	if !m.guarded {
 		s.Misc.Action.Completion = newID(m.id, len(m.steps))
 	}

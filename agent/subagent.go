@@ -7,6 +7,9 @@ import (
 	"fmt"
 )
 
+// maxLaunchBytes bounds a goal. A child whose goal fills its context costs no step, yet stays in the record.
+const maxLaunchBytes = 64 << 10
+
 // family is a trajectory's dealings with its sub-agents.
 type family struct {
 	children []*trajectory
@@ -68,6 +71,8 @@ func (m *move) fork(ctx context.Context, name string, arguments json.RawMessage)
 		return Task{}, nil, fmt.Errorf("a task can have at most %d sub-agents", MaxSubagents)
 	case m.running >= MaxRunning:
 		return Task{}, nil, fmt.Errorf("at most %d sub-agents can run at once", MaxRunning)
+	case len(arguments) > maxLaunchBytes:
+		return Task{}, nil, fmt.Errorf("the arguments of %s have %d bytes; the limit is %d", launchName, len(arguments), maxLaunchBytes)
 	}
 	if arguments, err = m.offer.Subagents.function().bind(arguments); err != nil {
 		return Task{}, nil, err

@@ -49,6 +49,7 @@ func TestSubagentsAreLimited(t *testing.T) {
 		{deep, agent.MaxDepth, "levels deep"},
 		{script{"root": {strings.Repeat(launch("a", 1), 40), "ok"}, "a": {"ok"}}, agent.MaxRunning, "at once"},
 		{script{"root": {strings.Repeat(launch("a", 1)+addOne, 300), "ok"}, "a": {"ok"}}, agent.MaxSubagents, "at most 256"},
+		{script{"root": {launch(strings.Repeat("a", 64<<10), 1), "ok"}}, 0, "the limit is 65536"},
 	} {
 		root := play(t, &world{}, o, c.script)
 		count, results := -1, ""

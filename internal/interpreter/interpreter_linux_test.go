@@ -103,9 +103,9 @@ func TestCellsShareVariablesAndReportErrors(t *testing.T) {
 	for _, c := range []struct{ code, output, lastErrorLine string }{
 		{"x = 20", "", ""},
 		{"print('a: b')\nx + 1", "a: b\n21\n", ""},
-		{"\n    y = {'k': x}\n    y\n", "{'k': 20}\n", ""},
+		{"\ny = {'k': x}\ny\n", "{'k': 20}\n", ""},
 		{"import sys\n'async' + 'io' in sys.modules", "False\n", ""},
-		{" \n", "", "There is no code to run."},
+		{"# a comment", "", ""},
 		{"print(1)\nx = = 2", "", "SyntaxError: invalid syntax"},
 		{"print(1)\nreturn 2", "", "SyntaxError: 'return' outside function"},
 		{"print(1)\nraise KeyboardInterrupt", "1\n", "KeyboardInterrupt"},

@@ -102,14 +102,6 @@ def unawaited(name: str) -> str:
     return f"{name}() is async and was not awaited, so it did not run. Write: await {name}(...)"
 
 
-def tidy(code: str) -> str:
-    if code.lstrip("\r\n")[:1].isspace():
-        import textwrap
-
-        code = textwrap.dedent(code)
-    return code.strip()
-
-
 class Cells:
     """The namespace, and what runs in it."""
 
@@ -160,8 +152,6 @@ class Cells:
 
     def run(self, code: str) -> str:
         """Return the cell's error, or ""."""
-        if not (code := tidy(code)):
-            return "There is no code to run."
         self.current = f"<cell {len(self.sources)}>"
         self.sources[self.current] = code.split("\n")
         sys.stdout, sys.stderr = self.streams
