@@ -10,17 +10,20 @@ WORDS = {
 }
 
 
+def scramble(word: str) -> list[str]:
+    letters = list(word)
+    while letters == list(word):  # or copying would win
+        random.shuffle(letters)
+    return letters
+
+
 class Unscramble:
     def __init__(self, tries: int = 3) -> None:
         self.tries = tries
 
     def tasks(self, split: str) -> list[dict[str, Any]]:
         return [
-            {
-                "goal": f"Unscramble: {' '.join(random.sample(word, len(word)))}",
-                "max_steps": self.tries,
-                "word": word,
-            }
+            {"goal": f"Unscramble: {' '.join(scramble(word))}", "max_steps": self.tries, "word": word}
             for word in WORDS[split].split()
         ]
 

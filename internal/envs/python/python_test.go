@@ -87,6 +87,11 @@ func TestTheExamplePlays(t *testing.T) {
 	if len(train) != 16 || len(heldOut) != 4 || train[1].ID != "train.1" || train[1].MaxSteps != 2 || !reflect.DeepEqual(train, again) {
 		t.Fatalf("got %s, then %s", fmt.Sprint(train), fmt.Sprint(again))
 	}
+	for _, task := range append(heldOut, train...) {
+		if letters := strings.ReplaceAll(strings.TrimPrefix(task.Goal, "Unscramble:"), " ", ""); strings.Contains(string(task.Misc), letters) {
+			t.Errorf("%q gives its answer away", task.Goal)
+		}
+	}
 	s := reset(t, p, train[1])
 	defer s.Close()
 	if s.Offer().Instructions != "Answer with one English word." || p.Defaults().Actions != "text" {
