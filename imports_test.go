@@ -36,8 +36,8 @@ func layerOf(name string) int {
 // objection says why one of our packages may not import another, or returns "".
 func objection(importer, imported string) string {
 	switch {
-	case (imported == "kernels/cpu" || imported == "kernels/cuda") && importer != "." && layerOf(importer) != layerOf("bench"):
-		return "only the root package and bench may choose a back end"
+	case (imported == "kernels/cpu" || imported == "kernels/cuda") && !slices.Contains([]string{".", "bench", "bench/overlap"}, importer):
+		return "only the root package, and the benchmarks that have no model to open, may choose a back end"
 	case imported == "kernels/cuda/emulator" && !strings.HasPrefix(importer, imported):
 		return "the emulator is for tests"
 	case imported == "internal/fixture":
