@@ -24,9 +24,6 @@ type Config struct {
 	// turn takes the newest weights, so a token is at most so many steps old, and the run depends on timing.
 	// It needs a second snapshot in engine.Limits, and the sampler's forward pass is not reused.
 	MaxStaleness int
-	// Progress, if it is not nil, is called with each group as it finishes, one call at a time, and before it
-	// has advantages. With MaxStaleness, that may be while Train calls its report.
-	Progress func(Group)
 	// Reference is the policy that the KL penalty keeps the learner near; nil is the base model.
 	Reference Policy
 	// CheckEvery, if positive, lets the engine reuse the sampler's forward pass in the update (it also needs

@@ -113,8 +113,7 @@ func TestOverlapKeepsItsBounds(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			l, config := &slowLearner{t: t}, overlapping(test.staleness)
 			config.MaxOpen, config.StepsDone = test.maxOpen, test.stepsDone
-			finished, last, stalest := 0, test.stepsDone, 0
-			config.Progress = func(grpo.Group) { finished++ }
+			last, stalest := test.stepsDone, 0
 			check(t, l.run(t.Context(), config, nil, func(s grpo.Step) error {
 				if last++; s.Number != last || s.Groups[0].Problem != 2*last-2 || s.Groups[1].Problem != 2*last-1 {
 					t.Errorf("%+v: step %d is %+v", test, last, s)
@@ -125,8 +124,8 @@ func TestOverlapKeepsItsBounds(t *testing.T) {
 				stalest = max(stalest, s.Staleness.Max)
 				return nil
 			}))
-			if stalest > test.staleness || (stalest == 0) != (test.staleness == 0) || last != 20 || finished != 2*(20-test.stepsDone) {
-				t.Errorf("%+v: %d groups to step %d had a lag of up to %d", test, finished, last, stalest)
+			if stalest > test.staleness || (stalest == 0) != (test.staleness == 0) || last != 20 {
+				t.Errorf("%+v: the steps to %d had a lag of up to %d", test, last, stalest)
 			}
 			if l.playing.peak != test.wantOpen || l.policies.peak != test.wantPolicies {
 				t.Errorf("%+v: there were %d episodes and %d policies at once", test, l.playing.peak, l.policies.peak)

@@ -32,6 +32,16 @@ type Rollout struct {
 	// Teacher, if it is not nil, scores every sampled token, and training moves the policy toward it. It must
 	// have the policy's tokenizer.
 	Teacher Policy
+
+	// Heartbeat, if it is not nil, tells slow work from work that hangs. It is called, concurrently, as each turn is
+	// sampled, each group finishes and each sequence is trained on. It must not call the engine.
+	Heartbeat func()
+}
+
+func (r Rollout) beat() {
+	if r.Heartbeat != nil {
+		r.Heartbeat()
+	}
 }
 
 // maxOpenGroups is enough to fill any device, and bounds what an evaluation of many problems queues.
@@ -60,6 +70,7 @@ type roller struct {
 func newRoller(r Rollout, format Chat, problems Problems, seed uint64, progress func(Group)) roller {
 	var turn sync.Mutex
 	finished := func(g Group) {
+		r.beat()
 		if progress != nil {
 			turn.Lock()
 			defer turn.Unlock()

@@ -74,6 +74,7 @@ func (r roller) sample(ctx context.Context, request engine.Request, stop []strin
 		return nil, 0, context.Canceled
 	}
 	defer s.turns.Done()
+	defer r.beat()
 	request.Train = s.record
 	if len(stop) > 0 {
 		stopped := stops.Matcher(r.chat.Tokenizer(), stop)

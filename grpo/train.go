@@ -53,7 +53,7 @@ func Train(ctx context.Context, l Learner, format Chat, problems Problems, c Con
 		c.Reference = l.Base()
 		defer c.Reference.Release()
 	}
-	r := newRoller(c.Rollout, format, problems, c.Seed, c.Progress)
+	r := newRoller(c.Rollout, format, problems, c.Seed, nil)
 	r.needGrades = c.Teacher == nil
 	t := training{Config: c, learner: l, plan: plan, pipeline: startPipeline(ctx, r, plan, c)}
 	defer t.pipeline.close()

@@ -82,10 +82,15 @@ func (t *training) forwardBackward(ctx context.Context, step *Step, b *batch) (r
 	if len(b.data) == 0 {
 		return result, nil
 	}
+	objective := b.loss(t.Objective)
+	loss := func(datum int, dlogp, logp []float32) float64 {
+		t.beat()
+		return objective(datum, dlogp, logp)
+	}
 	if l, ok := t.learner.(onPolicyLearner); ok && step.Updates == 0 && step.Staleness.Max == 0 {
-		result, err = l.ForwardBackwardExpecting(ctx, b.data, b.sampled, b.loss(t.Objective))
+		result, err = l.ForwardBackwardExpecting(ctx, b.data, b.sampled, loss)
 	} else {
-		result, err = t.learner.ForwardBackward(ctx, b.data, b.loss(t.Objective))
+		result, err = t.learner.ForwardBackward(ctx, b.data, loss)
 	}
 	if err == nil && step.Updates == 0 && b.has(step.version()) {
 		step.Reused = float64(result.Reused) / float64(max(result.Rows, 1))

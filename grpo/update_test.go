@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"lockstep/grpo"
@@ -58,6 +59,17 @@ func TestAStepWhoseGroupsAreAllDroppedIsStillReported(t *testing.T) {
 	}
 	if steps[1].LogprobGap != 0 {
 		t.Errorf("the first minibatch with data has the gap %v", steps[1].LogprobGap)
+	}
+}
+
+func TestTurnsGroupsAndTrainedSequencesGiveAHeartbeat(t *testing.T) {
+	var beats atomic.Int32
+	config := oneStep()
+	config.Heartbeat = func() { beats.Add(1) }
+	(&scripted{}).step(t, config, "1|0", "5|5")
+	// Each group is sampled in one request, and only the first has sequences to train on.
+	if got := beats.Load(); got != 2+2+2 {
+		t.Errorf("there were %d", got)
 	}
 }
 

@@ -145,11 +145,15 @@ func TestAPlatoonRunOutlivesItsWatchdog(t *testing.T) {
 	w := newWordsWorkspace(t)
 	w.writePlatoonConfig()
 	run := []string{"run", "--config", "platoon.yaml"}
-	w.succeed(append(run, "--train.max_training_steps", "2")...)
-	w.write("hold", "three")
-	assertContains(t, w.exit(7, "", append(run, "watchdog.timeout_seconds=0.3", "watchdog.exit_code=7")...).stderr, "watchdog")
+	load := "checkpoint.load_checkpoint_path=" + w.Adapter
+	w.write("hold", "one")
+	hung := w.exit(7, "", append(run, "watchdog.timeout_seconds=0.3", "watchdog.exit_code=7", "train.batch_size=2", load)...)
+	assertContains(t, hung.stderr, "watchdog")
 	check(t, os.Remove(w.path("hold")))
-	assertContains(t, w.succeed(run...).stderr, "resuming after step 2 of 4")
+	// That try took no step, so neither its settings nor its weights bind the next.
+	w.succeed(append(run, "--train.max_training_steps", "2")...)
+	w.assertAbsent(folder + "/inputs/model")
+	assertContains(t, w.succeed(append(run, load)...).stderr, "resuming after step 2 of 4", "load_checkpoint_path does not decide")
 	listed := decodeLines[listedCheckpoint](t, w.read(folder+"/checkpoints.jsonl"))
 	if len(listed) != 4 || listed[0].Name != "000001" || listed[3].Name != "final" || listed[3].Batch != 4 {
 		t.Fatalf("the checkpoints are %+v", listed)
@@ -169,6 +173,28 @@ func TestAPlatoonRunOutlivesItsWatchdog(t *testing.T) {
 	}
 	assertContains(t, w.fail(append(run, "stats.trial_name=third", "checkpoint.load_checkpoint_path=tinker://a/weights/b")...),
 		"checkpoint.load_checkpoint_path", "tinker_base_url")
+}
+
+func TestAnAReaLRunKeepsItsWarmupWhenMadeLonger(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.write("areal.yaml", fmt.Sprintf(`experiment_name: guess
+trial_name: rank${actor.lora_rank}
+total_train_steps: 4
+gconfig: {max_new_tokens: 2}
+workflow_config: {group_size: 2, rollout_config: {max_steps: 1}}
+actor: {path: %q, lora_rank: 4, optimizer: {lr: 0.01, warmup_steps_proportion: 0.6}}
+env: {name: number-search, actions: tools}
+`, w.Model))
+	w.succeed("run", "-c", "areal.yaml")
+	w.succeed("run", "-c", "areal.yaml", "total_train_steps=5")
+	var rates []float64
+	for _, step := range decodeLines[envStep](t, w.read("runs/guess-rank4/metrics.jsonl")) {
+		rates = append(rates, step.Stats["optim/lr"])
+	}
+	if !slices.Equal(rates, []float64{0.005, 0.01, 0.01, 0.01, 0.01}) {
+		t.Errorf("the learning rates are %v", rates)
+	}
 }
 
 func TestAPlatoonRunOnAServiceStartsFromItsWeights(t *testing.T) {

@@ -14,9 +14,10 @@ const overridesNote = "overrides"
 
 var (
 	// No flag has a dot or an underscore. The words are the top-level keys that have neither.
-	keyFlag        = regexp.MustCompile(`^--([\w-]*[._][^=]*|seed|recursive|description|evals)(=|$)`)
-	dottedOverride = regexp.MustCompile(`^\+*[a-z_]+\.[\w.\[\]]+=`)
-	anyFlag        = regexp.MustCompile(`^-[-a-zA-Z]`) // and not -1
+	keyFlag = regexp.MustCompile(`^--([\w-]*[._][^=]*|seed|recursive|description|evals)(=|$)`)
+	// After a bare --a.b, this is the next override and not its value.
+	nextOverride = regexp.MustCompile(`^\+*([a-z]+[._][\w.\[\]]+|recursive)=`)
+	anyFlag      = regexp.MustCompile(`^-[-a-zA-Z]`) // and not -1
 )
 
 // spellOverrides rewrites `--a.b v`, `--a.b=v` and a bare `--a.b` as a.b=v and a.b=true, for the commands
@@ -60,7 +61,7 @@ func spellOverrides(root *cobra.Command, args []string) []string {
 			addPlain(arg)
 		case strings.Contains(arg, "="):
 			overrides = append(overrides, arg[2:])
-		case len(rest) == 1 || anyFlag.MatchString(rest[1]) || dottedOverride.MatchString(rest[1]):
+		case len(rest) == 1 || anyFlag.MatchString(rest[1]) || nextOverride.MatchString(rest[1]):
 			overrides = append(overrides, arg[2:]+"=true")
 		default:
 			overrides, length = append(overrides, arg[2:]+"="+rest[1]), 2

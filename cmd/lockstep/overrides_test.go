@@ -13,6 +13,8 @@ func TestSpellingsOfOverrides(t *testing.T) {
 		"run --a.b 1 --c.d=x=y e.f=2":          "run -- a.b=1 c.d=x=y e.f=2",
 		"run --a.b --c.d -c f.yaml --e.f":      "run -c f.yaml -- a.b=true c.d=true e.f=true",
 		"check --a.b c.d=1 --a.b -1":           "check -- a.b=true c.d=1 a.b=-1",
+		"run --recursive log_path=out":         "run -- recursive=true log_path=out",
+		"run --a.b recursive=1 --c.d lr=1":     "run -- a.b=true recursive=1 c.d=lr=1",
 		"eval --a.b 1 demo --json":             "eval --json -- demo a.b=1",
 		"test -vn 3 demo --log_path out":       "test -vn 3 -- demo log_path=out",
 		"run --seed 3 --name --a.b":            "run --name --a.b -- seed=3",

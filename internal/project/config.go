@@ -40,7 +40,7 @@ type Env struct {
 	Events       bool            `json:"events"`
 }
 
-// Watchdog ends a run in which no group and no step finishes for a time.
+// Watchdog ends a run in which no work finishes for a time.
 type Watchdog struct {
 	Timeout  time.Duration `json:"timeout_ns"` // 0 means off
 	ExitCode int           `json:"exit_code"`
@@ -51,6 +51,8 @@ type Watchdog struct {
 type Platoon struct {
 	Folder    string `json:"folder"`     // of the run
 	StartFrom string `json:"start_from"` // weights to start from: a folder, a tinker:// path or an earlier run; or ""
+
+	WarmupShare float64 `json:"warmup_share,omitempty"` // of the run's steps; if it is not 0, it decides Trainer.WarmupSteps
 }
 
 // The values of dataset_type.

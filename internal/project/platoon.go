@@ -73,6 +73,10 @@ func (s *settings) textcraftOptions() {
 		s.names[option] = key
 		s.set(option, entry{node: node, position: s.entries[key].position})
 	}
+	if !s.filled(envOptions + ".recursive") {
+		s.notice("env.name", "is textcraft without sub-agents, as recursive is not set. In Platoon the script decides that: "+
+			"add recursive=true for its recursive ones, or recursive=false")
+	}
 }
 
 // lossName returns the loss that the settings choose, which is checked later.

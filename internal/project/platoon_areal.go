@@ -40,7 +40,7 @@ func arealDialect() *dialect {
 		read: slices.Concat(
 			[]string{"experiment_name", "trial_name", "gconfig.max_new_tokens", "gconfig.greedy"},
 			under("loss_fn_config", "clip_low_threshold clip_high_threshold"),
-			under("actor", "use_lora eps_clip eps_clip_higher"),
+			under("actor", "use_lora eps_clip eps_clip_higher optimizer.warmup_steps_proportion"),
 			under("saver", "freq_epochs freq_steps freq_secs"),
 			under("recover", "freq_epochs freq_steps freq_secs"),
 			under("evaluator", "freq_epochs freq_steps"),
@@ -115,35 +115,34 @@ func arealCluster() []string {
 // arealNeutral holds the keys that would change what is learned. With "", only an unset one is honoured.
 func arealNeutral() map[string]string {
 	return map[string]string{
-		"total_train_n_seqs":                      "",
-		"gconfig.min_new_tokens":                  "0",
-		"gconfig.stop":                            "",
-		"gconfig.stop_token_ids":                  "",
-		"gconfig.frequency_penalty":               "0",
-		"actor.init_from_scratch":                 "false",
-		"actor.peft_type":                         "lora",
-		"actor.c_clip":                            "",
-		"actor.m2_threshold":                      "",
-		"actor.reward_scaling":                    "1",
-		"actor.reward_bias":                       "0",
-		"actor.reward_clip":                       "",
-		"actor.reward_norm.mean_level":            "",
-		"actor.reward_norm.std_level":             "",
-		"actor.adv_norm.mean_level":               "",
-		"actor.adv_norm.std_level":                "",
-		"actor.overlong_reward_penalty":           "false",
-		"actor.mask_no_eos_with_zero":             "false",
-		"actor.discount":                          "1",
-		"actor.gae_lambda":                        "1",
-		"actor.use_decoupled_loss":                "false",
-		"actor.behav_imp_weight_cap":              "",
-		"actor.importance_sampling_level":         "token",
-		"actor.dynamic_sampling":                  "false",
-		"actor.optimizer.type":                    "adam",
-		"actor.optimizer.min_lr_ratio":            "0",
-		"actor.optimizer.warmup_steps_proportion": "0",
-		"recover.mode":                            "auto",
-		"evaluator.freq_secs":                     "",
+		"total_train_n_seqs":              "",
+		"gconfig.min_new_tokens":          "0",
+		"gconfig.stop":                    "",
+		"gconfig.stop_token_ids":          "",
+		"gconfig.frequency_penalty":       "0",
+		"actor.init_from_scratch":         "false",
+		"actor.peft_type":                 "lora",
+		"actor.c_clip":                    "",
+		"actor.m2_threshold":              "",
+		"actor.reward_scaling":            "1",
+		"actor.reward_bias":               "0",
+		"actor.reward_clip":               "",
+		"actor.reward_norm.mean_level":    "",
+		"actor.reward_norm.std_level":     "",
+		"actor.adv_norm.mean_level":       "",
+		"actor.adv_norm.std_level":        "",
+		"actor.overlong_reward_penalty":   "false",
+		"actor.mask_no_eos_with_zero":     "false",
+		"actor.discount":                  "1",
+		"actor.gae_lambda":                "1",
+		"actor.use_decoupled_loss":        "false",
+		"actor.behav_imp_weight_cap":      "",
+		"actor.importance_sampling_level": "token",
+		"actor.dynamic_sampling":          "false",
+		"actor.optimizer.type":            "adam",
+		"actor.optimizer.min_lr_ratio":    "0",
+		"recover.mode":                    "auto",
+		"evaluator.freq_secs":             "",
 	}
 }
 
@@ -205,6 +204,10 @@ func (s *settings) finishAReaL(c *Config, dir string) {
 	s.runNames(c, experiment, trial)
 	c.Platoon = &Platoon{Folder: filepath.Join(dir, "runs", c.Name)}
 	c.Rollout.MaxOpenGroups = cmp.Or(c.Rollout.MaxOpenGroups, c.Data.BatchSize)
+	if key := "actor.optimizer.warmup_steps_proportion"; !s.yields(key, "trainer.warmup_steps") {
+		c.Trainer.WarmupSteps = 0
+		s.number(key, &c.Platoon.WarmupShare, belowOne())
+	}
 	s.arealSampling(&c.Rollout)
 	every, key := s.frequency("saver", "recover")
 	s.setSaveStep(c, every, key)

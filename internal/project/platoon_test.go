@@ -155,10 +155,11 @@ trainer: {num_epochs: 2, max_steps: 7, seed: 42, minibatches: 3, skip_empty: tru
 watchdog: {timeout: 18, exit_code: 19}
 engine: {url: "http://localhost:9"}
 `)
-	wantEqual(t, platoon, Platoon{"/logs/exp/..-trial", "tinker://id/weights/9"})
+	wantEqual(t, platoon, Platoon{Folder: "/logs/exp/..-trial", StartFrom: "tinker://id/weights/9"})
 	wantEqual(t, evals, []Eval{{"eval", 4, []Pass{{2, 1}}, "", 0, 15, 17 * time.Second, 16 * time.Second, 14}})
 	wantEqual(t, []bool{Due(saveStep, 10, 5), Due(saveStep, 15, 5)}, []bool{false, true})
 	wantNotices(t, p,
+		"p.yaml:34: env.name is textcraft without sub-agents",
 		"p.yaml:3: train.renderer_name",
 		"p.yaml:28: tinker_base_url sends this run, with its prompts and replies, to http://localhost:9",
 		"p.yaml: no effect here: train.workflow_config.rollout_config.verbose (line 18)",
@@ -240,6 +241,10 @@ func TestOverridesOfPlatoonsFiles(t *testing.T) {
 		{fullTinker, "engine.url=null", `"threads":0,"retry_for_ns"`},
 		{fullAReaL, "gconfig.max_new_tokens=30", `"max_tokens":30,`},
 		{fullAReaL, "rollout.max_tokens=700", `"max_tokens":700,`},
+		{fullAReaL, "actor.optimizer.warmup_steps_proportion=0.25", `"warmup_share":0.25`},
+		{fullAReaL, "actor.optimizer.warmup_steps_proportion=0.25 trainer.warmup_steps=3", `"start_from":""}`},
+		{fullTinker, "env.options.stop_token=a env.options.secret=12345678901234567890", `"secret":12345678901234567890,"stop_token":"a"`},
+		{fullTinker, "stats.wandb.enabled=true", `"timeout_ns":18000000000`},
 		{fullAReaL, "gconfig.greedy=true", `"temperature":0,`},
 		{fullAReaL, "actor.eps_clip_higher=null", `"clip_low":0.1,"clip_high":0.1`},
 		{fullAReaL, "loss_fn_config.loss_fn=cispo loss_fn_config.clip_high_threshold=3", `"cispo_cap":3`},
@@ -306,6 +311,7 @@ func TestAnAPIKeyGoesNowhere(t *testing.T) {
 		{fullTinker, "train.workflow_config.rollout_config.model_api_key=hunter2"},
 		{strings.Replace(fullTinker, "api_key: ", "api_key:", 1), ""},
 		{fullTinker, "stats.wandb.api_key:hunter2"},
+		{fullTinker, "env.options.judge.OPENAI_API_KEY=hunter2 env.options.hf_token=hunter2 env.options.repos=[https://me:hunter2@host/a]"},
 	} {
 		p, err := readNoticed(c.text, strings.Fields(c.override)...)
 		said := fmt.Sprint(err)

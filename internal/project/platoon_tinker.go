@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// boundedStaleness stands for Platoon's unbounded staleness. Each step of it keeps a snapshot alive.
+// boundedStaleness stands for Platoon's unbounded staleness. Each step of it keeps a batch in memory.
 const boundedStaleness = 3
 
 // tinkerDialect is the YAML of Platoon's Tinker back end.
@@ -48,7 +48,8 @@ func tinkerDialect() *dialect {
 		unused: []unusedKeys{
 			{notNeeded, slices.Concat(workflowUnused("train.workflow_config"), workflowUnused("eval.workflow_config"))},
 			{"the engine splits each minibatch to fit its memory, with the same gradient; no effect", []string{"train.num_microbatches"}},
-			{noWandB, under("stats.wandb", "mode project entity name group tags notes api_key base_url resume_run_id")},
+			// Platoon has no key "enabled", but its READMEs show it.
+			{noWandB, under("stats.wandb", "enabled mode project entity name group tags notes api_key base_url resume_run_id")},
 		},
 		prepare: (*settings).prepareTinker,
 		finish:  (*settings).finishTinker,

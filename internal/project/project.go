@@ -145,7 +145,7 @@ func (p *Project) divide(problems *Problems) {
 		p.Train, p.Eval = holdOut(p.Train, data.ValSplit, p.Config.Trainer.Seed)
 	}
 	if data.BatchSize > p.Train.Len() {
-		p.notice("data.batch_size is lowered from %d to %d, the number of rows to train on", data.BatchSize, p.Train.Len())
+		p.notice("%s is lowered from %d to %d, the number of rows to train on", p.Key("data.batch_size"), data.BatchSize, p.Train.Len())
 		data.BatchSize = p.Train.Len()
 	}
 }

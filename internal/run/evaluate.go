@@ -175,7 +175,7 @@ func (v evaluation) losses(ctx context.Context, policy grpo.Policy, rowDone func
 func (v evaluation) sample(ctx context.Context, policy grpo.Policy, r *round, rowDone func()) (err error) {
 	j := v.job
 	settings := grpo.Evaluation{Rollout: j.rollout(), Seed: j.Config.Trainer.Seed, Progress: func(grpo.Group) { rowDone() }}
-	settings.GroupSize, settings.Temperature = r.samples, r.temperature
+	settings.GroupSize, settings.Temperature, settings.Heartbeat = r.samples, r.temperature, v.watchdog.feed
 	if v.entry.MaxOpenGroups > 0 {
 		settings.MaxOpen = v.entry.MaxOpenGroups * r.samples
 	}

@@ -92,12 +92,21 @@ func Prepare(ctx context.Context, o Options) (*Job, error) {
 	err = errors.Join(err, j.openCode(ctx, p, o.Static || err != nil))
 	err = errors.Join(err, j.readRows(ctx, p))
 	if err == nil && j.trains() && !j.lacksTasks() {
-		j.plan, err = schedule.New(j.schedule(), j.train.rows.Len())
+		err = j.planSteps()
 	}
 	if ctx.Err() != nil || err != nil && !o.Static {
 		return nil, errors.Join(cmp.Or(ctx.Err(), err), j.Close())
 	}
 	return j, err
+}
+
+func (j *Job) planSteps() (err error) {
+	j.plan, err = schedule.New(j.schedule(), j.train.rows.Len())
+	if p := j.Config.Platoon; err == nil && p != nil && p.WarmupShare > 0 {
+		j.Config.Trainer.WarmupSteps = int(p.WarmupShare * float64(j.plan.Steps()))
+		j.plan, err = schedule.New(j.schedule(), j.train.rows.Len())
+	}
+	return err
 }
 
 func (j *Job) notify(notices []string) {

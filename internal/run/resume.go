@@ -45,6 +45,13 @@ func (j *Job) startTime() time.Time {
 	return runs.StartTime(j.folder(j.target.Output, j.modelIndex))
 }
 
+// hasBegun reports whether the run in a folder has taken a step.
+func hasBegun(folder string) bool {
+	saved, _ := checkpoint.Steps(filepath.Join(folder, runs.CheckpointsDir)) // resuming reports what is wrong with them
+	log, err := os.Stat(filepath.Join(folder, metrics.StepsFile))
+	return len(saved) > 0 || err == nil && log.Size() > 0
+}
+
 // findCheckpoint chooses where an earlier run goes on, and refuses what it can before the weights are loaded.
 func (t *training) findCheckpoint(ctx context.Context, d Device) (err error) {
 	if t.from, err = checkpoint.Newest[savedRun](t.checkpointsDir()); err != nil {
@@ -57,6 +64,7 @@ func (t *training) findCheckpoint(ctx context.Context, d Device) (err error) {
 		t.from.State.Run = *t.run.Earlier
 	}
 	earlier := t.from.State.Run
+	t.keepWarmup(earlier.Config)
 	differences, err := t.settingsDifferences(earlier)
 	if err != nil {
 		return err
@@ -99,12 +107,17 @@ func (t *training) settingsDifferences(earlier runs.Manifest) ([]string, error) 
 	}
 	switch steps := t.plan.Steps(); {
 	case steps < t.from.Step:
-		differences = append(differences, fmt.Sprintf("it has taken %d steps, but trainer.max_steps and trainer.num_epochs now give %d", t.from.Step, steps))
+		differences = append(differences, fmt.Sprintf("it has taken %d steps, but %s now give %d", t.from.Step, t.lengthKeys("and"), steps))
 	case steps != earlier.Steps && t.Config.Trainer.Schedule != "constant":
-		differences = append(differences, fmt.Sprintf("its %s schedule spans %d steps, but trainer.max_steps and trainer.num_epochs now give %d",
-			t.Config.Trainer.Schedule, earlier.Steps, steps))
+		differences = append(differences, fmt.Sprintf("its %s schedule spans %d steps, but %s now give %d",
+			t.Config.Trainer.Schedule, earlier.Steps, t.lengthKeys("and"), steps))
 	}
 	return differences, err
+}
+
+// lengthKeys names the two settings that end a run.
+func (j *Job) lengthKeys(conjunction string) string {
+	return j.key("trainer.max_steps") + " " + conjunction + " " + j.key("trainer.num_epochs")
 }
 
 // compareModels needs the manifest of the present job.
@@ -165,6 +178,9 @@ func (t *training) rewind() error {
 		}
 	}
 	if err := errors.Join(t.withdrawAdapter(), staging.Remove(filepath.Join(t.run.Folder, runs.EvalFile)), t.removeEvents(), t.listCheckpoints()); err != nil {
+		return err
+	}
+	if err := t.dropUnusedInput(); err != nil {
 		return err
 	}
 	edited, err := metrics.Rewind(t.run.Folder, t.from.Step, t.from.State.Logs)

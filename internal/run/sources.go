@@ -153,7 +153,7 @@ func (j *Job) useModel(s *source) (err error) {
 	}
 	j.layout = j.loaded.Layout
 	if rank := j.layout.Config.Rank; rank != m.Rank && j.trains() {
-		j.notify([]string{fmt.Sprintf("the adapter that this run starts from has rank %d, which replaces model.qlora_rank", rank)})
+		j.notify([]string{fmt.Sprintf("the adapter that this run starts from has rank %d, which replaces %s", rank, j.key("model.qlora_rank"))})
 	}
 	// The adapter's shape wins over the settings, and run.json records what was trained.
 	m.Rank, m.Alpha, m.Targets = j.layout.Config.Rank, j.layout.Config.Alpha, j.layout.Config.Targets

@@ -63,7 +63,9 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 	}
 	defer r.Close()
 	t := &training{Job: j, run: r, warnings: warnings{job: j}}
-	if r.Earlier != nil {
+	// One of Platoon's runs resumes unasked, so a try that failed before its first step must not bind the next.
+	resumes := r.Earlier != nil && (j.Config.Platoon == nil || hasBegun(r.Folder))
+	if resumes {
 		if err := t.findCheckpoint(ctx, d); err != nil {
 			return err
 		}
@@ -73,12 +75,12 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 		if t.manifest, err = t.newManifest(e.hardware()); err != nil {
 			return err
 		}
-		if r.Earlier != nil {
+		if resumes {
 			if err := t.compareModels(); err != nil {
 				return err
 			}
 			if t.isComplete() {
-				j.console.Printf("the run in %s has finished; raise trainer.max_steps or trainer.num_epochs to train it further", r.Folder)
+				j.console.Printf("the run in %s has finished; raise %s to train it further", r.Folder, j.lengthKeys("or"))
 				return r.Sweep()
 			}
 		}
@@ -177,10 +179,10 @@ func (t *training) loop(ctx context.Context) error {
 		Minibatches:     min(t.Config.Trainer.Minibatches, t.Config.Data.BatchSize), // the batch may have been lowered
 		SkipEmpty:       t.Config.Trainer.SkipEmpty,
 		MaxStaleness:    t.staleness(),
-		Progress:        func(grpo.Group) { t.watchdog.feed() },
 		Reference:       t.start,
 		StepsDone:       t.from.Step,
 	}
+	config.Heartbeat = t.watchdog.feed
 	if t.Config.Engine.ReuseForward {
 		config.CheckEvery = t.Config.Engine.CheckEvery
 	}
@@ -202,6 +204,12 @@ func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
 	if t.teacher != nil {
 		details[0] = fmt.Sprintf("teacher_kl %.4f", s.TeacherKL)
 	}
+	if success, named := s.RewardMeans["success"]; t.hasEnvironment() && named && len(s.RewardMeans) > 1 {
+		details = append(details, fmt.Sprintf("success %.3f", success))
+	}
+	if t.hasEnvironment() {
+		details = append(details, fmt.Sprintf("turns %.1f", float64(s.Turns)/float64(s.Episodes)))
+	}
 	if s.ToolCalls > 0 {
 		details = append(details, fmt.Sprintf("%s %d (%d failed)", t.callsNoun(), s.ToolCalls, s.ToolErrors))
 	}
@@ -210,6 +218,9 @@ func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
 	}
 	if !t.progress.Terminal() {
 		details = append(details, fmt.Sprintf("grad_norm %.3g", s.GradNorm))
+		if t.staleness() > 0 {
+			details = append(details, fmt.Sprintf("staleness %.1f", s.Staleness.Mean))
+		}
 		if !math.IsNaN(s.LogprobGap) {
 			details = append(details, fmt.Sprintf("logprob_gap %g", s.LogprobGap))
 		}

@@ -19,7 +19,7 @@ func (t *training) startWatchdog() watchdog {
 	}
 	return watchdog{timeout: c.Timeout, timer: time.AfterFunc(c.Timeout, func() {
 		time.AfterFunc(lastWordsLimit, func() { exit(c.ExitCode) })
-		t.console.Printf("lockstep: the watchdog ends the run, as no group or step has finished for %v; raise %s if they need longer\n"+
+		t.console.Printf("lockstep: the watchdog ends the run, as no turn, group or micro-batch has finished for %v; raise %s if they need longer\n"+
 			"%s goes on from the last checkpoint", c.Timeout, t.key("watchdog.timeout"), t.resumeCommand())
 		exit(c.ExitCode)
 	})}
