@@ -168,5 +168,5 @@ func (i *Interpreter) answer(ctx context.Context, m message, h Host) (answer, er
 	return answer{}, errNoise
 }
 
-// Close ends the process. It may be called again, and while a cell runs.
+// Close ends the process. It may be called again. To end a cell at once, end its context.
 func (i *Interpreter) Close() { _ = i.process.end(errClosed) }

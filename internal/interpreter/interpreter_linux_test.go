@@ -244,6 +244,14 @@ func TestCodeEndsOnlyItsOwnInterpreter(t *testing.T) {
 	}
 }
 
+func TestAnIdleInterpreterExitsWithoutAKill(t *testing.T) {
+	i := start(t, 1)
+	run(t, i, "import os, threading\nos.system('sleep 1000 &')\nthreading.Timer(1000, print).start()")
+	if i.Close(); !i.process.cmd.ProcessState.Success() {
+		t.Errorf("got %v", i.process.cmd.ProcessState)
+	}
+}
+
 func TestABusyCellEndsWithItsContext(t *testing.T) {
 	i := start(t, 1)
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)

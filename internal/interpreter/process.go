@@ -50,8 +50,17 @@ func startProcess(box *sandbox.Box, mark string) (*process, error) {
 	p := &process{requests: requests, lines: bufio.NewScanner(replies), output: newOutput(mark), gone: make(chan struct{})}
 	p.lines.Buffer(nil, maxLineBytes)
 	p.life, p.kill = context.WithCancelCause(context.Background())
-	context.AfterFunc(p.life, func() { _, _ = requests.Close(), replies.Close() })
-	p.cmd = box.CommandContext(p.life, box.Python(), "-c", cellsSource)
+	running, stop := context.WithCancel(context.Background())
+	context.AfterFunc(p.life, func() {
+		_, _ = requests.Close(), replies.Close()
+		// A kill leaves an orphan, and the box cannot close until the system's init has reaped that, which may
+		// take seconds. So a program that is about to exit by itself gets the time.
+		if cause := context.Cause(p.life); errors.Is(cause, errClosed) || errors.Is(cause, errMemory) {
+			p.exits()
+		}
+		stop()
+	})
+	p.cmd = box.CommandContext(running, box.Python(), "-c", cellsSource)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = input, answers, p.output
 	if err := p.cmd.Start(); err != nil {
 		p.kill(err)
@@ -101,14 +110,20 @@ func (p *process) printed() (string, error) {
 	}
 }
 
+// exits reports whether the process ends within exitGrace.
+func (p *process) exits() bool {
+	select {
+	case <-p.gone:
+		return true
+	case <-time.After(exitGrace):
+		return false
+	}
+}
+
 // end returns the first reason why the process ended, once it has.
 func (p *process) end(cause error) error {
-	if errors.Is(cause, errGone) {
-		select {
-		case <-p.gone:
-			cause = explain(p.cmd.ProcessState)
-		case <-time.After(exitGrace):
-		}
+	if errors.Is(cause, errGone) && p.exits() {
+		cause = explain(p.cmd.ProcessState)
 	}
 	p.kill(cause)
 	<-p.gone
