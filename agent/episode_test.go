@@ -124,6 +124,21 @@ func TestAFailedResetIsUnscored(t *testing.T) {
 	contains(t, errors.Join(e.Errors...).Error(), "no such level")
 }
 
+// mute is an environment that offers nothing.
+type mute struct{ agent.Session }
+
+func (m mute) Reset(context.Context, agent.Task) (agent.Session, error) { return m, nil }
+func (mute) Offer() agent.Offer                                         { return agent.Offer{} }
+func (mute) Close()                                                     {}
+
+func TestATaskThatSaysNothingIsUnscored(t *testing.T) {
+	a, err := agent.New(t.Context(), mute{}, tools)
+	check(t, err)
+	e := playWith(t, a, agent.Task{}, func(context.Context, []chat.Message) (string, error) { return "ok", nil })
+	equal(t, "unscored", math.IsNaN(e.Total), true)
+	contains(t, e.Error, "give the task a goal")
+}
+
 // failingAt is a model that follows s, but for the given turn of a goal.
 func failingAt(s script, goal string, turn int, fail func(context.Context) error) func(context.Context, []chat.Message) (string, error) {
 	return func(ctx context.Context, conversation []chat.Message) (string, error) {

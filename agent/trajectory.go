@@ -81,6 +81,9 @@ func (t *trajectory) begin(open func(context.Context) (Session, error)) error {
 		}
 		t.session = session
 		t.offer = session.Offer()
+		if t.parent == nil && t.task.Goal+t.offer.Observation+t.offer.Instructions == "" {
+			return errors.New("the model would be told nothing: give the task a goal, or begin with an observation or instructions")
+		}
 		return t.offer.check()
 	})
 	if err != nil {

@@ -186,6 +186,7 @@ async def nap():
 `
 
 func TestMistakesInResultsAndSecrets(t *testing.T) {
+	t.Parallel()
 	const key = "sk-0123456789abcdef"
 	output := &printed{}
 	dir := write(t, files{"envs/e.py": fmt.Sprintf(puppet, 1), ".env": "SHOP_KEY=" + key})
@@ -219,6 +220,7 @@ func TestMistakesInResultsAndSecrets(t *testing.T) {
 }
 
 func TestACrashCostsOneEpisode(t *testing.T) {
+	t.Parallel()
 	p := open(t, "e.py:Puppet", envs.Options{Dir: write(t, files{"e.py": fmt.Sprintf(puppet, 2)})})
 	victim, bystander := reset(t, p, agent.Task{}), reset(t, p, agent.Task{})
 	_, err := victim.Step(t.Context(), agent.Action{Text: "ctypes.string_at(0)"})
@@ -247,6 +249,7 @@ func hang(t *testing.T, dir string, s agent.Session, text string) func() error {
 }
 
 func TestAHangSparesTheEpisodesInItsProcess(t *testing.T) {
+	t.Parallel()
 	dir := write(t, files{"e.py": fmt.Sprintf(puppet, 1)})
 	p := open(t, "e.py:Puppet", envs.Options{Dir: dir})
 	waiter, sleeper, neighbour := reset(t, p, agent.Task{}), reset(t, p, agent.Task{}), reset(t, p, agent.Task{})
