@@ -171,7 +171,7 @@ func TestAPlatoonRunOutlivesItsWatchdog(t *testing.T) {
 			}
 		}
 	}
-	assertContains(t, w.fail(append(run, "stats.trial_name=third", "checkpoint.load_checkpoint_path=tinker://a/weights/b")...),
+	assertContains(t, w.fail(append(run, "stats.trial_name=third", "env.name=number-search", "env.actions=tools", "checkpoint.load_checkpoint_path=tinker://a/weights/b")...),
 		"checkpoint.load_checkpoint_path", "tinker_base_url")
 }
 
@@ -209,9 +209,8 @@ func TestAPlatoonRunOnAServiceStartsFromItsWeights(t *testing.T) {
 	if listed[0].Batch != 2 || !strings.HasPrefix(listed[0].StatePath, "tinker://") {
 		t.Fatalf("the checkpoints are %+v", listed)
 	}
-	w.write("flat.csv", "goal,max_steps\nflat,1\n")
-	w.succeed(append(run, "stats.trial_name=second", "train.max_training_steps=1", "data.train_file=flat.csv",
-		"checkpoint.load_checkpoint_path="+listed[0].StatePath)...)
+	w.succeed(append(run, "stats.trial_name=second", "train.max_training_steps=1", "train.context_window_length=2048",
+		"env.name=number-search", "env.actions=tools", "env.max_steps=1", "checkpoint.load_checkpoint_path="+listed[0].StatePath)...)
 	if w.read("logs/words/second"+adapterFile) != w.read("logs/words/first/checkpoints/step-2/adapter_model.safetensors") {
 		t.Error("a run that learned nothing does not end with the weights that it loaded")
 	}

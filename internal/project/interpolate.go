@@ -74,11 +74,6 @@ func absoluteKey(holder, name string) string {
 	return strings.TrimPrefix(holder+"."+name, ".")
 }
 
-// mayHoldSecret is true of the keys whose values are neither resolved nor given to other keys.
-func mayHoldSecret(key string) bool {
-	return strings.HasSuffix(key, "api_key") || key == "rollout.mcp_url"
-}
-
 // value resolves a key in place. One that cannot be resolved is reported once, and keeps no value.
 func (i *interpolation) value(key string) (*yaml.Node, error) {
 	e := i.entries[key]

@@ -286,6 +286,7 @@ func TestProblemsOfPlatoonsFilesNameTheUsersKey(t *testing.T) {
 		{fullAReaL, "trial_name=${oc.env:HOME}", `uses the resolver "oc.env"`},
 		{fullAReaL, "trial_name=${seed", "not closed"},
 		{fullAReaL, "trial_name=${stats_logger.wandb.wandb_api_key}", "may hold a secret"},
+		{fullAReaL, "env.options.password=a trial_name=${env.options.password}", "may hold a secret"},
 	} {
 		_, err := readNoticed(c.text, strings.Fields(c.override)...)
 		wantProblems(t, err, c.want)

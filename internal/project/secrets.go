@@ -10,9 +10,14 @@ const hidden = "(hidden)"
 
 var (
 	// A bare "secret" or a "stop_token" is more likely a part of the game, which resuming must compare.
-	secretName       = regexp.MustCompile(`(?i)(api_?key|_secret|secret_key|password|(^|_)(access|api|auth|bearer|github|hf)_token|^token)$`)
+	secretName       = regexp.MustCompile(`(?i)(api_?key|_secret|secret_key|password|(access|api|auth|bearer|github|hf)_token|(^|\.)token)$`)
 	credentialsInURL = regexp.MustCompile(`://[^/@\s]+@`)
 )
+
+// mayHoldSecret is true of the keys whose values are neither resolved nor given to other keys.
+func mayHoldSecret(key string) bool {
+	return secretName.MatchString(key) || key == "rollout.mcp_url"
+}
 
 // MarshalJSON hides the options that are secrets, so that they reach the environment but no file or message.
 func (e Env) MarshalJSON() ([]byte, error) {

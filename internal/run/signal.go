@@ -69,7 +69,7 @@ func (w *warnings) stalled() error {
 	if w.unscoredSteps < maxUnscoredSteps {
 		return nil
 	}
-	return fmt.Errorf("stopped after step %d, as no episode could be scored for %d steps; fix the cause, and go on with --resume: %s",
+	return fmt.Errorf("stopped after step %d, as no episode could be scored for %d steps; fix the cause: %s",
 		w.step, w.unscoredSteps, w.lastError)
 }
 
