@@ -11,8 +11,10 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"sync"
 
 	"lockstep/agent"
+	"lockstep/grpo"
 	"lockstep/internal/envs"
 	"lockstep/internal/envs/numbersearch"
 	"lockstep/internal/project"
@@ -20,7 +22,7 @@ import (
 )
 
 func main() {
-	count := flag.Int("n", 160, "the number of conversations")
+	count := flag.Int("n", 320, "the number of conversations")
 	flag.Parse()
 	if flag.NArg() < 1 || *count < 1 {
 		fmt.Fprintln(os.Stderr, "usage: numbersearch [-n COUNT] PROJECT [key=value...]")
@@ -58,23 +60,35 @@ func demonstrate(ctx context.Context, w io.Writer, count int, dir string, overri
 	if err != nil {
 		return 0, err
 	}
-	random, rows := rand.New(rand.NewPCG(p.Config.Trainer.Seed, 0)), json.NewEncoder(w)
+	games, err := play(ctx, a, tasks[:count], p.Config.Trainer.Seed)
+	if err != nil {
+		return 0, err
+	}
+	rows := json.NewEncoder(w)
 	rows.SetEscapeHTML(false)
-	for _, task := range tasks[:count] {
-		player := &player{random: random}
-		if err := envs.ReadMisc(task, &player.bounds); err != nil {
-			return 0, err
-		}
-		e, err := scripted.Play(ctx, a.Problem(task), player.reply)
-		if err = errors.Join(err, errors.Join(e.Errors...)); err != nil {
-			return 0, err
-		}
-		if e.Total == 1 {
-			won++
-		}
-		if err := rows.Encode(map[string]any{"messages": e.Messages}); err != nil {
+	for _, game := range games {
+		won += int(game.Total)
+		if err := rows.Encode(map[string]any{"messages": game.Messages}); err != nil {
 			return 0, err
 		}
 	}
 	return won, nil
+}
+
+// play plays as many games at once as the agent has sandboxes.
+func play(ctx context.Context, a *agent.Agent, tasks []agent.Task, seed uint64) ([]grpo.Episode, error) {
+	games, failures := make([]grpo.Episode, len(tasks)), make([]error, len(tasks))
+	var playing sync.WaitGroup
+	for i, task := range tasks {
+		playing.Go(func() {
+			p := &player{random: rand.New(rand.NewPCG(seed, uint64(i)))}
+			err := envs.ReadMisc(task, &p.bounds)
+			if err == nil {
+				games[i], err = scripted.Play(ctx, a.Problem(task), p.reply)
+			}
+			failures[i] = errors.Join(err, errors.Join(games[i].Errors...))
+		})
+	}
+	playing.Wait()
+	return games, errors.Join(failures...)
 }

@@ -31,5 +31,5 @@ rollout:
 
 trainer:
   max_steps: 16
-  learning_rate: 3e-4
+  learning_rate: 4e-4
   schedule: linear

@@ -12,6 +12,6 @@ model:
   qlora_rank: 16
 
 trainer:
-  num_epochs: 1
+  num_epochs: 2
   learning_rate: 1e-3
   schedule: linear
