@@ -22,6 +22,7 @@ go build "${flags[@]}" -o "$bundle/lockstep" ./cmd/lockstep
 go build "${flags[@]}" -o "$bundle/conformance" ./bench/gpu/conformance
 go build "${flags[@]}" -o "$bundle/targets" ./bench/gpu/targets
 go test -c "${flags[@]}" -o "$bundle/engine.test" ./engine
+gzip -f "$bundle/engine.test" # its autodiff oracle makes it large
 go test -c "${flags[@]}" -o "$bundle/cuda.test" ./kernels/cuda
 mkdir -p "$bundle/peers"
 install -m 644 bench/peers/*.py "$bundle/peers"

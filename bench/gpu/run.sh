@@ -11,6 +11,9 @@ stages=(
 )
 names=" ${stages[*]%:*} "
 
+# The largest tests travel packed, and take their room only while they run.
+engine_tests='trap "rm -f engine.test" EXIT; gzip -dkf engine.test.gz; ./engine.test -test.v -test.skip Emulated'
+
 usage() {
   echo "usage: $0 [--device cuda|cpu] [--small] [--only STAGE,...] [--minutes N]" >&2
   echo "stages:$names" >&2
@@ -139,7 +142,7 @@ stage() {
     *:conformance) run ./conformance -device "$device" -full=$full ;;
     *:tiles) run env LOCKSTEP_TEST_DEVICE=cuda ./cuda.test -test.v -test.run 'Test(Bits|Spin)/GPU' ;;
     # Tests named Emulated need the source tree, and say nothing about this device.
-    *:engine) run env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated ;;
+    *:engine) run env LOCKSTEP_TEST_DEVICE="$device" bash -ec "$engine_tests" ;;
     *:learn) run ./lockstep bench learn --device "$device" ;;
     *:grpo) bench step "--model qwen3-0.6b --groups 32 --prompt-tokens 256 --samples 8 --new-tokens 512" "$small_grpo" ;;
     *:sft-*) bench step "--model qwen3-${name#sft-} $sft --sequences 8 --length 2048 --steps 4" "$sft --length 70" ;;
