@@ -136,7 +136,22 @@ func (b *bubblewrapBox) command(ctx context.Context, argv []string) *exec.Cmd {
 	join := []string{"--target", strconv.Itoa(b.pid), "--mount", "--net", "--pid", "--", b.backend.bwrap}
 	cmd := detached(ctx, b.backend.nsenter, slices.Concat(identity, join, b.backend.commandArguments(), argv)...)
 	cmd.Env, cmd.Dir = []string{"EXPORTS=" + b.exports}, "/"
+	cmd.Cancel = func() error { return killEntered(cmd) }
 	return cmd
+}
+
+// killEntered kills what nsenter started, and leaves nsenter to reap that and end. An orphan would go to the
+// machine's init, and the box could not end until that had reaped it.
+func killEntered(nsenter *exec.Cmd) error {
+	if err := nsenter.Process.Signal(syscall.Signal(0)); err != nil {
+		return err
+	}
+	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", nsenter.Process.Pid))
+	child, err := strconv.Atoi(strings.TrimSpace(string(children)))
+	if err != nil || syscall.Kill(child, syscall.SIGKILL) != nil {
+		return killGroup(nsenter)
+	}
+	return nil
 }
 
 // connector hands a connection out through its standard input, so no process stays to relay it.
