@@ -44,7 +44,8 @@ func (p *project) watch() (events <-chan event, stop func()) {
 	go w.read(file)
 	return w.events, func() {
 		check(p.t, file.SetReadDeadline(time.Now()))
-		for range w.events { // until read has ended
+		for open := true; open; { // until read has ended
+			_, open = <-w.events
 		}
 		check(p.t, file.Close())
 	}

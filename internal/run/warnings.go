@@ -211,7 +211,7 @@ func (w *warnings) summarize() {
 		w.job.console.Printf("%d rewards failed in all; each episode's \"errors\" in the run folder say why", w.failedRewards)
 	}
 	if w.equalSteps > 0 && !w.compared {
-		w.job.console.Printf("warning: in the last %d steps no episode had an advantage, so the rewards taught nothing; %s",
-			w.equalSteps, w.job.equalAdvice())
+		w.job.console.Printf("warning: in the last %s no episode had an advantage, so the rewards taught nothing; %s",
+			counted(w.equalSteps, "step"), w.job.equalAdvice())
 	}
 }
