@@ -4,7 +4,7 @@
 // Invariants:
 //   - Only a right guess is rewarded. Nothing that the model says or finishes with is read.
 //   - A step answers one guess, so code learns no more in a step than a single call does.
-//   - No task is generated twice, and the held-out tasks do not depend on how many are trained on.
+//   - No task is generated twice, and the held-out tasks are a random share of them all.
 package numbersearch
 
 import (

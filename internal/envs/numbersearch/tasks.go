@@ -66,20 +66,26 @@ func (p *plugin) Tasks(context.Context) (train, heldOut []agent.Task, err error)
 			p.Low, p.High, possible, p.TrainTasks, p.EvalTasks)
 	}
 	random, taken := rand.New(rand.NewPCG(p.Seed, 0)), map[puzzle]bool{}
-	generate := func(split string, count int) (tasks []agent.Task) {
-		for len(tasks) < count {
-			if z := p.draw(random); !taken[z] {
-				taken[z] = true
-				tasks = append(tasks, p.complete(agent.Task{
-					ID:   fmt.Sprintf("number_search.%s.%d", split, len(tasks)),
-					Misc: fmt.Appendf(nil, `{"low": %d, "high": %d, "target": %d}`, z.low, z.high, z.target),
-				}, z))
-			}
+	var puzzles []puzzle
+	for len(puzzles) < p.TrainTasks+p.EvalTasks {
+		if z := p.draw(random); !taken[z] {
+			taken[z] = true
+			puzzles = append(puzzles, z)
 		}
-		return tasks
 	}
-	heldOut = generate("val", p.EvalTasks)
-	return generate("train", p.TrainTasks), heldOut, nil
+	// In a narrow range the likely puzzles run out first, so the early draws are unlike the late ones.
+	random.Shuffle(len(puzzles), func(i, j int) { puzzles[i], puzzles[j] = puzzles[j], puzzles[i] })
+	return p.tasks("train", puzzles[:p.TrainTasks]), p.tasks("val", puzzles[p.TrainTasks:]), nil
+}
+
+func (p *plugin) tasks(split string, puzzles []puzzle) (tasks []agent.Task) {
+	for i, z := range puzzles {
+		tasks = append(tasks, p.complete(agent.Task{
+			ID:   fmt.Sprintf("number_search.%s.%d", split, i),
+			Misc: fmt.Appendf(nil, `{"low": %d, "high": %d, "target": %d}`, z.low, z.high, z.target),
+		}, z))
+	}
+	return tasks
 }
 
 // draw picks a target, and then a bound on each side of it where there is room.

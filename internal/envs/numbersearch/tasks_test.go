@@ -2,6 +2,7 @@ package numbersearch
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 	"strings"
 	"testing"
@@ -59,16 +60,35 @@ func TestTheTwoSplitsCanShareOutEveryTaskOfARange(t *testing.T) {
 	}
 }
 
-func TestEvalTasksFollowTheSeedAndNotTheTrainingCount(t *testing.T) {
+func TestTasksFollowTheSeed(t *testing.T) {
 	train, heldOut := tasks(t, "")
 	if len(train) != 1000 || len(heldOut) != 100 {
 		t.Errorf("there are %d and %d tasks", len(train), len(heldOut))
 	}
-	if _, same := tasks(t, `{"train_tasks": 5}`); !reflect.DeepEqual(same, heldOut) {
-		t.Error("train_tasks changed them")
+	if _, same := tasks(t, ""); !reflect.DeepEqual(same, heldOut) {
+		t.Error("they differ from one time to the next")
 	}
 	if _, other := tasks(t, `{"seed": 1}`); reflect.DeepEqual(other, heldOut) {
 		t.Error("the seed did not change them")
+	}
+}
+
+// Targets near an end have few tasks, which are soon drawn: a split by the order of drawing gives one side most of them.
+func TestTheSplitsOfANarrowRangeAreAlike(t *testing.T) {
+	nearAnEnd := func(tasks []agent.Task) (share float64) {
+		for _, task := range tasks {
+			z, err := puzzleOf(task)
+			must(t, err)
+			if z.target < 4 || z.target > 27 {
+				share += 1 / float64(len(tasks))
+			}
+		}
+		return share
+	}
+	train, heldOut := tasks(t, `{"high": 31, "train_tasks": 3500, "eval_tasks": 1500}`)
+	// The standard error of the difference is 0.008.
+	if a, b := nearAnEnd(train), nearAnEnd(heldOut); math.Abs(a-b) > 0.03 {
+		t.Errorf("%.3f of the training targets are near an end, and %.3f of the held-out ones", a, b)
 	}
 }
 

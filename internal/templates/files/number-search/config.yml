@@ -30,6 +30,6 @@ rollout:
   max_context_window: 768 # the whole conversation
 
 trainer:
-  max_steps: 16
-  learning_rate: 4e-4
+  max_steps: 32
+  learning_rate: 3e-4
   schedule: linear
