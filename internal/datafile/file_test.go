@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"lockstep/internal/fixture"
 )
 
 func must(t testing.TB, err error) {
@@ -130,7 +132,7 @@ func TestStoredTablesReadLikeTheirRows(t *testing.T) {
 func TestRecordsHoweverSaved(t *testing.T) {
 	want := rowsOf(t, "clean", stored(t, "frame.jsonl"))
 	for _, name := range []string{"frame.jsonl", "frame.indented.json", "frame.index.csv", "frame.index.tsv"} {
-		for form, saved := range savedForms(t, "\n"+stored(t, name)) {
+		for form, saved := range fixture.SavedForms(t, "\n"+stored(t, name)) {
 			t.Run(name+" "+form, func(t *testing.T) {
 				wantEqual(t, rowsOf(t, name, saved), want)
 				wantEqual(t, rowsOf(t, name, zipped(t, saved[:21])+zipped(t, saved[21:])), want)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"lockstep/internal/fixture"
 )
 
 const (
@@ -172,7 +174,7 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 		Trainer: Trainer{3, 1000, 1<<64 - 1, 1e-5, "cosine", 5, 2, 0.8, 0.99, 1e-6, 0.01, 0, 8, 0, 5, 0, false, 0},
 		Engine:  Engine{Device: "cpu", Memory: 7 << 29, Threads: 3, RetryFor: 2 * time.Minute, CheckEvery: 4},
 	}
-	for name, saved := range savedForms(t, fullConfig) {
+	for name, saved := range fixture.SavedForms(t, fullConfig) {
 		t.Run(name, func(t *testing.T) {
 			enter(t, map[string]string{"config.yml": saved, "rows/a.jsonl": goodRow + goodRow})
 			wantEqual(t, load(t).Config, want)
