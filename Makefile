@@ -10,7 +10,7 @@ TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart tooltask numbersearch test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-sdk check-hftokenizers check-arm64 images gpu-bundle bench-peers bench-recipes
+.PHONY: build quickstart tooltask numbersearch test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-sdk check-hftokenizers check-arm64 images gpu-bundle bench-peers bench-recipes tools
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -47,7 +47,7 @@ race:
 	$(RACE) go test -p 1 -timeout 60m ./...
 
 check-race:
-	$(RACE) go test -timeout 30m ./grpo ./internal/worker
+	$(RACE) go test -timeout 30m ./grpo ./agent ./internal/host ./internal/tinker/server ./internal/worker
 
 # The C kernels under ASan and UBSan.
 check-sanitizers:
@@ -108,6 +108,10 @@ bench-peers: build tool-peers tool-llama
 bench-recipes: build tool-cookbook tool-platoon
 	@mkdir -p build
 	LOCKSTEP=$(CURDIR)/bin/lockstep TOOLS=$(TOOLS) bench/recipes/run.sh $$(mktemp -d build/recipes-XXXX) $(RECIPES)
+
+# One at a time, since some are installed on top of others.
+tools:
+	@set -e; for tool in golangci lint cuda cutlass reference rnow tinker tinker-old; do .ci/install-tool $(TOOLS) $$tool; done
 
 tool-%:
 	@.ci/install-tool $(TOOLS) $*
