@@ -2,10 +2,9 @@ package bench
 
 import (
 	"fmt"
-	"os"
-	"strings"
 
 	"lockstep/engine"
+	"lockstep/internal/resident"
 )
 
 // Memory is the engine's plan, in bytes.
@@ -27,23 +26,11 @@ type PeakMemory struct {
 
 func peakMemory(plan engine.MemoryPlan) PeakMemory {
 	if plan.Device.Kind == "cpu" {
-		if bytes, ok := peakResident(); ok {
+		if bytes, ok := resident.Peak(); ok {
 			return PeakMemory{bytes, "resident"}
 		}
 	}
 	return PeakMemory{plan.Total(), "plan"}
-}
-
-// peakResident works on Linux only. getrusage would also count the process that started this one.
-func peakResident() (bytes int, ok bool) {
-	status, err := os.ReadFile("/proc/self/status")
-	if err != nil {
-		return 0, false
-	}
-	_, value, _ := strings.Cut(string(status), "VmHWM:")
-	var kib int
-	_, err = fmt.Sscan(value, &kib)
-	return kib << 10, err == nil
 }
 
 func (m PeakMemory) String() string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 )
 
 // Evaluation says how [Evaluate] samples.
@@ -43,7 +44,10 @@ type Summary struct {
 	ToolCalls     int
 	ToolErrors    int
 	TeacherKL     float64 // the mean over all sampled tokens
+	Entropy       float64 // estimated: the mean over all sampled tokens of their negated logprobs
+	UniformGroups int     // those whose scored episodes all have one reward, or that have none
 	RewardMean    float64
+	RewardStd     float64 // the sample standard deviation over all groups
 	// RewardMeans is by name, over the episodes that have that reward. An agent earns its rewards as it goes, so
 	// its scored episode counts as 0 for one that only other agents' episodes have.
 	RewardMeans map[string]float64
@@ -54,6 +58,9 @@ func Summarize(groups []Group) Summary {
 	s := Summary{RewardMeans: map[string]float64{}}
 	scores := map[string][]float64{}
 	for _, group := range groups {
+		if len(slices.Compact(totals(group))) < 2 {
+			s.UniformGroups++
+		}
 		for _, episode := range group.Episodes {
 			s.count(episode)
 			for name, score := range episode.Rewards {
@@ -69,9 +76,10 @@ func Summarize(groups []Group) Summary {
 		s.RewardMeans[name], _ = meanAndDeviation(values)
 	}
 	s.TeacherKL /= float64(max(s.TokensSampled, 1))
+	s.Entropy /= float64(max(s.TokensSampled, 1))
 	scored := totals(groups...)
 	s.Unscored = s.Episodes - len(scored)
-	s.RewardMean, _ = meanAndDeviation(scored)
+	s.RewardMean, s.RewardStd = meanAndDeviation(scored)
 	return s
 }
 
@@ -109,6 +117,11 @@ func (s *Summary) count(e Episode) {
 		s.ToolCalls += part.ToolCalls
 		s.ToolErrors += len(part.ToolErrors)
 		s.TeacherKL += float64(part.TeacherKL * float64(tokens))
+		for _, sequence := range part.Sequences {
+			for _, logp := range marked(sequence.Mask, sequence.Logprobs) {
+				s.Entropy -= float64(logp)
+			}
+		}
 	}
 	if e.Truncated {
 		s.Truncated++

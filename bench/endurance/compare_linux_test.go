@@ -44,7 +44,7 @@ func (p *project) takeResult() result {
 
 // varies reports whether a metric tells how a step was computed, rather than what came of it.
 func varies(metric string) bool {
-	return strings.HasSuffix(metric, "_seconds") || metric == "forward_reused" || metric == "logprob_gap"
+	return strings.HasSuffix(metric, "_seconds") || slices.Contains([]string{"time", "memory_bytes", "forward_reused", "logprob_gap"}, metric)
 }
 
 // fields rewrites JSON lines with only some of their keys.

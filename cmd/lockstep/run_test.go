@@ -7,11 +7,15 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
 
 	"lockstep/internal/fixture"
 	"lockstep/kernels/cuda/emulator"
@@ -34,6 +38,12 @@ type step struct {
 	Reused        float64  `json:"forward_reused"`
 	KL            *float64 `json:"kl"`
 	Unscored      int      `json:"unscored"`
+	RewardStd     float64  `json:"reward_std"`
+	Entropy       float64  `json:"entropy"`
+	Groups        int      `json:"groups"`
+	UniformGroups int      `json:"uniform_groups"`
+	Time          float64  `json:"time"`
+	MemoryBytes   int      `json:"memory_bytes"`
 }
 
 type episode struct {
@@ -127,6 +137,32 @@ func TestTheLogsAgreeWithEachOther(t *testing.T) {
 	}
 	if len(episodes) != 0 {
 		t.Errorf("%d episodes belong to no step", len(episodes))
+	}
+}
+
+func TestTheSpreadOfRewardsAndTheEntropyFollowFromTheRollouts(t *testing.T) {
+	w, began := newWorkspace(t), time.Now()
+	w.succeed("run", "trainer.max_steps=1")
+	var rewards, logprobs []float64
+	for _, e := range w.episodes() {
+		rewards = append(rewards, *e.Reward)
+		for _, logp := range e.Sequences[0].Logprobs[slices.Index(e.Sequences[0].Mask, 1):] {
+			logprobs = append(logprobs, float64(logp))
+		}
+	}
+	uniform := 0
+	for group := range slices.Chunk(rewards, 4) {
+		if slices.Min(group) == slices.Max(group) {
+			uniform++
+		}
+	}
+	s := w.steps()[0]
+	if s.Groups != 2 || s.UniformGroups != uniform || math.Abs(s.RewardStd-stat.StdDev(rewards, nil)) > 1e-9 ||
+		math.Abs(s.Entropy+stat.Mean(logprobs, nil)) > 1e-6 {
+		t.Errorf("got %+v for the rewards %v", s, rewards)
+	}
+	if s.Time < float64(began.Unix()) || s.Time > float64(time.Now().Unix()+1) || runtime.GOOS == "linux" && s.MemoryBytes < 1<<20 {
+		t.Errorf("got a time of %v and %d bytes", s.Time, s.MemoryBytes)
 	}
 }
 

@@ -18,7 +18,7 @@ def broken(args: RewardArgs, messages: list) -> float:
 	for steps, want := range map[string]string{"2": "no episode could be scored, so", "500": "stopped after step 10"} {
 		stderr := w.fail("run", "--output", steps, "trainer.max_steps="+steps, "rollout.max_tokens=2")
 		assertContains(t, stderr, want, "KeyError: 'absent'", "lockstep test")
-		assertContains(t, w.read(steps+"/run.json"), `"failed"`)
+		assertContains(t, w.read(steps+"/run.json"), `"failed"`, `"error": "`, "could be scored")
 		if hasStepsLeft := steps == "500"; strings.Contains(stderr, "--resume") != hasStepsLeft {
 			t.Errorf("with %s steps, the advice is\n%s", steps, stderr)
 		}

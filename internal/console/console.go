@@ -29,6 +29,9 @@ type Console struct {
 // New returns a console that writes to out, usually standard error.
 func New(out io.Writer) *Console { return &Console{out: out} }
 
+// Blank hides the console's secrets in a message that is stored as well as shown.
+func (c *Console) Blank(text string) string { return c.secrets.Blank(text) }
+
 // Hiding makes the console blank secrets in its lines, and returns it. It is called before any other use.
 func (c *Console) Hiding(secrets *secret.Blanker) *Console {
 	c.secrets = secrets

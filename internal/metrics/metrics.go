@@ -34,6 +34,8 @@ type Step struct {
 	LearningRate  Number `json:"learning_rate"`
 	StepSeconds   Number `json:"step_seconds"`
 	TokensTrained int    `json:"tokens_trained,omitempty"` // sft and midtrain only
+	Time          Number `json:"time"`                     // of the step's end, in Unix seconds
+	MemoryBytes   int    `json:"memory_bytes,omitempty"`
 	*RL
 }
 
@@ -41,6 +43,10 @@ type Step struct {
 type RL struct {
 	RewardMean    Number            `json:"reward_mean"`
 	Rewards       map[string]Number `json:"rewards"`
+	RewardStd     Number            `json:"reward_std"`
+	Entropy       Number            `json:"entropy"`
+	Groups        int               `json:"groups"`
+	UniformGroups int               `json:"uniform_groups"`
 	TokensSampled int               `json:"tokens_sampled"`
 	LogprobGap    Number            `json:"logprob_gap"`
 	Reused        Number            `json:"forward_reused"`

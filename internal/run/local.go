@@ -18,7 +18,11 @@ func (e localEngine) String() string { return e.Memory().String() }
 
 func (e localEngine) hardware() hardware {
 	plan := e.Memory()
-	return hardware{kind: plan.Device.Kind, name: plan.Device.Name, packing: plan.Packing}
+	h := hardware{kind: plan.Device.Kind, name: plan.Device.Name, packing: plan.Packing}
+	if h.kind != "cpu" {
+		h.allocated = plan.Total()
+	}
+	return h
 }
 
 func (e localEngine) policy(ctx context.Context, adapter *lora.Weights) (grpo.Policy, error) {

@@ -35,6 +35,10 @@ func (j *Job) rlMetrics(s grpo.Step) metrics.Step {
 		RL: &metrics.RL{
 			RewardMean:    metrics.Number(s.RewardMean),
 			Rewards:       metrics.Numbers(s.RewardMeans),
+			RewardStd:     metrics.Number(s.RewardStd),
+			Entropy:       metrics.Number(s.Entropy),
+			Groups:        len(s.Groups),
+			UniformGroups: s.UniformGroups,
 			TokensSampled: s.TokensSampled,
 			LogprobGap:    metrics.Number(min(s.LogprobGap, math.MaxFloat32)), // infinity would read as null
 			Reused:        metrics.Number(s.Reused),

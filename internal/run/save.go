@@ -113,7 +113,7 @@ func (t *training) end(cause error) error {
 		cause = fmt.Errorf("%w\nThe disk is full: free some space, or lower trainer.keep_checkpoints", cause)
 		fallthrough
 	default:
-		m.Status = runs.Failed
+		m.Status, m.Error = runs.Failed, t.console.Blank(cause.Error())
 	}
 	_ = t.run.Write(runs.ManifestFile, m) // without it the run reads as killed, and resumes all the same
 	if t.savedStep == 0 || errors.Is(cause, errNothingScored) {

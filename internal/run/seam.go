@@ -5,6 +5,7 @@ import (
 
 	"lockstep/engine"
 	"lockstep/grpo"
+	"lockstep/internal/resident"
 	"lockstep/lora"
 )
 
@@ -25,6 +26,16 @@ type Engine interface {
 type hardware struct {
 	kind, name string
 	packing    engine.Packing
+	allocated  int // bytes on a GPU, all taken at the start
+}
+
+// memoryBytes returns what the run holds on its GPU, or else what this process has resident, or 0 if that is unknown.
+func (h hardware) memoryBytes() int {
+	if h.allocated > 0 {
+		return h.allocated
+	}
+	bytes, _ := resident.Now()
+	return bytes
 }
 
 // trainer is an adapter in training.

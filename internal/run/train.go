@@ -24,6 +24,7 @@ type training struct {
 	*Job
 	run      *runs.Run
 	manifest runs.Manifest
+	hardware hardware
 	trainer  trainer
 	start    grpo.Policy // the model before training
 	progress *console.Progress
@@ -72,7 +73,8 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 	}
 	return j.WithEngine(ctx, d, func(e Engine) error {
 		j.console.Printf("%s", e)
-		if t.manifest, err = t.newManifest(e.hardware()); err != nil {
+		t.hardware = e.hardware()
+		if t.manifest, err = t.newManifest(t.hardware); err != nil {
 			return err
 		}
 		if resumes {
@@ -242,6 +244,7 @@ func speed(tokens int, elapsed time.Duration) string {
 
 func (t *training) record(ctx context.Context, step metrics.Step, episodes []metrics.Episode, updates int) error {
 	t.watchdog.feed()
+	step.Time, step.MemoryBytes = metrics.Number(time.Now().UnixMilli())/1000, t.hardware.memoryBytes()
 	if err := metrics.Append(t.run.Folder, step, episodes); err != nil {
 		return err
 	}

@@ -57,6 +57,7 @@ type Manifest struct {
 	Program    string    `json:"lockstep_version"`
 	Started    time.Time `json:"started"` // for the first time; it is the date that chat templates see
 	Status     string    `json:"status"`
+	Error      string    `json:"error,omitempty"` // why it failed
 	Steps      int       `json:"steps"`
 	StepsDone  int       `json:"steps_done"` // updated when the run ends or is resumed
 
