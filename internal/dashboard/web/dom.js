@@ -16,6 +16,14 @@ export function el(tag, props, ...children) {
   return element;
 }
 
+/** Makes an element of a drawing. */
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS('http://www.w3.org/2000/svg', tag);
+  Object.entries(attributes).forEach(([name, value]) => element.setAttribute(name, value));
+  fill(element, ...children);
+  return element;
+}
+
 /** Makes a link. The router follows those within the page without loading it again. */
 export function link(href, ...children) {
   return el('a', {href}, ...children);
@@ -24,6 +32,18 @@ export function link(href, ...children) {
 /** Replaces an element's children, which are given as to el. */
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter(isPresent));
+}
+
+/** Wraps draw so that it runs only when its value differs from the last, as redrawing ends a text selection. */
+export function whenChanged(draw) {
+  let last;
+  return (value) => {
+    const next = JSON.stringify(value);
+    if (next !== last) {
+      last = next;
+      draw(value);
+    }
+  };
 }
 
 /** Says that there is nothing to show, and why. */

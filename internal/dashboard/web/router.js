@@ -16,6 +16,7 @@ export function navigate(url, {replace = false} = {}) {
     history.replaceState(null, '', url);
   } else {
     history.pushState(null, '', url);
+    scrollTo(0, 0);
   }
   show();
 }
