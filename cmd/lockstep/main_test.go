@@ -56,6 +56,7 @@ func promptRow(prompt, rest string) string {
 func newWorkspace(t testing.TB) *workspace {
 	w := &workspace{Fixture: fixture.LoadWithTokenizer(t, "qwen3"), t: t, dir: t.TempDir()}
 	w.env = []string{"HF_HOME=" + t.TempDir(), "HF_HUB_CACHE=", "HF_TOKEN=", "HF_HUB_OFFLINE=1", "LOCKSTEP_STATE_DIR=" + t.TempDir()}
+	w.env = append(w.env, "WANDB_MODE=disabled") // whatever a config says, unless a test has a stand-in
 	w.write("config.yml", fmt.Sprintf(`project_name: tiny
 dataset_type: rl
 data: {batch_size: 2, group_size: 4}

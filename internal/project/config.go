@@ -24,6 +24,7 @@ type Config struct {
 	Env      Env      `json:"env,omitzero"`
 	Watchdog Watchdog `json:"watchdog,omitzero"`
 	Platoon  *Platoon `json:"platoon,omitempty"` // nil unless the file is one of Platoon's
+	WandB    WandB    `json:"wandb,omitzero"`
 }
 
 // Env chooses the environment that an agent plays in. It is zero for a project without one. An empty word

@@ -15,7 +15,7 @@ import (
 const maxGroupSize = 1 << 16
 
 func sections() []string {
-	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher", "sandbox", "data.columns", "env", envOptions, "watchdog"}
+	return []string{"data", "model", "algorithm", "rollout", "trainer", "engine", "teacher", "sandbox", "data.columns", "env", envOptions, "watchdog", "wandb"}
 }
 
 // config asks for every valid key.
@@ -50,6 +50,7 @@ func (s *settings) config(dir string) Config {
 	s.trainer(&c.Trainer)
 	s.updates(&c.Trainer, c.Data.BatchSize)
 	c.Watchdog = s.watchdog()
+	c.WandB = s.wandb(len(c.Models))
 	c.Evals = s.evals(c, dir)
 	s.engine(&c.Engine)
 	for _, key := range append(hostedKeys(), "description", "model.description") {

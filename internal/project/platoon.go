@@ -11,7 +11,7 @@ import (
 // The reasons for which keys of Platoon's files have no effect.
 const (
 	notNeeded = "no effect here"
-	noWandB   = "logging to W&B and the like is not built yet, so the stats go to metrics.jsonl and evals.jsonl; no effect"
+	notLogged = "the stats go to metrics.jsonl, evals.jsonl and W&B, which needs none of these; no effect"
 )
 
 // platoonDefaults are those of both of Platoon's back ends, where they differ from ours.
@@ -86,11 +86,13 @@ func (s *settings) lossName() string {
 
 // runNames returns an experiment and a trial that are safe as folder names. project_name replaces the trial.
 func (s *settings) runNames(c *Config, experiment, trial string) (string, string) {
-	if s.filled("project_name") {
-		return runName(experiment, ""), c.Name
-	}
 	experiment, trial = runName(experiment, ""), runName(trial, "")
-	c.Name = experiment + "-" + trial
+	if s.filled("project_name") {
+		trial = c.Name
+	} else {
+		c.Name = experiment + "-" + trial
+	}
+	c.WandB.nameAfter(experiment, trial)
 	return experiment, trial
 }
 

@@ -36,7 +36,10 @@ func arealDialect() *dialect {
 			{"actor.optimizer.eps", "trainer.eps", ""},
 			{"actor.optimizer.lr_scheduler_type", "trainer.schedule", ""},
 			{"actor.optimizer.gradient_clipping", "trainer.grad_clip", ""},
-		}, workflowRenames("workflow_config", "1"), platoonDefaults()),
+			{"stats_logger.wandb.wandb_base_url", "wandb.base_url", ""},
+			{"stats_logger.wandb.wandb_api_key", "wandb.api_key", ""},
+		}, workflowRenames("workflow_config", "1"), platoonDefaults(),
+			wandbRenames("stats_logger.wandb", "mode project entity name group tags notes")),
 		read: slices.Concat(
 			[]string{"experiment_name", "trial_name", "gconfig.max_new_tokens", "gconfig.greedy"},
 			under("loss_fn_config", "clip_low_threshold clip_high_threshold"),
@@ -49,9 +52,9 @@ func arealDialect() *dialect {
 		unused: []unusedKeys{
 			{notNeeded, arealUnused()},
 			{"one process samples and trains here, so the settings of the cluster and its servers have no effect", arealCluster()},
-			{noWandB, slices.Concat(
+			{notLogged, slices.Concat(
 				under("stats_logger", "experiment_name trial_name fileroot tensorboard.path"),
-				under("stats_logger.wandb", "mode wandb_base_url wandb_api_key entity project name job_type group notes tags config.* id_suffix"),
+				under("stats_logger.wandb", "job_type config.* id_suffix"),
 				under("stats_logger.swanlab", "project name config.* logdir mode api_key"),
 			)},
 		},
@@ -147,6 +150,7 @@ func arealNeutral() map[string]string {
 }
 
 func (s *settings) prepareAReaL() {
+	s.arealWandB()
 	if s.lossName() == "grpo" { // AReaL's name for the same loss
 		e := s.entries["algorithm.loss_fn"]
 		e.node = textNode("ppo")

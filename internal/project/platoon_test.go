@@ -113,7 +113,7 @@ func wantSame(t *testing.T, theirs *Project, ours string) (Platoon, []Eval, int)
 	t.Helper()
 	got := theirs.Config
 	platoon, evals, saveStep := *got.Platoon, got.Evals, got.Trainer.SaveStep
-	got.Platoon, got.Evals, got.Trainer.SaveStep = nil, nil, 0
+	got.Platoon, got.Evals, got.Trainer.SaveStep, got.WandB = nil, nil, 0, WandB{}
 	changes, err := got.Changes(translated(t, ours).Config)
 	must(t, err)
 	wantEqual(t, changes, nil)
@@ -163,8 +163,7 @@ engine: {url: "http://localhost:9"}
 		"p.yaml:3: train.renderer_name",
 		"p.yaml:28: tinker_base_url sends this run, with its prompts and replies, to http://localhost:9",
 		"p.yaml: no effect here: train.workflow_config.rollout_config.verbose (line 18)",
-		"train.num_microbatches (line 9)",
-		"no effect: stats.wandb.{mode, api_key, tags} (line 32)")
+		"train.num_microbatches (line 9)")
 	wantEqual(t, []string{p.Key("data.batch_size"), p.Position("data.batch_size")}, []string{"train.batch_size", "p.yaml:5"})
 }
 
@@ -188,12 +187,12 @@ trainer: {num_epochs: 2, seed: 6, skip_empty: true, max_staleness: 2, save_inter
 	wantEqual(t, evals, []Eval{{Name: "eval", Step: 6, Passes: []Pass{{1, 0.9}}}})
 	wantEqual(t, saveStep, 2*EachEpoch)
 	wantNotices(t, p,
+		"p.yaml:32: stats_logger.wandb.wandb_api_key is not used",
 		"p.yaml:10: gconfig.max_new_tokens is 4000, but a turn has at most 512",
 		"p.yaml:24: actor.optimizer.lr is 2e-06 in a file for training all weights, but training here is LoRA",
 		"goes without: actor.reward_bias (line 19), recover.freq_steps (line 30)",
 		"no effect here: tokenizer_path (line 5), actor.mb_spec.max_tokens_per_mb (line 23)",
-		"cluster.* (line 6), sglang.lora_target_modules (line 27), ref.mb_spec.max_tokens_per_mb (line 25)",
-		"stats_logger.wandb.wandb_api_key (line 32)")
+		"cluster.* (line 6), sglang.lora_target_modules (line 27), ref.mb_spec.max_tokens_per_mb (line 25)")
 }
 
 // No key may be dropped in silence: setting one changes the config or the notices, or is refused.

@@ -35,21 +35,20 @@ func tinkerDialect() *dialect {
 			{"watchdog.timeout_seconds", "watchdog.timeout", "600"},
 			{"", "algorithm.aggregation", "sum"},
 			{"", "trainer.seed", "42"},
-		}, workflowRenames("train.workflow_config", "8"), platoonDefaults()),
+		}, workflowRenames("train.workflow_config", "8"), platoonDefaults(),
+			wandbRenames("stats.wandb", "mode project entity name group tags notes api_key base_url resume_run_id")),
 		read: slices.Concat(
 			[]string{"log_path", "watchdog.enabled", "train.renderer_name"},
 			under("train.loss_fn_config", "clip_low_threshold clip_high_threshold beta"),
 			under("eval", "strategy every num_concurrent_rollout_workflow_workers workflow_config.group_size"),
 			under("eval.workflow_config.rollout_config", "max_steps step_timeout timeout"),
 			under("checkpoint", "strategy every load_checkpoint_path"),
-			under("stats", "experiment_name trial_name"),
+			under("stats", "experiment_name trial_name wandb.enabled"),
 			textcraftKeys(),
 		),
 		unused: []unusedKeys{
 			{notNeeded, slices.Concat(workflowUnused("train.workflow_config"), workflowUnused("eval.workflow_config"))},
 			{"the engine splits each minibatch to fit its memory, with the same gradient; no effect", []string{"train.num_microbatches"}},
-			// Platoon has no key "enabled", but its READMEs show it.
-			{noWandB, under("stats.wandb", "enabled mode project entity name group tags notes api_key base_url resume_run_id")},
 		},
 		prepare: (*settings).prepareTinker,
 		finish:  (*settings).finishTinker,
@@ -58,6 +57,7 @@ func tinkerDialect() *dialect {
 
 func (s *settings) prepareTinker() {
 	s.tinkerLoss()
+	s.tinkerWandB()
 	s.textcraftOptions()
 	s.integer("train.num_microbatches", new(int), 1)
 	if renderer, ok := s.scalar("train.renderer_name"); ok {

@@ -37,6 +37,12 @@ type requirements struct {
 	seen     []fs.FileInfo
 }
 
+// Requires reports whether a project's requirements.txt names a package.
+func Requires(projectDir, name string) bool {
+	entries, _ := readRequirements(projectDir) // Check reports its problems
+	return slices.ContainsFunc(entries, func(e entry) bool { return e.name == normalise(name) && !e.constraint })
+}
+
 // readRequirements returns no entries if there is no file or it installs nothing.
 func readRequirements(projectDir string) ([]entry, error) {
 	path := filepath.Join(projectDir, File)

@@ -40,7 +40,7 @@ func (t *training) listCheckpoints() error {
 	var lines bytes.Buffer
 	for _, step := range steps {
 		folder := checkpoint.Folder(dir, step)
-		row := listedCheckpoint{Name: fmt.Sprintf("%06d", step), Batch: step, StatePath: folder, SamplerPath: folder}
+		row := listedCheckpoint{Name: fmt.Sprintf("%06d", step), Batch: step, WandbRunID: t.wandbRunID(), StatePath: folder, SamplerPath: folder}
 		if step == t.plan.Steps() {
 			row.Name = "final"
 		} else if step == t.manifest.StepsDone && t.manifest.Status == runs.Interrupted {

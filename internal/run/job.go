@@ -70,6 +70,7 @@ type Job struct {
 	periodic       []dataset      // one for each of Config.Evals
 	plan           *schedule.Plan // nil unless the job trains
 	packing        engine.Packing // of the run that is resumed
+	wandbPython    string         // "" unless the run is logged to W&B
 }
 
 // Prepare loads and checks a project. It fetches the model's small files, but not its weights. Its error lists
@@ -93,6 +94,9 @@ func Prepare(ctx context.Context, o Options) (*Job, error) {
 	err = errors.Join(err, j.readRows(ctx, p))
 	if err == nil && j.trains() && !j.lacksTasks() {
 		err = j.planSteps()
+	}
+	if err == nil || o.Static {
+		j.findWandB(ctx)
 	}
 	if ctx.Err() != nil || err != nil && !o.Static {
 		return nil, errors.Join(cmp.Or(ctx.Err(), err), j.Close())

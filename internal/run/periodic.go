@@ -27,6 +27,7 @@ func (t *training) runDueEvals(ctx context.Context, step int) error {
 			return fmt.Errorf("evaluation %q after step %d: %w", e.Name, step, err)
 		}
 	}
+	t.wandb.Advance(step) // nothing more is logged of this step
 	return nil
 }
 

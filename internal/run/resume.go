@@ -30,7 +30,7 @@ type savedRun struct {
 // freeSettings may change when a run is resumed: they decide no number, or else a digest or another check
 // stands for them. An entry covers the keys below it.
 var freeSettings = []string{
-	"project_name", "engine", "sandbox", "evals", "watchdog", "platoon", "env.events", "env.step_timeout_ns", "rollout.max_open_groups",
+	"project_name", "engine", "sandbox", "evals", "watchdog", "platoon", "wandb", "env.events", "env.step_timeout_ns", "rollout.max_open_groups",
 	"data.train_file", "data.eval_file", "data.columns",
 	"model.path", "model.adapter", "model.name", "teacher.path", "teacher.adapter",
 	"rollout.reward_timeout_ns", "rollout.tool_timeout_ns", "rollout.rollout_timeout_ns", "rollout.mcp_url",

@@ -17,6 +17,7 @@ import (
 	"lockstep/internal/project"
 	"lockstep/internal/runs"
 	"lockstep/internal/sft"
+	"lockstep/internal/wandb"
 )
 
 // training is a run in progress.
@@ -30,6 +31,7 @@ type training struct {
 	progress *console.Progress
 	warnings warnings
 	watchdog watchdog
+	wandb    *wandb.Logger
 	began    time.Time // when this process began to train
 	sampled  int       // tokens, since then
 	updates  int       // the optimizer steps of all that were logged
@@ -71,7 +73,8 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 			return err
 		}
 	}
-	return j.WithEngine(ctx, d, func(e Engine) error {
+	t.keepWandBRun()
+	err = j.WithEngine(ctx, d, func(e Engine) error {
 		j.console.Printf("%s", e)
 		t.hardware = e.hardware()
 		if t.manifest, err = t.newManifest(t.hardware); err != nil {
@@ -83,11 +86,15 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 			}
 			if t.isComplete() {
 				j.console.Printf("the run in %s has finished; raise %s to train it further", r.Folder, j.lengthKeys("or"))
+				t.wandb = t.startWandB() // it may lack steps
+				t.wandb.Advance(r.Earlier.StepsDone)
 				return r.Sweep()
 			}
 		}
 		return t.trainOn(ctx, e, out)
 	})
+	t.wandb.Close(ctx, err != nil) // the device is free by now, and the watchdog off
+	return err
 }
 
 func (t *training) trainOn(ctx context.Context, e Engine, out io.Writer) (err error) {
@@ -120,6 +127,7 @@ func (t *training) trainOn(ctx context.Context, e Engine, out io.Writer) (err er
 	if err := t.run.Claim(&t.manifest); err != nil {
 		return err
 	}
+	t.wandb = t.startWandB()
 	if err := t.copyInputAdapters(); err != nil {
 		return t.end(err)
 	}
