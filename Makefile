@@ -5,12 +5,13 @@ FUZZTIME ?= 1m
 RECIPES ?= sft arithmetic
 
 C_SOURCES = $(shell git ls-files '*.c' '*.cc' '*.h' '*.cu' '*.cuh')
+JS_SOURCES = $(shell git ls-files '*.js')
 TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
 
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart tooltask numbersearch test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-sdk check-hftokenizers check-arm64 images gpu-bundle bench-peers bench-recipes tools
+.PHONY: build quickstart tooltask numbersearch test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-sdk check-wandb check-browser check-hftokenizers check-arm64 images gpu-bundle bench-peers bench-recipes tools
 
 build:
 	go build -o bin/lockstep ./cmd/lockstep
@@ -55,13 +56,13 @@ check-sanitizers:
 
 lint: tool-golangci tool-lint
 	$(TOOLS)/golangci/bin/golangci-lint run
-	$(TOOLS)/lint/bin/clang-format --dry-run --Werror $(C_SOURCES)
+	$(TOOLS)/lint/bin/clang-format --dry-run --Werror $(C_SOURCES) $(JS_SOURCES)
 	$(TOOLS)/lint/bin/ruff check
 	$(TOOLS)/lint/bin/ruff format --check
 	$(TOOLS)/lint/bin/mypy --strict --exclude testdata internal/worker/python internal/harness internal/interpreter internal/envs/python examples/pyenvironment
 	set -e; for template in $(sort $(dir $(wildcard internal/templates/files/*/*.py))); do \
 	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports --allow-untyped-decorators $$template; done
-	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports bench/peers bench/recipes
+	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports internal/wandb bench/peers bench/recipes
 
 # The committed CUDA images are up to date, and the emulator agrees with CuTe, CUTLASS and cuda.h.
 check-toolkit: tool-cuda tool-cutlass
@@ -83,6 +84,14 @@ check-rnow: tool-rnow
 check-sdk: tool-tinker tool-tinker-old
 	LOCKSTEP_TINKER_PYTHON=$(TOOLS)/tinker/bin/python LOCKSTEP_TINKER_OLD_PYTHON=$(TOOLS)/tinker-old/bin/python \
 	go test -timeout 30m -count 1 -tags sdk $(call tagged,sdk)
+
+# The real wandb package gets a run's metrics, offline and through a stand-in on loopback.
+check-wandb: tool-wandb
+	LOCKSTEP_WANDB_PYTHON=$(TOOLS)/wandb/bin/python go test -timeout 30m -count 1 -tags wandb -run RealWandB ./cmd/lockstep
+
+# The dashboard works in headless Chromium, which must be on PATH or named by LOCKSTEP_CHROMIUM.
+check-browser:
+	go test -timeout 30m -count 1 -tags browser -run Browser $(call tagged,browser)
 
 # The optional Rust tokenizer builds, and agrees with ours. Needs cargo.
 check-hftokenizers:
@@ -111,7 +120,7 @@ bench-recipes: build tool-cookbook tool-platoon
 
 # One at a time, since some are installed on top of others.
 tools:
-	@set -e; for tool in golangci lint cuda cutlass reference rnow tinker tinker-old; do .ci/install-tool $(TOOLS) $$tool; done
+	@set -e; for tool in golangci lint cuda cutlass reference rnow tinker tinker-old wandb; do .ci/install-tool $(TOOLS) $$tool; done
 
 tool-%:
 	@.ci/install-tool $(TOOLS) $*
