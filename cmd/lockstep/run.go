@@ -14,6 +14,7 @@ func runCommand(log *console.Console) *cobra.Command {
 	flags := projectFlags{log: log}
 	training := run.TrainOptions{Program: version(), Exit: os.Exit}
 	var dryRun bool
+	view := liveView{log: log}
 	cmd := &cobra.Command{
 		Use:     "run [DIR] [key=value...]",
 		Short:   "Train an adapter",
@@ -23,8 +24,10 @@ func runCommand(log *console.Console) *cobra.Command {
 			if dryRun {
 				return checkProject(ctx, o)
 			}
+			defer view.close()
 			return run.Each(ctx, o, deviceOf, func(job *run.Job) error {
 				log.Printf("%s", job.Describe())
+				view.show(job.Folder())
 				return job.Train(ctx, deviceOf(job), os.Stdout)
 			})
 		}),
@@ -34,6 +37,7 @@ func runCommand(log *console.Console) *cobra.Command {
 	cmd.Flags().StringVarP(&training.Output, "output", "o", "", "the run `folder` (default runs/NAME in the project)")
 	cmd.Flags().BoolVar(&training.Resume, "resume", false, "go on from the folder's newest good checkpoint, or start if there is none")
 	cmd.Flags().BoolVar(&dryRun, "debug", false, "a dry run: do what check does, and do not train")
+	cmd.Flags().BoolVar(&view.wanted, "view", false, "serve the run's dashboard on loopback while it trains")
 	return cmd
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -37,8 +36,7 @@ type serveFlags struct {
 	options  serve.Options
 	device   device
 	adapters []string
-	keyFile  string
-	newKey   bool
+	access   accessFlags
 }
 
 func serveCommand(log *console.Console) *cobra.Command {
@@ -56,19 +54,9 @@ func serveCommand(log *console.Console) *cobra.Command {
 	flags.StringArrayVar(&f.adapters, "adapter", nil, "`NAME=DIR`: offer a PEFT folder as an OpenAI model; may be repeated")
 	flags.StringVar(&f.options.State, "state", "", "the `folder` for saved weights and runs; by default one for each model in ~/.local/state/lockstep")
 	flags.DurationVar(&f.options.SessionTimeout, "session-timeout", 5*time.Minute, "the silence after which a client's unsaved adapters are freed")
-	f.addAccessFlags(cmd)
+	f.access.addFlags(cmd, "127.0.0.1:8000")
 	f.addSizeFlags(cmd)
 	return cmd
-}
-
-func (f *serveFlags) addAccessFlags(cmd *cobra.Command) {
-	flags, o := cmd.Flags(), &f.options.Access
-	flags.StringVar(&o.Address, "listen", "127.0.0.1:8000", "the `address`; port 0 takes a free one")
-	flags.StringVar(&f.keyFile, "keys", "", "a `file` of accepted keys, with KEY or NAME:KEY on each line")
-	flags.BoolVar(&f.newKey, "new-key", false, "print a random key and exit")
-	flags.StringSliceVar(&o.Hosts, "allow-host", nil, "another `name` that clients call the server by, as behind a proxy")
-	flags.StringVar(&o.CertFile, "tls-cert", "", "a certificate `file` in PEM, to serve HTTPS")
-	flags.StringVar(&o.KeyFile, "tls-key", "", "the certificate's private key `file`")
 }
 
 func (f *serveFlags) addSizeFlags(cmd *cobra.Command) {
@@ -84,9 +72,8 @@ func (f *serveFlags) addSizeFlags(cmd *cobra.Command) {
 }
 
 func (f *serveFlags) run(ctx context.Context, cmd *cobra.Command) (err error) {
-	if f.newKey {
-		_, err := fmt.Println(access.NewKey())
-		return err
+	if f.access.newKey {
+		return printNewKey()
 	}
 	o := f.options
 	if o.Model == "" {
@@ -101,13 +88,10 @@ func (f *serveFlags) run(ctx context.Context, cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("step-tokens") && o.Sizes.StepTokens == 0 {
 		o.Sizes.StepTokens = -1
 	}
-	if cmd.Flags().Changed("keys") && f.keyFile == "" { // as from a shell variable that is not set
-		return usagef("--keys needs the name of a file")
-	}
 	if o.Adapters, err = parseAdapters(f.adapters, o.Model); err != nil {
 		return err
 	}
-	if o.Access.Keys, err = access.ReadKeys(f.keyFile, os.Getenv(access.KeysVariable)); err != nil {
+	if o.Access, err = f.access.read(cmd); err != nil {
 		return err
 	}
 	o.OpenDevice = func() (kernels.Backend, error) { return openDevice(string(f.device)) }

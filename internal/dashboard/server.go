@@ -49,7 +49,7 @@ func Start(o Options) (*Server, error) {
 		o.Log.Printf("notice: %s", notice)
 	}
 	server, failed := gate.Server(gate.Guard(Handler(o.Folders))), make(chan error, 1)
-	server.ErrorLog = log.New(logWriter{o.Log}, "dashboard: ", 0)
+	server.ErrorLog = log.New(access.QuietHandshakes{Writer: logWriter{o.Log}}, "dashboard: ", 0)
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			failed <- err

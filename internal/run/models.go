@@ -123,6 +123,9 @@ func (j *Job) begin(ctx context.Context, o runs.Options) (context.Context, *runs
 
 func (j *Job) runName(model int) string { return j.Config.Name + unlessEmpty("-", j.modelLabel(model)) }
 
+// Folder returns where [Job.Train] writes.
+func (j *Job) Folder() string { return j.folder(j.target.Output, j.modelIndex) }
+
 // folder returns the run folder of one of model.path's list.
 func (j *Job) folder(output string, model int) string {
 	if p := j.Config.Platoon; p != nil {

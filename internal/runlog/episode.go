@@ -34,8 +34,7 @@ func (r *Run) Episode(offset int64, step int, tokenizers *Tokenizers) (Episode, 
 			if next.text == nil {
 				return ErrTooLarge
 			}
-			var head headline
-			if decode(next.text, &head) == nil && head.Step > 0 && (step == 0 || head.Step == step) {
+			if found := stepOf(next.text); found > 0 && (step == 0 || found == step) {
 				episode = r.expand(next, tokenizers)
 				return nil
 			}

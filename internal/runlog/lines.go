@@ -152,14 +152,22 @@ func (l *logFile) seek(step int) int64 {
 // firstStep returns the step and the end of the first sound line that starts in [from, to).
 func (l *logFile) firstStep(from, to int64) (step int, end int64, ok bool) {
 	for next := range l.forward(from, to) {
-		var head struct {
-			Step *int `json:"step"`
-		}
-		if decode(next.text, &head) == nil && head.Step != nil {
-			return *head.Step, next.end, true
+		if step := stepOf(next.text); step > 0 {
+			return step, next.end, true
 		}
 	}
 	return 0, 0, false
+}
+
+// stepOf returns 0 for a damaged line. It checks all of one, since damage could have joined two.
+func stepOf(text []byte) int {
+	var head struct {
+		Step int `json:"step"`
+	}
+	if decode(text, &head) != nil {
+		return 0
+	}
+	return max(head.Step, 0)
 }
 
 var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))

@@ -76,7 +76,7 @@ func (r *Run) scan(ctx context.Context, s Scan, take func(*record, line) (mayPau
 			mayPause := true
 			if next.text == nil || filter.mayMatch(next.text) {
 				var episode record
-				if decode(next.text, &episode) != nil || episode.Step == 0 {
+				if decode(next.text, &episode) != nil || episode.Step <= 0 {
 					progress.Skipped++
 				} else if filter.matches(&episode) {
 					mayPause = take(&episode, next)
@@ -115,9 +115,7 @@ func StepOffset(dir string, step int) (offset int64, err error) {
 func LastStep(dir string) (step int, err error) {
 	err = withLog(dir, metrics.EpisodesFile, func(log *logFile) error {
 		for next := range log.backward(0, log.size) {
-			var head headline
-			if decode(next.text, &head) == nil && head.Step > 0 {
-				step = head.Step
+			if step = stepOf(next.text); step > 0 {
 				break
 			}
 		}

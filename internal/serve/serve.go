@@ -8,10 +8,8 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"os"
 	"runtime"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -71,7 +69,7 @@ func Run(ctx context.Context, o Options) error {
 
 func (s *service) serve(ctx context.Context, listener net.Listener) error {
 	server := s.gate.Server(newRouter(s.gate, s.health, newMetrics(s.stats), s.tinker, s.openAI))
-	server.ErrorLog = log.New(quietHandshakes{s.options.Log}, "notice: ", 0)
+	server.ErrorLog = log.New(access.QuietHandshakes{Writer: s.options.Log}, "notice: ", 0)
 	if err := s.announce(s.gate.URL(listener.Addr())); err != nil {
 		return err
 	}
@@ -163,29 +161,10 @@ func (s *service) announce(url string) error {
 	if keys := o.Access.Keys.Len(); keys > 0 {
 		key, who = "YOUR_KEY", fmt.Sprintf("keys that are accepted: %d", keys)
 	}
-	reachable := reachableURL(url)
+	reachable := access.ReachableURL(url)
 	o.Log.Printf("serving %s; %s\nstate is kept in %s", o.Model, who, s.stateDir)
 	o.Log.Printf("  Tinker:  export TINKER_BASE_URL=%s TINKER_API_KEY=%s", reachable, key)
 	o.Log.Printf("  OpenAI:  export OPENAI_BASE_URL=%s/v1 OPENAI_API_KEY=%s", reachable, key)
 	_, err := fmt.Fprintln(o.Out, "listening on", url)
 	return err
-}
-
-// reachableURL names this machine in place of an address that stands for all of its addresses.
-func reachableURL(url string) string {
-	name, err := os.Hostname()
-	if err != nil {
-		return url
-	}
-	return strings.NewReplacer("//0.0.0.0:", "//"+name+":", "//[::]:", "//"+name+":").Replace(url)
-}
-
-// quietHandshakes drops net/http's line for a failed TLS handshake, with which any stranger could fill the log.
-type quietHandshakes struct{ io.Writer }
-
-func (q quietHandshakes) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "TLS handshake error") {
-		return len(line), nil
-	}
-	return q.Writer.Write(line)
 }

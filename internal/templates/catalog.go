@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"lockstep/internal/console"
 )
 
 // ErrUnknown marks a name that is not one of Names.
@@ -77,7 +79,7 @@ func Summary(name string) string {
 
 // Next returns the commands that train a template that was written to dir, in order.
 func Next(name, dir string) []string {
-	run := "lockstep run " + shellWord(dir)
+	run := "lockstep run " + console.ShellWord(dir)
 	t, _ := find(name)
 	if t.runs == nil {
 		return []string{run}
@@ -87,13 +89,4 @@ func Next(name, dir string) []string {
 		commands = append(commands, run+" "+arguments)
 	}
 	return commands
-}
-
-// shellWord quotes text, if a shell would otherwise not read it as one word.
-func shellWord(text string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./"
-	if text != "" && strings.Trim(text, plain) == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
