@@ -45,7 +45,7 @@ func startChromium() (*launcher.Launcher, error) {
 		return nil, err
 	}
 	// Given a program, the launcher downloads none. Chromium refuses to start its sandbox as root.
-	process := launcher.New().Bin(program).Leakless(false).NoSandbox(os.Geteuid() == 0).
+	process := launcher.New().Bin(program).NoSandbox(os.Geteuid() == 0).
 		Set("disable-gpu").Set("disable-quic").Set("no-first-run").Set("disable-sync").
 		Set("disable-background-networking").Set("disable-component-update").Set("hide-scrollbars").
 		Set("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost")

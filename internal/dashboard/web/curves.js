@@ -30,7 +30,9 @@ export async function compareView(container, {query, signal}) {
   };
   update(runs.map((run) => ({...run})));
   const change = el('a', {class: 'button', href: withQuery('/runs', {runs: keys.join()})}, 'Change runs');
-  fill(container, el('div', {class: 'heading'}, el('h1', {}, 'Compare'), el('div', {class: 'actions'}, change)), table, board);
+  fill(
+      container, el('div', {class: 'heading'}, el('h1', {}, 'Compare'), el('div', {class: 'actions'}, change)), table,
+      board);
   poll(signal, async () => update(await load()));
   await showBoard(board, runs, query, signal);
 }

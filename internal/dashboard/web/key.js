@@ -30,13 +30,12 @@ async function showPrompt(wasWrong) {
     'aria-label': 'Key',
   });
   const form = el(
-      'form', {method: 'dialog'},
-      el('h2', {}, 'This server needs a key'),
+      'form', {method: 'dialog'}, el('h2', {}, 'This server needs a key'),
       el('p', {class: 'muted'}, 'Enter one of the keys that it was started with. It is kept until you close this tab.'),
-      wasWrong && el('p', {class: 'notice bad', role: 'alert'}, 'That key was refused.'),
-      input,
+      wasWrong && el('p', {class: 'notice bad', role: 'alert'}, 'That key was refused.'), input,
       el('button', {class: 'button primary'}, 'Continue'));
-  const dialog = el('dialog', {class: 'card key', 'aria-label': 'Key', onclose: () => input.value || dialog.showModal()}, form);
+  const dialog =
+      el('dialog', {class: 'card key', 'aria-label': 'Key', onclose: () => input.value || dialog.showModal()}, form);
   document.body.append(dialog);
   dialog.showModal();
   dialog.addEventListener('cancel', () => input.value = '');

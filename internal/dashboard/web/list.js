@@ -93,7 +93,9 @@ function newRow(first, checked, onPick) {
   const title = el('td', {}, el('div', {class: 'name'}, name), details);
   const update = whenChanged((run) => {
     fill(name, run.name);
-    fill(details, [run.model, run.type, run.device].filter(Boolean).join(' · '), el('div', {class: 'reason'}, run.error));
+    fill(
+        details, [run.model, run.type, run.device].filter(Boolean).join(' · '),
+        el('div', {class: 'reason'}, run.error));
     name.title = run.folder;
     COLUMNS.forEach((column, i) => fill(cells[i], column.cell(run)));
   });

@@ -1,6 +1,6 @@
 // Chooses the view for the address.
 
-import {get, pause} from './api.js';
+import {get, pause, poll} from './api.js';
 import {compareView, curvesView} from './curves.js';
 import {el, empty, fill, link} from './dom.js';
 import {listView} from './list.js';
@@ -56,11 +56,20 @@ function route(path) {
   return {view: (container) => fill(container, empty('There is no such page', link('/runs', 'See all runs')))};
 }
 
+/** Opens the only run, even if it has yet to appear, and else lists them. */
 async function homeView(container, context) {
-  const {runs} = await get('/api/runs', {}, context.signal);
-  if (runs.length === 1) {
-    navigate(runPath(runs[0]) + location.search, {replace: true});
-  } else {
+  const openOnlyRun = async () => {
+    const {runs} = await get('/api/runs', {}, context.signal);
+    if (runs.length === 1) {
+      navigate(runPath(runs[0]) + location.search, {replace: true});
+    }
+    return runs.length;
+  };
+  const count = await openOnlyRun();
+  if (count === 0) {
+    poll(context.signal, openOnlyRun);
+  }
+  if (count !== 1) {
     await listView(container, context);
   }
 }

@@ -15,7 +15,11 @@ const TONES = {
   killed: 'bad',
   unreadable: 'bad',
 };
-const TABS = {Curves: '', Rollouts: '/rollouts', Config: '/config'};
+const TABS = {
+  Curves: '',
+  Rollouts: '/rollouts',
+  Config: '/config'
+};
 
 export function runPath(run) {
   return `/runs/${run.key}`;
@@ -56,7 +60,9 @@ export function inRun(tab, view) {
   };
 }
 
-/** What a view may take to be fixed. It changes when a run's manifest first appears, or another run takes its folder. */
+/**
+ * What a view may take to be fixed. It changes when a run's manifest first appears, or another run takes its folder.
+ */
 function identity(run) {
   return [run.id, run.status === 'unreadable', run.has_rollouts].join();
 }
@@ -68,11 +74,10 @@ function summary(run) {
     Type: run.type,
     Device: run.device,
     Started: run.id && moment(run.started),
-    Folder: run.folder,
   };
   const fact = ([name, value]) => value ? el('span', {}, `${name} `, el('b', {}, value)) : null;
   return [
-    el('div', {class: 'heading'}, el('h1', {}, run.name), statusBadge(run)),
+    el('div', {class: 'heading'}, el('h1', {title: run.folder}, run.name), statusBadge(run)),
     el('p', {class: 'facts'}, Object.entries(facts).map(fact)),
     run.error ? el('p', {class: 'notice bad'}, run.error) : null,
   ];

@@ -9,7 +9,8 @@ export async function configView(container, {run, query}) {
     fill(container, empty('No settings yet', 'They are recorded once the model has loaded.'));
     return;
   }
-  const filter = el('input', {class: 'field', type: 'search', placeholder: 'Filter settings', 'aria-label': 'Filter settings'});
+  const filter =
+      el('input', {class: 'field', type: 'search', placeholder: 'Filter settings', 'aria-label': 'Filter settings'});
   const tables = el('div');
   const draw = () => {
     const wanted = filter.value.toLowerCase();
@@ -19,7 +20,7 @@ export async function configView(container, {run, query}) {
   filter.value = query.get('q') ?? '';
   filter.addEventListener('input', draw);
   draw();
-  const note = el('span', {class: 'muted'}, 'Defaults are filled in.');
+  const note = el('span', {class: 'muted'}, 'Defaults are filled in. The run is in ', el('code', {}, run.folder));
   fill(container, el('div', {class: 'toolbar'}, filter, note), tables);
 }
 
@@ -44,7 +45,8 @@ function sections(settings) {
 
 function table(headings, rows) {
   const head = el('tr', {}, headings.map((heading) => el('th', {scope: 'col'}, heading)));
-  const row = ([key, ...values]) => el('tr', {}, el('th', {scope: 'row'}, key), values.map((value) => el('td', {}, value)));
+  const row = ([key, ...values]) =>
+      el('tr', {}, el('th', {scope: 'row'}, key), values.map((value) => el('td', {}, value)));
   const content = el('table', {class: 'table'}, el('thead', {}, head), el('tbody', {}, rows.map(row)));
   return el('div', {class: 'card flush settings'}, content);
 }

@@ -38,7 +38,8 @@ class Board {
   #hint = el('span', {class: 'muted hint'});
   #notice = el('p', {class: 'notice bad', hidden: true});
   #wantsAll = el('input', {id: 'all-metrics', type: 'checkbox'});
-  #filter = el('input', {class: 'field', type: 'search', placeholder: 'Filter metrics', 'aria-label': 'Filter metrics'});
+  #filter =
+      el('input', {class: 'field', type: 'search', placeholder: 'Filter metrics', 'aria-label': 'Filter metrics'});
   #matches = el('span', {class: 'muted'});
   #sections = el('div');
   #others = el('div', {class: 'charts'});
@@ -94,93 +95,100 @@ class Board {
 
   #othersSection() {
     const toggle = el('label', {}, this.#wantsAll, 'Show every other metric, and the environment’s stats');
-    return el('section', {}, el('h2', {}, 'More'), el('div', {class: 'toolbar'}, toggle, this.#filter, this.#matches), this.#others);
+    return el(
+        'section', {}, el('h2', {}, 'More'), el('div', {class: 'toolbar'}, toggle, this.#filter, this.#matches),
+        this.#others);
   }
 
-  #export() {
-    const filename = `${this.#runs.length === 1 ? this.#runs[0].name : 'runs'}.csv`;
-    const runs = this.#runs.map((run) => run.key).join();
-    download('/api/export.csv', {runs}, filename).catch((error) => this.#report(error));
-  }
+#export() {
+  const filename = `${this.#runs.length === 1 ? this.#runs[0].name : 'runs'}.csv`;
+  const runs = this.#runs.map((run) => run.key).join();
+  download('/api/export.csv', {runs, stats: this.#wantsAll.checked}, filename).catch((error) => this.#report(error));
+}
 
-  #setZoom(zoom) {
-    if (String(zoom) !== String(this.#zoom)) {
-      this.#zoom = zoom;
-      setQuery({zoom: zoom?.join('-')}, {push: true});
-      this.#draw();
-    }
-  }
-
-  #setWindow(window) {
-    this.#window = window;
-    setQuery({smooth: window});
+#setZoom(zoom) {
+  if (String(zoom) !== String(this.#zoom)) {
+    this.#zoom = zoom;
+    setQuery({zoom: zoom?.join('-')}, {push: true});
     this.#draw();
   }
+}
 
-  #setOthers() {
-    setQuery({all: this.#wantsAll.checked, q: this.#filter.value});
-    this.#draw();
-    this.refresh();
-  }
+#setWindow(window) {
+  this.#window = window;
+  setQuery({smooth: window});
+  this.#draw();
+}
 
-  #draw() {
-    const whole = wholeRange(this.#histories);
-    const view = {range: this.#zoom ?? whole, window: this.#window ?? suitableWindow(whole), isOverlay: this.#runs.length > 1};
-    const sections = mainCharts(this.#histories);
-    const words = this.#filter.value.toLowerCase().split(/\s+/);
-    const others = this.#wantsAll.checked ? otherCharts(this.#histories, words) : [];
-    const grids = sections.map(([title, charts]) => [this.#grid(title), charts]);
-    this.#drawCharts([...grids, [this.#others, others.slice(0, MOST_OTHER_CHARTS)]], view);
-    grids.forEach(([grid, charts]) => grid.parentElement.hidden = charts.length === 0);
-    this.#drawControls(view, others.length);
-    this.#content.hidden = this.#charts.size === 0;
-    fill(this.#nothing, this.#content.hidden && whyNoCurves(this.#runs));
-  }
+#setOthers() {
+  setQuery({all: this.#wantsAll.checked, q: this.#filter.value});
+  this.#draw();
+  this.refresh();
+}
 
-  #drawControls({range, window}, matches) {
-    this.#slider.value = WINDOWS.indexOf(window);
-    this.#slider.ariaValueText = this.#sliderValue.value = window === 1 ? 'off' : `${window} steps`;
-    this.#reset.hidden = !this.#zoom;
-    this.#reset.textContent = `Reset zoom (${range.map(count).join(' to ')})`;
-    const hasRollouts = this.#runs.some((run) => run.has_rollouts);
-    this.#hint.textContent = `Drag across a chart to zoom.${hasRollouts ? ' Click a step to read its rollouts.' : ''}`;
-    this.#filter.hidden = this.#matches.hidden = !this.#wantsAll.checked;
-    this.#matches.textContent = matches > MOST_OTHER_CHARTS ? `The first ${MOST_OTHER_CHARTS} of ${matches}` : `${matches} found`;
-  }
+#draw() {
+  const whole = wholeRange(this.#histories);
+  const view = {
+    range: this.#zoom ?? whole,
+    window: this.#window ?? suitableWindow(whole),
+    isOverlay: this.#runs.length > 1
+  };
+  const sections = mainCharts(this.#histories);
+  const words = this.#filter.value.toLowerCase().split(/\s+/);
+  const others = this.#wantsAll.checked ? otherCharts(this.#histories, words) : [];
+  const grids = sections.map(([title, charts]) => [this.#grid(title), charts]);
+  this.#drawCharts([...grids, [this.#others, others.slice(0, MOST_OTHER_CHARTS)]], view);
+  grids.forEach(([grid, charts]) => grid.parentElement.hidden = charts.length === 0);
+  this.#drawControls(view, others.length);
+  this.#content.hidden = this.#charts.size === 0;
+  fill(this.#nothing, this.#content.hidden && whyNoCurves(this.#runs));
+}
 
-  /** Cards outlive a refresh, so that a drag or the keyboard's focus does too. */
-  #drawCharts(grids, view) {
-    const keys = new Set(grids.flatMap(([, charts]) => charts.map((chart) => chart.key)));
-    for (const key of [...this.#charts.keys()].filter((key) => !keys.has(key))) {
-      this.#charts.get(key).remove();
-      this.#charts.delete(key);
-    }
-    for (const [grid, charts] of grids) {
-      charts.forEach((chart, i) => {
-        const card = this.#card(chart.key);
-        if (grid.children[i] !== card.element) {
-          grid.insertBefore(card.element, grid.children[i] ?? null);
-        }
-        card.show(chart, view);
-      });
-    }
-  }
+#drawControls({range, window}, matches) {
+  this.#slider.value = WINDOWS.indexOf(window);
+  this.#slider.ariaValueText = this.#sliderValue.value = window === 1 ? 'off' : `${window} steps`;
+  this.#reset.hidden = !this.#zoom;
+  this.#reset.textContent = `Reset zoom (${range.map(count).join(' to ')})`;
+  const hasRollouts = this.#runs.some((run) => run.has_rollouts);
+  this.#hint.textContent = `Drag across a chart to zoom.${hasRollouts ? ' Click a step to read its rollouts.' : ''}`;
+  this.#filter.hidden = this.#matches.hidden = !this.#wantsAll.checked;
+  this.#matches.textContent =
+      matches > MOST_OTHER_CHARTS ? `The first ${MOST_OTHER_CHARTS} of ${matches}` : `${matches} found`;
+}
 
-  #card(key) {
-    if (!this.#charts.has(key)) {
-      const onPoint = (step) => this.#charts.forEach((chart) => chart.mark(step));
-      this.#charts.set(key, new Chart({onPoint, onZoom: (zoom) => this.#setZoom(zoom)}));
-    }
-    return this.#charts.get(key);
+/** Cards outlive a refresh, so that a drag or the keyboard's focus does too. */
+#drawCharts(grids, view) {
+  const keys = new Set(grids.flatMap(([, charts]) => charts.map((chart) => chart.key)));
+  for (const key of [...this.#charts.keys()].filter((key) => !keys.has(key))) {
+    this.#charts.get(key).remove();
+    this.#charts.delete(key);
   }
+  for (const [grid, charts] of grids) {
+    charts.forEach((chart, i) => {
+      const card = this.#card(chart.key);
+      if (grid.children[i] !== card.element) {
+        grid.insertBefore(card.element, grid.children[i] ?? null);
+      }
+      card.show(chart, view);
+    });
+  }
+}
 
-  #grid(title) {
-    if (!this.#grids.has(title)) {
-      this.#grids.set(title, el('div', {class: 'charts'}));
-      this.#sections.append(el('section', {}, el('h2', {}, title), this.#grids.get(title)));
-    }
-    return this.#grids.get(title);
+#card(key) {
+  if (!this.#charts.has(key)) {
+    const onPoint = (step) => this.#charts.forEach((chart) => chart.mark(step));
+    this.#charts.set(key, new Chart({onPoint, onZoom: (zoom) => this.#setZoom(zoom)}));
   }
+  return this.#charts.get(key);
+}
+
+#grid(title) {
+  if (!this.#grids.has(title)) {
+    this.#grids.set(title, el('div', {class: 'charts'}));
+    this.#sections.append(el('section', {}, el('h2', {}, title), this.#grids.get(title)));
+  }
+  return this.#grids.get(title);
+}
 }
 
 function wholeRange(histories) {

@@ -1,44 +1,72 @@
 // Decides which charts there are, in what order, and with which lines.
 //
-// A chart is {key, title, hint, format, lines, ...}. With `raw` it is never smoothed, with `fromZero` its axis shows 0,
-// with `ifNonzero` it is left out while it is all 0, and with `parts` one run has those series in one chart.
-// A line is {label, color, run, steps, values}. An evaluation's has `isEvaluation`, `low` and `high` too.
+// A chart is {key, title, hint, format, lines}, and may have:
+//   raw       it is never smoothed
+//   fromZero  its axis shows 0
+//   showIf    a test of its lines, without passing which it is left out
+//   parts     labels by key, of the series that it holds in place of its own
+// A line is {label, color, run, steps, values}. An evaluation's has isEvaluation, low and high too.
 
 import {bytes, duration, number, percent} from '../format.js';
 
 const COLORS = 8;  // As many as charts.css has.
 const STATS = 'stats.';
 
-const REWARD = {key: 'reward_mean', title: 'Reward', hint: 'If training rises and held-out does not, read the rollouts'};
-const LOSS = {key: 'loss', title: 'Loss'};
-const TEACHER = {key: 'teacher_kl', title: 'KL from the teacher', hint: 'Per sampled token'};
+const REWARD = {
+  key: 'reward_mean',
+  title: 'Reward',
+  hint: 'Held-out reward should rise with it'
+};
+const LOSS = {
+  key: 'loss',
+  title: 'Loss',
+  hint: 'What the optimizer lowers'
+};
+const TEACHER = {
+  key: 'teacher_kl',
+  title: 'KL from the teacher',
+  hint: 'Per sampled token'
+};
 const BEHAVIOR = [
   {key: 'length_mean', title: 'Length', hint: 'Sampled tokens an episode'},
   {key: 'truncated_share', title: 'Truncated', hint: 'Episodes that reached a limit', format: percent, fromZero: true},
   {key: 'entropy', title: 'Entropy', hint: 'Near 0, the model has stopped exploring'},
-  {key: 'uniform_share', title: 'Groups with equal rewards', hint: 'These give no signal', format: percent, fromZero: true},
+  {
+    key: 'uniform_share',
+    title: 'Groups with equal rewards',
+    hint: 'These give no signal',
+    format: percent,
+    fromZero: true
+  },
   {key: 'reward_std', title: 'Spread of rewards', hint: 'Standard deviation', fromZero: true},
-  {key: 'tool_calls', title: 'Tool calls', hint: 'In a step', ifNonzero: true},
-  {key: 'tool_errors', title: 'Tool errors', hint: 'In a step', ifNonzero: true},
-  {key: 'failed_rewards', title: 'Failed rewards', hint: 'Left out of the means', ifNonzero: true},
-  {key: 'timed_out', title: 'Timed out', hint: 'Episodes in a step', ifNonzero: true},
+  {key: 'tool_calls', title: 'Tool calls', hint: 'In a step', showIf: isEverNonzero},
+  {key: 'tool_errors', title: 'Tool errors', hint: 'In a step', showIf: isEverNonzero},
+  {key: 'failed_rewards', title: 'Failed rewards', hint: 'Left out of the means', showIf: isEverNonzero},
+  {key: 'timed_out', title: 'Timed out', hint: 'Episodes in a step', showIf: isEverNonzero},
 ];
 const OPTIMIZATION = [
   LOSS,
   {key: 'kl', title: 'KL from the reference', hint: 'Per token'},
   {key: 'grad_norm', title: 'Gradient norm', hint: 'Before clipping', fromZero: true},
-  {key: 'logprob_gap', title: 'Logprob gap', hint: '0 is exact: sampler and trainer agree to the bit', raw: true, fromZero: true},
-  {key: 'learning_rate', title: 'Learning rate', raw: true, fromZero: true},
+  {
+    key: 'logprob_gap',
+    title: 'Logprob gap',
+    hint: '0 is exact: sampler and trainer agree to the bit',
+    raw: true,
+    fromZero: true
+  },
+  {key: 'learning_rate', title: 'Learning rate', raw: true, fromZero: true, showIf: varies},
   {key: 'staleness_mean', title: 'Staleness', hint: 'Steps by which the sampler was behind', fromZero: true},
 ];
 const SPEED = [
   {key: 'tokens_per_second', title: 'Throughput', hint: 'Tokens a second', fromZero: true},
   {
     key: 'step_seconds',
-    title: 'Time a step',
+    title: 'Time',
+    hint: 'Of a step, by phase',
     format: duration,
     fromZero: true,
-    parts: {step_seconds: 'whole step', sample_seconds: 'sampling and rewards', train_seconds: 'training'},
+    parts: {step_seconds: 'whole step', sample_seconds: 'sampling', train_seconds: 'training'},
   },
   {key: 'memory_bytes', title: 'Memory', format: bytes, raw: true, fromZero: true},
 ];
@@ -54,16 +82,19 @@ export function mainCharts(histories) {
 
 /** Returns a chart for each other series whose name has all the words. */
 export function otherCharts(histories, words) {
-  const shown = Object.values(sections(histories)).flat().flatMap((chart) => Object.keys(chart.parts ?? {[chart.key]: ''}));
+  const shown =
+      Object.values(sections(histories)).flat().flatMap((chart) => Object.keys(chart.parts ?? {[chart.key]: ''}));
   const keys = metricNames(histories).filter((key) => ![...shown, 'step', 'time'].includes(key));
   const matching = keys.filter((key) => words.every((word) => key.toLowerCase().includes(word)));
-  return withLines(matching.map((key) => ({key, title: key.startsWith(STATS) ? key.slice(STATS.length) : key})), histories);
+  return withLines(
+      matching.map((key) => ({key, title: key.startsWith(STATS) ? key.slice(STATS.length) : key})), histories);
 }
 
 function sections(histories) {
   const names = metricNames(histories);
   const named = (prefix) => names.filter((name) => name.startsWith(prefix));
-  const components = named('rewards.').map((key) => ({key, title: key.slice('rewards.'.length), hint: 'Part of the reward'}));
+  const components =
+      named('rewards.').map((key) => ({key, title: key.slice('rewards.'.length), hint: 'Part of the reward'}));
   const passes = named('pass@').map((key) => ({key, title: key, hint: 'On held-out rows', format: percent}));
   const aims = names.includes(TEACHER.key) ? [TEACHER, REWARD] : [REWARD];
   const samples = histories.some((history) => history.series.has('episodes') || history.series.has(REWARD.key));
@@ -77,7 +108,8 @@ function sections(histories) {
 
 /** Colour tells runs apart when there are several, so it cannot tell parts apart too. */
 function chartPerPart({parts, ...chart}) {
-  return parts ? Object.entries(parts).map(([key, label]) => ({...chart, key, title: `Time: ${label}`})) : [chart];
+  return parts ? Object.entries(parts).map(([key, label]) => ({...chart, key, title: `Time: ${label}`, hint: ''}))
+               : [chart];
 }
 
 function metricNames(histories) {
@@ -87,27 +119,35 @@ function metricNames(histories) {
 
 function withLines(charts, histories) {
   const linesOf = (chart) => histories.length === 1 ? runLines(chart, histories[0]) : overlaidLines(chart, histories);
-  const isWorthShowing = (chart) => chart.lines.some((line) => !chart.ifNonzero || line.values.some(Boolean));
+  const isWorthShowing = (chart) => chart.lines.length > 0 && (chart.showIf?.(chart.lines) ?? true);
   return charts.map((chart) => ({format: number, ...chart, lines: linesOf(chart)})).filter(isWorthShowing);
+}
+
+function isEverNonzero(lines) {
+  return lines.some((line) => line.values.some(Boolean));
+}
+
+function varies(lines) {
+  return lines.some((line) => line.values.some((value) => value !== line.values[0]));
 }
 
 function runLines(chart, {run, steps, series, evaluations}) {
   const parts = Object.entries(chart.parts ?? {[chart.key]: 'training'});
-  const trained = parts.map(([key, label], i) => ({label, color: seriesColor(i), steps, values: series.get(key) ?? []}));
+  const trained =
+      parts.map(([key, label], i) => ({label, color: seriesColor(i), steps, values: series.get(key) ?? []}));
   const evaluationNames = [...new Set(evaluations.map((evaluation) => evaluation.name))];
-  const evaluated = evaluations.filter((evaluation) => evaluation.metric === chart.key).map((evaluation) => ({
-    ...evaluation,
-    label: evaluation.name === 'held_out' ? 'held-out' : evaluation.name,
-    color: seriesColor(1 + evaluationNames.indexOf(evaluation.name)),
+  const evaluationLine = ({name, ...points}) => ({
+    ...points,
+    label: name === 'held_out' ? 'held-out' : name,
+    color: seriesColor(1 + evaluationNames.indexOf(name)),
     isEvaluation: true,
-  }));
+  });
+  const evaluated = evaluations.filter((evaluation) => evaluation.metric === chart.key).map(evaluationLine);
   return [...trained, ...evaluated].filter((line) => line.values.some(Number.isFinite)).map((line) => ({...line, run}));
 }
 
 function overlaidLines(chart, histories) {
-  return histories.flatMap((history, i) => runLines(chart, history).map((line) => ({
-    ...line,
-    label: line.isEvaluation ? `${history.run.name}, ${line.label}` : history.run.name,
-    color: seriesColor(i),
-  })));
+  const label = (line) => line.isEvaluation ? `${line.run.name}, ${line.label}` : line.run.name;
+  const inColor = (lines, color) => lines.map((line) => ({...line, label: label(line), color}));
+  return histories.flatMap((history, i) => inColor(runLines(chart, history), seriesColor(i)));
 }

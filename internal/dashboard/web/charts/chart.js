@@ -5,7 +5,7 @@ import {navigate, withQuery} from '../router.js';
 import {runPath} from '../run.js';
 import {clamp, nearest, smooth} from './numbers.js';
 import {drawPlot, layOut} from './plot.js';
-import {latest, legend, tooltip} from './readout.js';
+import {headline, legend, tooltip} from './readout.js';
 
 const DRAG_PIXELS = 6;  // A shorter drag is a click.
 const KEYS = 'Arrows choose a step, Enter opens its rollouts, plus zooms in, and Escape resets the zoom.';
@@ -13,13 +13,13 @@ const KEYS = 'Arrows choose a step, Enter opens its rollouts, plus zooms in, and
 export class Chart {
   #board;  // {onZoom(range or null), onPoint(step or null)}
   #chart;  // As in catalog.js.
-  #view;   // {range, window}
+  #view;   // {range, window, isOverlay}
   #frame = null;
   #isNear = false;
   #isStale = true;
-  #step = null;   // Where the reader points.
+  #step = null;     // Where the reader points.
   #pointed = null;  // The line closest to that.
-  #press = null;  // {x, step} when the pointer went down.
+  #press = null;    // {x, step} when the pointer went down.
   #observers;
   #header = el('header');
   #legend = el('div', {class: 'legend'});
@@ -27,7 +27,9 @@ export class Chart {
   #cursor = el('div', {class: 'cursor', hidden: true});
   #selection = el('div', {class: 'selection', hidden: true});
   #tooltip = el('div', {class: 'tooltip', role: 'status', hidden: true});
-  #plot = el('div', {class: 'plot', tabindex: 0, role: 'application'}, this.#drawing, this.#cursor, this.#selection, this.#tooltip);
+  #plot =
+      el('div', {class: 'plot', tabindex: 0, role: 'application'}, this.#drawing, this.#cursor, this.#selection,
+         this.#tooltip);
   element = el('article', {class: 'card chart'}, this.#header, this.#plot, this.#legend);
 
   constructor(board) {
@@ -46,6 +48,9 @@ export class Chart {
 
   show(chart, view) {
     [this.#chart, this.#view] = [chart, view];
+    for (const line of chart.lines) {
+      line.smoothed = view.window > 1 && !chart.raw && !line.isEvaluation ? smooth(line.values, view.window) : null;
+    }
     this.element.dataset.metric = chart.key;
     this.element.classList.toggle('lead', Boolean(chart.isLead));
     this.#plot.ariaLabel = `${chart.title} by step. ${KEYS}`;
@@ -77,11 +82,7 @@ export class Chart {
     if (!this.#isStale || !this.#isNear || this.#plot.clientWidth === 0) {
       return;
     }
-    const {range, window} = this.#view;
-    for (const line of this.#chart.lines) {
-      line.smoothed = window > 1 && !this.#chart.raw && !line.isEvaluation ? smooth(line.values, window) : null;
-    }
-    this.#frame = layOut(this.#chart, range, this.#plot.clientWidth, this.#plot.clientHeight);
+    this.#frame = layOut(this.#chart, this.#view.range, this.#plot.clientWidth, this.#plot.clientHeight);
     fill(this.#drawing, drawPlot(this.#chart, this.#frame));
     this.#isStale = false;
     if (this.#step !== null) {
@@ -193,6 +194,9 @@ export class Chart {
     fill(this.#tooltip, tooltip(this.#chart, this.#step), this.#canOpen() && el('p', {}, `Click for ${whose}`));
     const [x, width] = [this.#frame.x(this.#step), this.#tooltip.offsetWidth];
     const left = x > this.#plot.clientWidth / 2 ? x - width - 12 : x + 12;
+    const [{steps, values, smoothed}] = this.#chart.lines;
+    const lineIsHigh = this.#frame.y((smoothed ?? values)[nearest(steps, this.#step)]) < this.#frame.bottom / 2;
+    this.#tooltip.classList.toggle('low', lineIsHigh);
     const edge = this.#plot.getBoundingClientRect().left;
     this.#tooltip.style.left = `${clamp(left, 4 - edge, document.body.clientWidth - edge - width - 4)}px`;
   }
@@ -216,13 +220,4 @@ export class Chart {
 
 function closest(items, distance) {
   return items.toSorted((a, b) => Math.abs(distance(a)) - Math.abs(distance(b)))[0];
-}
-
-/** The latest value. One inexact step matters however long ago it was, so the logprob gap gives its worst. */
-function headline({key, lines: [line], format}) {
-  if (key !== 'logprob_gap') {
-    return el('b', {class: 'latest', title: 'The latest value'}, format(latest(line)));
-  }
-  const worst = line.values.reduce((a, b) => Math.max(a, b), 0);
-  return el('span', {class: `badge ${worst === 0 ? 'good' : 'bad'}`}, worst === 0 ? 'exact' : `up to ${format(worst)}`);
 }

@@ -1,6 +1,7 @@
 // One run's numbers, kept up to date by asking only for new steps.
 
 import {get} from '../api.js';
+import {isLive} from '../run.js';
 
 // An evaluation's name, and then what it measured. Both may hold dots.
 const EVALUATION = /^(.*?)\.(rewards\..*|reward_mean|loss|teacher_kl|pass@\d+)$/s;
@@ -12,6 +13,7 @@ export class History {
   #cursor = '';
   #hasStats = false;
   #evaluationsJSON = '';
+  #fetchedState = '';  // A run that has ended is fetched again only when its state changes.
 
   constructor(run) {
     this.run = run;
@@ -19,7 +21,8 @@ export class History {
 
   /** Fetches what is new, and says whether anything was. Calls must not overlap. */
   async refresh(stats, signal) {
-    if (this.run.status === 'unreadable') {
+    const state = [this.run.status, this.run.updated, stats].join();
+    if (this.run.status === 'unreadable' || (!isLive(this.run) && state === this.#fetchedState)) {
       return false;
     }
     const cursor = stats === this.#hasStats ? this.#cursor : '';
@@ -31,6 +34,7 @@ export class History {
     }
     this.#cursor = reply.cursor;
     this.#hasStats = stats;
+    this.#fetchedState = state;
     const steps = reply.steps ?? [];
     this.#append(steps, reply.series ?? {});
     return this.#setEvaluations(reply.evals ?? {}) || forgets || steps.length > 0;

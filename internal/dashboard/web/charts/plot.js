@@ -4,7 +4,11 @@ import {svg} from '../dom.js';
 import {count} from '../format.js';
 import {firstFrom, stepTicks, valueTicks} from './numbers.js';
 
-const MARGIN = {top: 8, right: 10, bottom: 22};
+const MARGIN = {
+  top: 8,
+  right: 10,
+  bottom: 22
+};
 const CHARACTER_WIDTH = 6.6;  // Of an axis's labels, in pixels.
 const FEW_POINTS = 20;        // Up to so many in view, each gets a dot.
 
@@ -15,7 +19,14 @@ export function layOut(chart, [from, to], width, height) {
   const labels = tickLabels(ticks, chart.format);
   const left = 10 + CHARACTER_WIDTH * Math.max(3, ...labels.map((label) => label.length));
   return {
-    from, to, top, right, bottom, left, ticks, labels,
+    from,
+    to,
+    top,
+    right,
+    bottom,
+    left,
+    ticks,
+    labels,
     x: linear(from, to, left, right),
     y: linear(ticks[0], ticks.at(-1), bottom, top),
     stepAt: linear(left, right, from, to),
@@ -25,7 +36,8 @@ export function layOut(chart, [from, to], width, height) {
 export function drawPlot(chart, frame) {
   const {left, right, bottom} = frame;
   const box = {x: left - 5, y: 0, width: right - left + 10, height: bottom + 5};
-  const clipped = svg('svg', {...box, viewBox: Object.values(box).join(' ')}, chart.lines.map((line) => drawLine(line, frame)));
+  const clipped =
+      svg('svg', {...box, viewBox: Object.values(box).join(' ')}, chart.lines.map((line) => drawLine(line, frame)));
   return svg('svg', {'aria-hidden': true}, valueAxis(frame), stepAxis(frame), clipped);
 }
 
@@ -66,10 +78,9 @@ function tickLabels(ticks, format) {
 }
 
 function valueAxis({ticks, labels, left, right, y}) {
-  return ticks.map((tick, i) => [
-    svg('path', {class: 'grid', d: `M${left},${Math.round(y(tick)) + 0.5}H${right}`}),
-    svg('text', {class: 'value', x: left - 8, y: y(tick) + 4}, labels[i]),
-  ]);
+  const rule = (tick) => svg('path', {class: 'grid', d: `M${left},${Math.round(y(tick)) + 0.5}H${right}`});
+  const label = (tick, i) => svg('text', {class: 'value', x: left - 8, y: y(tick) + 4}, labels[i]);
+  return [ticks.map(rule), ticks.map(label)];
 }
 
 function stepAxis({from, to, left, right, bottom, x}) {
@@ -87,12 +98,13 @@ function drawLine(line, frame) {
   const hasDots = indices.length <= (line.isEvaluation ? (frame.right - frame.left) / 10 : FEW_POINTS);
   const isAlone = (i) => !Number.isFinite(shown[i - 1]) && !Number.isFinite(shown[i + 1]);
   const dotted = indices.filter((i) => shown[i] !== null && (hasDots || isAlone(i)));
-  const group = svg(
-      'g', {class: line.isEvaluation ? 'line evaluation' : 'line'},
-      line.smoothed && path('raw', curve(line.steps, line.values, indices, frame)),
-      line.low && path('interval', whiskers(line, indices, frame)),
-      path('curve', curve(line.steps, shown, indices, frame)),
-      path('dots', dotted.map((i) => `M${frame.x(line.steps[i])},${frame.y(shown[i])}h0`).join('')));
+  const isBeforeAndAfter = line.isEvaluation && line.steps.length === 2;  // Joined, they would suggest a course.
+  const group =
+      svg('g', {class: line.isEvaluation ? 'line evaluation' : 'line'},
+          line.smoothed && path('raw', curve(line.steps, line.values, indices, frame)),
+          line.low && path('interval', whiskers(line, indices, frame)),
+          !isBeforeAndAfter && path('curve', curve(line.steps, shown, indices, frame)),
+          path('dots', dotted.map((i) => `M${frame.x(line.steps[i])},${frame.y(shown[i])}h0`).join('')));
   group.style.color = line.color;
   return group;
 }
