@@ -95,7 +95,7 @@ func newRoot(log *console.Console) *cobra.Command {
 	root.AddCommand(accountCommands(log)...)
 	root.AddCommand(
 		initCommand(log), checkCommand(log), runCommand(log), testCommand(log), evalCommand(log),
-		statusCommand(log), viewCommand(log), stopCommand(log), exportCommand(log),
+		statusCommand(log), viewCommand(log), traceCommand(log), stopCommand(log), exportCommand(log),
 		tokenizeCommand(), scoreCommand(), generateCommand(), serveCommand(log), doctorCommand(log), benchCommand(),
 	)
 	return root
