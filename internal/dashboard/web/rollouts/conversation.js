@@ -5,8 +5,13 @@ import {plainText, replyParts, resultParts} from './parts.js';
 import {promptLength} from './record.js';
 import {passage, plural, visible} from './text.js';
 
-const PART_LABELS = {thinking: 'Thinking', code: 'Python', call: 'Tool call'};
-const ROLE_LABELS = new Map([['system', 'System'], ['user', 'User'], ['assistant', 'Example reply'], ['tool', 'Tool result']]);
+const PART_LABELS = {
+  thinking: 'Thinking',
+  code: 'Python',
+  call: 'Tool call'
+};
+const ROLE_LABELS =
+    new Map([['system', 'System'], ['user', 'User'], ['assistant', 'Example reply'], ['tool', 'Tool result']]);
 
 /** Draws an episode's messages from `start` on. Past `limit` of them, the middle ones wait behind a button. */
 export function conversation(episode, {start = 0, limit = 400, sought = ''} = {}) {
@@ -26,9 +31,9 @@ export function conversation(episode, {start = 0, limit = 400, sought = ''} = {}
 }
 
 export function promptCard(title, messages) {
-  return messages.length > 0 && el('details', {class: 'card shared-prompt', open: true},
-      el('summary', {}, title),
-      el('div', {class: 'conversation'}, messages.map((message) => promptMessage(message))));
+  return messages.length > 0 &&
+      el('details', {class: 'card shared-prompt', open: true}, el('summary', {}, title),
+         el('div', {class: 'conversation'}, messages.map((message) => promptMessage(message))));
 }
 
 function abridged(drawings, limit) {
@@ -62,19 +67,27 @@ function drawPart({kind, name, text}, sought) {
   if (!label) {
     return el('div', {class: `part ${kind}`}, passage(text, sought));
   }
-  return el('details', {class: `part ${kind}`, open: true},
-      el('summary', {}, label, name && el('b', {}, visible(name, sought))),
-      passage(text, sought));
+  return el(
+      'details', {class: `part ${kind}`, open: true},
+      el('summary', {}, label, name && el('b', {}, visible(name, sought))), passage(text, sought));
+}
+
+/** Most failures of tools are in sight already, as what the model was told. */
+function unseenToolErrors({messages, tool_errors: errors}) {
+  const told = new Set((messages ?? []).filter(({role}) => role === 'tool').map(plainText));
+  return (errors ?? []).filter((error) => !told.has(`Error: ${error}`));
 }
 
 function ending(episode, sought) {
-  const note = (tone, label, text) => text && el('div', {class: `notice ending ${tone}`}, el('h4', {}, label), passage(text, sought));
+  const note = (tone, label, text) =>
+      text && el('div', {class: `notice ending ${tone}`}, el('h4', {}, label), passage(text, sought));
   const limit = episode.timed_out ? 'It ran out of time.' : episode.truncated && 'It reached a limit on length.';
   return [
     note('accent', 'Finished with', episode.finish_message),
     note('bad', 'Ended by', episode.error_message),
     note('warn', 'Cut short', limit),
-    (episode.tool_errors ?? []).map((text) => note('bad', 'A tool call failed', text)),
+    unseenToolErrors(episode).map((text) => note('bad', 'A tool call failed', text)),
     (episode.errors ?? []).map((text) => note('bad', 'Scoring failed', text)),
-  ].flat().filter(Boolean);
+  ].flat()
+      .filter(Boolean);
 }

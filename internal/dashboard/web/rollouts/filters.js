@@ -7,20 +7,26 @@ const TYPING_PAUSE_MILLISECONDS = 250;
 
 /** Returns the form, filled from the query. `onChange` is given all its values whenever the reader changes one. */
 export function filterForm(run, query, onChange) {
-  const field = (name, label, props) => el('input', {class: 'field', name, 'aria-label': label, value: query.get(name) ?? '', ...props});
+  const field = (name, label, props) =>
+      el('input', {class: 'field', name, 'aria-label': label, value: query.get(name) ?? '', ...props});
   const step = (name, label, placeholder) => field(name, label, {type: 'number', min: 1, placeholder});
   const reward = (name, label) => field(name, label, {type: 'number', step: 'any', placeholder: name});
-  const toggle = (name, label) => el('label', {}, el('input', {type: 'checkbox', name, checked: query.get(name) === '1'}), label);
-  const stepper = (by, label, arrow) => el('button', {class: 'button', type: 'button', 'aria-label': label, title: label, onclick: () => move(by)}, arrow);
-  const form = el('form', {class: 'toolbar filters', role: 'search'},
-      field('q', 'Text', {type: 'search', placeholder: 'Search the conversations'}),
-      el('span', {class: 'cluster'}, 'Step', stepper(-1, 'Previous step', '‹'), step('step', 'Step', 'all'), stepper(1, 'Next step', '›')),
-      el('span', {class: 'cluster'}, 'Reward', reward('min', 'Lowest reward'), reward('max', 'Highest reward')),
-      toggle('error', 'Errors'),
-      toggle('truncated', 'Truncated'),
-      el('select', {class: 'field', name: 'order', 'aria-label': 'Order', value: query.get('order') === 'asc' ? 'asc' : ''},
-          el('option', {value: ''}, 'Newest first'), el('option', {value: 'asc'}, 'Oldest first')),
-      [['row', 'Prompt'], ['from', 'From step'], ['to', 'To step']].map(([name, label]) => query.get(name) && chip(name, label)));
+  const toggle = (name, label) =>
+      el('label', {}, el('input', {type: 'checkbox', name, checked: query.get(name) === '1'}), label);
+  const stepper = (by, label, arrow) => el(
+      'button', {class: 'button', type: 'button', 'aria-label': label, title: label, onclick: () => move(by)}, arrow);
+  const form =
+      el('form', {class: 'toolbar filters', role: 'search'},
+         field('q', 'Text', {type: 'search', placeholder: 'Search the conversations'}),
+         el('span', {class: 'cluster'}, 'Step', stepper(-1, 'Previous step', '‹'), step('step', 'Step', 'all'),
+            stepper(1, 'Next step', '›')),
+         el('span', {class: 'cluster'}, 'Reward', reward('min', 'Lowest reward'), reward('max', 'Highest reward')),
+         toggle('error', 'Errors'), toggle('truncated', 'Truncated'),
+         el('select',
+            {class: 'field', name: 'order', 'aria-label': 'Order', value: query.get('order') === 'asc' ? 'asc' : ''},
+            el('option', {value: ''}, 'Newest first'), el('option', {value: 'asc'}, 'Oldest first')),
+         [['row', 'Prompt'], ['from', 'From step'], ['to', 'To step']].map(
+             ([name, label]) => query.get(name) && chip(name, label)));
 
   let typing;
   function changed() {
@@ -32,9 +38,8 @@ export function filterForm(run, query, onChange) {
 
   function move(by) {
     const last = Math.max(1, run.steps_done);
-    const limit = run.status === 'running' ? Infinity : last;
     const {step: input} = form.elements;
-    input.value = input.value ? Math.max(1, Math.min(limit, Number(input.value) + by)) : (by < 0 ? last : 1);
+    input.value = input.value ? Math.max(1, Math.min(last, Number(input.value) + by)) : (by < 0 ? last : 1);
     changed();
   }
 
@@ -44,7 +49,9 @@ export function filterForm(run, query, onChange) {
       Object.assign(currentTarget, {value: '', hidden: true});
       changed();
     };
-    return el('button', {class: 'button chip', type: 'button', name, value: query.get(name), title: 'Remove this filter', onclick},
+    return el(
+        'button',
+        {class: 'button chip', type: 'button', name, value: query.get(name), title: 'Remove this filter', onclick},
         `${label} `, visible(query.get(name)), ' ×');
   }
 

@@ -1,58 +1,56 @@
 // The episodes of one group side by side: what training compared.
 
-import {el, empty, fill, link} from '../dom.js';
+import {el, fill, link} from '../dom.js';
 import {count} from '../format.js';
 import {conversation, promptCard} from './conversation.js';
 import {episodeURL, linkButton, listURL, loadGroup, promptURL, trail} from './places.js';
 import {advantageScale, byReward, descendants, mean, sampledTokens, sharedPrompt} from './record.js';
-import {advantageBar, components, contrast, direction, flags, rewardText, score} from './scores.js';
+import {advantageBar, components, contrast, direction, figure, flags, rewardText, score} from './scores.js';
 import {plural, visible} from './text.js';
 
 const MESSAGES_IN_A_CARD = 6;
 
 export async function groupView(container, {run, params, signal}) {
   const episodes = await loadGroup(run, params, signal);
-  if (!episodes?.length) {
-    fill(container, empty('There is no such group', link(listURL(run), 'See all rollouts')));
-    return;
-  }
   const [first] = episodes;
   const prompt = sharedPrompt(episodes);
   const scale = advantageScale(episodes);
-  fill(container, el('div', {class: 'rollouts'},
-      trail(run, [link(listURL(run, {step: first.step}), `Step ${count(first.step)}`)], `Group ${first.group}`,
-          linkButton(promptURL(run, first), 'This prompt, early and late')),
-      facts(episodes, prompt.length),
-      equalRewardsNotice(episodes),
-      el('div', {class: 'overview'}, promptCard('Prompt', prompt), lesson(episodes)),
-      el('div', {class: 'side-by-side'}, byReward(episodes).map((episode) => episodeCard(run, episode, prompt.length, scale)))));
+  fill(
+      container,
+      el('div', {class: 'rollouts'},
+         trail(
+             run, [link(listURL(run, {step: first.step}), `Step ${count(first.step)}`)], `Group ${first.group}`,
+             linkButton(promptURL(run, first), 'This prompt, early and late')),
+         facts(episodes, prompt.length), equalRewardsNotice(episodes),
+         el('div', {class: 'overview'}, promptCard('Prompt', prompt), lesson(episodes)),
+         el('div', {class: 'side-by-side'},
+            byReward(episodes).map((episode) => episodeCard(run, episode, prompt.length, scale)))));
 }
 
 /** An episode's scores and its messages from `start` on. `scale` is that of the advantage's bar. */
 export function episodeCard(run, episode, start, scale) {
-  return el('article', {class: `card episode-card ${direction(episode.advantage)}`},
-      el('header', {},
-          el('b', {class: 'reward', title: 'Reward'}, rewardText(episode)),
-          advantageBar(episode.advantage, scale),
-          link(episodeURL(run, episode), 'Open'),
-          el('span', {class: 'marks'}, components(episode), el('span', {class: 'muted'}, plural(sampledTokens(episode), 'token')), flags(episode))),
+  return el(
+      'article', {class: 'card episode-card'},
+      el('header', {}, figure('Reward', rewardText(episode)), advantageBar(episode.advantage, scale),
+         link(episodeURL(run, episode), 'Open'),
+         el('span', {class: 'marks'}, components(episode),
+            el('span', {class: 'muted'}, plural(sampledTokens(episode), 'token')), flags(episode))),
       conversation(episode, {start, limit: MESSAGES_IN_A_CARD}));
 }
 
 function facts(episodes, start) {
   const distinct = new Set(episodes.map(({messages}) => JSON.stringify(messages?.slice(start))));
   const fact = (label, value) => el('span', {}, `${label} `, el('b', {}, value));
-  return el('p', {class: 'facts'},
-      fact('Row', visible(episodes[0].row)),
-      fact('Episodes', count(episodes.length)),
-      fact('Distinct', count(distinct.size)),
-      fact('Mean reward', score(mean(episodes.map(({reward}) => reward)))));
+  return el(
+      'p', {class: 'facts'}, fact('Row', visible(episodes[0].row)), fact('Episodes', count(episodes.length)),
+      fact('Distinct', count(distinct.size)), fact('Mean reward', score(mean(episodes.map(({reward}) => reward)))));
 }
 
 function equalRewardsNotice(episodes) {
   const rewards = episodes.map(({reward}) => reward).filter(Number.isFinite);
   if (episodes.some((episode) => 'teacher_kl' in episode)) {
-    return el('p', {class: 'notice'}, 'This run learns from a teacher, token by token. Rewards do not rank its episodes.');
+    return el(
+        'p', {class: 'notice'}, 'This run learns from a teacher, token by token. Rewards do not rank its episodes.');
   }
   if (new Set(rewards).size > 1) {
     return null;

@@ -1,14 +1,19 @@
 // Splits a stored message into what a reader tells apart. A part is {kind, text}, and a call has a name too.
 
 const REASONING_KEYS = ['reasoning_content', 'thinking', 'reasoning'];
-const KIND_OF_TAG = {think: 'thinking', thought: 'thinking', python: 'code'};
+const KIND_OF_TAG = {
+  think: 'thinking',
+  thought: 'thinking',
+  python: 'code'
+};
 const TAGGED = /<(think|thought|python)>([^]*?)(?:<\/\1>|$)/g;  // A reply may be cut off inside a block.
 const ERROR_LINE = /^Error: /m;
 
 /** Returns the parts of a message that the model wrote, or that a prompt puts in its mouth. */
 export function replyParts(message) {
   const reasoning = REASONING_KEYS.map((key) => message[key]).find((text) => typeof text === 'string');
-  const content = contentParts(message.content).flatMap((part) => part.kind === 'text' ? taggedParts(part.text) : [part]);
+  const content =
+      contentParts(message.content).flatMap((part) => part.kind === 'text' ? taggedParts(part.text) : [part]);
   const written = [{kind: 'thinking', text: reasoning ?? ''}, ...content].filter(({text}) => text.trim());
   const calls = Array.isArray(message.tool_calls) ? message.tool_calls : [];
   return [...written, ...calls.map(callPart)];

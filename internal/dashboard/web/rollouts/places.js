@@ -10,7 +10,8 @@ export const groupURL = (run, {step, group}) => `/runs/${run.key}/groups/${step}
 export const promptURL = (run, {row}) => withQuery(`/runs/${run.key}/prompt`, {row});
 
 /** The step lets the server notice that a resumed run has written another episode at the same offset. */
-export const episodeURL = (run, {offset, step}, state) => withQuery(`/runs/${run.key}/episodes/${offset}`, {step, ...state});
+export const episodeURL = (run, {offset, step}, state) =>
+    withQuery(`/runs/${run.key}/episodes/${offset}`, {step, ...state});
 
 /** Returns a group's episodes without their tokens, which are most of their size. */
 export async function loadGroup(run, {step, group}, signal) {
@@ -21,8 +22,10 @@ export async function loadGroup(run, {step, group}, signal) {
 /** The heading of a view below the list: links to what holds it, its own title, and buttons. */
 export function trail(run, parents, title, ...buttons) {
   const links = [link(listURL(run), 'Rollouts'), ...parents];
-  return el('div', {class: 'heading trail'},
-      el('nav', {'aria-label': 'Breadcrumb'}, links.map((a) => [a, el('span', {class: 'muted'}, '/')]), el('h2', {}, title)),
+  return el(
+      'div', {class: 'heading trail'},
+      el('nav', {'aria-label': 'Breadcrumb'}, links.map((a) => [a, el('span', {class: 'muted'}, '/')]),
+         el('h2', {}, title)),
       el('div', {class: 'actions'}, buttons));
 }
 

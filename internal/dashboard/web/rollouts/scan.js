@@ -16,7 +16,7 @@ export async function scan({path, params, signal, status, take}) {
     label.textContent = 'Stopping…';
   };
   fill(status, bar, label, el('button', {class: 'button', onclick: stop}, 'Stop'));
-  for (let cursor = params.cursor; ;) {
+  for (let cursor = params.cursor;;) {
     const page = await get(path, {...params, cursor}, signal);
     signal.throwIfAborted();
     if (take(page) || !page.cursor || stopped) {

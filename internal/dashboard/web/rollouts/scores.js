@@ -13,9 +13,9 @@ export const rewardText = ({reward}) => Number.isFinite(reward) ? score(reward) 
 /** An advantage as a number and a bar that grows from the middle, full at `scale`. */
 export function advantageBar(advantage, scale) {
   const width = `${50 * Math.min(1, Math.abs(advantage ?? 0) / scale)}%`;
-  return el('span', {class: `advantage ${direction(advantage)}`, title: 'Advantage'},
-      el('span', {class: 'track'}, el('span', {style: {width}})),
-      el('span', {class: 'value'}, signed(advantage)));
+  return el(
+      'span', {class: `advantage ${direction(advantage)}`, title: 'Advantage'},
+      el('span', {class: 'track'}, el('span', {style: {width}})), el('span', {class: 'value'}, signed(advantage)));
 }
 
 export function direction(x) {
@@ -23,8 +23,8 @@ export function direction(x) {
 }
 
 export function components({rewards}) {
-  return Object.entries(rewards ?? {}).map(([name, value]) =>
-    el('span', {class: 'component'}, visible(name), ' ', el('b', {}, score(value))));
+  return Object.entries(rewards ?? {})
+      .map(([name, value]) => el('span', {class: 'component'}, visible(name), ' ', el('b', {}, score(value))));
 }
 
 /** Badges for a whole episode or for the list's summary of one. */
@@ -48,20 +48,20 @@ export function contrast(title, [firstLabel, first], [secondLabel, second]) {
   const row = (label, measure, format = score, kind = 'measure') => {
     const [a, b] = [first, second].map((episodes) => mean(episodes.map(measure)));
     const change = Math.abs(b - a) < 1e-12 ? 0 : b - a;
-    return el('tr', {class: kind}, el('th', {scope: 'row'}, visible(label)),
+    return el(
+        'tr', {class: kind}, el('th', {scope: 'row'}, visible(label)),
         [a, b].map((x) => el('td', {class: 'number'}, format(x))),
         el('td', {class: `number ${direction(change)}`}, change > 0 && '+', format(change)));
   };
   const headings = [firstLabel, secondLabel, 'Difference'].map((label) => el('th', {class: 'number'}, label));
-  return el('div', {class: 'card flush contrast'}, el('table', {class: 'table'},
-      el('thead', {}, el('tr', {}, el('th', {}, title), headings)),
-      el('tbody', {},
-          row('Reward', (e) => e.reward, score, 'total'),
-          [...names].map((name) => row(name, (e) => e.rewards?.[name], score, 'share')),
-          row('Sampled tokens', sampledTokens, (x) => number(Number(x.toFixed(1)))),
-          row('Turns', (e) => e.turns),
-          row('Truncated', (e) => Number(Boolean(e.truncated)), percent),
-          row('With an error', (e) => Number(hasError(e)), percent))));
+  return el(
+      'div', {class: 'card flush contrast'},
+      el('table', {class: 'table'}, el('thead', {}, el('tr', {}, el('th', {}, title), headings)),
+         el('tbody', {}, row('Reward', (e) => e.reward, score, 'total'),
+            [...names].map((name) => row(name, (e) => e.rewards?.[name], score, 'share')),
+            row('Sampled tokens', sampledTokens, (x) => number(Number(x.toFixed(1)))), row('Turns', (e) => e.turns),
+            row('Truncated', (e) => Number(Boolean(e.truncated)), percent),
+            row('With an error', (e) => Number(hasError(e)), percent))));
 }
 
 function hasError({errors, tool_errors: toolErrors, error_message: message}) {

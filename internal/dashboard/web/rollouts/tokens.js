@@ -14,7 +14,10 @@ const KIND_LABELS = {
 };
 
 // The browser lays out only the blocks in sight. A block ends at a newline, if one comes in time.
-const BLOCK_TOKENS = {least: 300, most: 1500};
+const BLOCK_TOKENS = {
+  least: 300,
+  most: 1500
+};
 
 export function tokensPanel(agent, notice) {
   const sequences = (agent.sequences ?? []).map((sequence) => ({...sequence, kinds: kindsOf(sequence)}));
@@ -22,15 +25,19 @@ export function tokensPanel(agent, notice) {
     return empty('No tokens', 'Nothing was sampled for this episode.');
   }
   const tooltip = el('div', {class: 'token-tip', role: 'tooltip', hidden: true});
-  return el('div', {class: 'tokens'},
+  return el(
+      'div', {class: 'tokens'},
       notice && el('p', {class: 'notice warn'}, 'Tokens are shown by their ids: ', visible(notice)),
       legend(sequences.flatMap(({kinds}) => kinds)),
       agent.advantage === 0 && !('teacher_kl' in agent) &&
           el('p', {class: 'notice'}, 'The advantage is 0, so the reward moved none of these tokens.'),
-      sequences.map((sequence, i) => [
-        sequences.length > 1 && el('h3', {}, `Sequence ${i + 1} of ${sequences.length} · ${plural(sequence.tokens.length, 'token')}`),
-        sequenceText(sequence, tooltip),
-      ]),
+      sequences.map(
+          (sequence, i) =>
+              [sequences.length > 1 &&
+                   el('h3', {},
+                      `Sequence ${i + 1} of ${sequences.length} · ${plural(sequence.tokens.length, 'token')}`),
+               sequenceText(sequence, tooltip),
+  ]),
       tooltip);
 }
 
@@ -47,10 +54,16 @@ function kindsOf({mask, untrained}) {
 function legend(kinds) {
   const tally = (kind) => kinds.filter((other) => other === kind).length;
   const shades = [`≥ ${percent(SHADE_BOUNDS[0])}`, ...SHADE_BOUNDS.map((bound) => `< ${percent(bound)}`)];
-  return el('div', {class: 'token-legend'},
-      el('span', {}, Object.entries(KIND_LABELS).map(([kind, label]) =>
-        el('span', {dataset: {kind}}, el('span', {class: kind}, label), ' ', el('b', {}, count(tally(kind)))))),
-      el('span', {class: 'shades'}, 'Probability', shades.map((label, shade) => el('span', {class: `shade${shade}`}, label))));
+  return el(
+      'div', {class: 'token-legend'},
+      el('span', {},
+         Object.entries(KIND_LABELS)
+             .map(
+                 ([kind, label]) =>
+                     el('span', {dataset: {kind}}, el('span', {class: kind}, label), ' ',
+                        el('b', {}, count(tally(kind)))))),
+      el('span', {class: 'shades'}, 'Probability',
+         shades.map((label, shade) => el('span', {class: `shade${shade}`}, label))));
 }
 
 function sequenceText(sequence, tooltip) {
@@ -104,12 +117,10 @@ function describe(tooltip, {tokens, pieces, logprobs, versions, kinds}, span) {
   }
   const at = Number(span.dataset.at);
   const line = (label, value) => [el('span', {class: 'muted'}, label), el('b', {}, value)];
-  fill(tooltip,
-      pieces && el('code', {}, pieces[at] ? visible(JSON.stringify(pieces[at])) : 'part of a character'),
-      line('Logprob', number(logprobs[at])),
-      line('Probability', percent(Math.exp(logprobs[at]))),
-      line('Trained', kinds[at] === 'trained' ? 'yes' : 'no'),
-      line('Token', `${tokens[at]}, at ${count(at)}`),
+  fill(
+      tooltip, pieces && el('code', {}, pieces[at] ? visible(JSON.stringify(pieces[at])) : 'part of a character'),
+      line('Logprob', number(logprobs[at])), line('Probability', percent(Math.exp(logprobs[at]))),
+      line('Trained', kinds[at] === 'trained' ? 'yes' : 'no'), line('Token', `${tokens[at]}, at ${count(at)}`),
       versions && line('Weights of step', count(versions[at])));
   placeBeside(tooltip, span.getClientRects()[0]);
 }

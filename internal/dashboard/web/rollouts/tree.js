@@ -20,13 +20,15 @@ export function agentName(path) {
 /** Draws the tree with the agent `shown` marked. `urlOf` gives the address of a path. */
 export function agentTree(root, shown, urlOf) {
   const scale = advantageScale([root, ...descendants(root)]);
-  const branch = (agent, path) => el('li', {},
+  const branch = (agent, path) => el(
+      'li', {},
       el('a', {href: urlOf(path), dataset: {agent: path}, 'aria-current': agent === shown && 'true'},
-          el('span', {class: 'name'}, agentName(path)),
-          el('b', {class: 'reward', title: 'Reward'}, rewardText(agent)),
-          el('span', {class: 'preview muted'}, visible(goal(agent))),
-          el('span', {class: 'marks'}, advantageBar(agent.advantage, scale), plural(agent.turns, 'turn'), flags({...agent, children: 0}))),
-      agent.children?.length > 0 && el('ul', {}, agent.children.map((child, i) => branch(child, path ? `${path}.${i + 1}` : `${i + 1}`))));
+         el('span', {class: 'name'}, agentName(path)), el('b', {class: 'reward', title: 'Reward'}, rewardText(agent)),
+         el('span', {class: 'preview muted'}, visible(goal(agent))),
+         el('span', {class: 'marks'}, advantageBar(agent.advantage, scale), plural(agent.turns, 'turn'),
+            flags({...agent, children: 0}))),
+      agent.children?.length > 0 &&
+          el('ul', {}, agent.children.map((child, i) => branch(child, path ? `${path}.${i + 1}` : `${i + 1}`))));
   return el('nav', {class: 'card agents', 'aria-label': 'Sub-agents'}, el('ul', {}, branch(root, '')));
 }
 

@@ -23,12 +23,13 @@ export function visitsChart(visits, chosen) {
     title: `Step ${count(visit.step)}: ${score(visit.reward_mean)}`,
     style: {left: `${x(visit)}%`, top: `${y(visit)}%`},
   });
-  const axis = (name, labels) => el('div', {class: `axis ${name}`}, [...new Set(labels)].map((label) => el('span', {}, label)));
-  return el('div', {class: 'visits-chart', role: 'img', 'aria-label': `Mean reward from ${score(low)} to ${score(high)}`},
+  const axis = (name, labels) =>
+      el('div', {class: `axis ${name}`}, [...new Set(labels)].map((label) => el('span', {}, label)));
+  return el(
+      'div', {class: 'visits-chart', role: 'img', 'aria-label': `Mean reward from ${score(low)} to ${score(high)}`},
       axis('rewards', [high, low].map(score)),
-      el('div', {class: 'plot'},
-          polyline(scored.map((visit) => `${x(visit)},${y(visit)}`)),
-          scored.filter((visit) => scored.length <= MOST_DOTS || side(visit)).map(dot)),
+      el('div', {class: 'area'}, polyline(scored.map((visit) => `${x(visit)},${y(visit)}`)),
+         scored.filter((visit) => scored.length <= MOST_DOTS || side(visit)).map(dot)),
       axis('steps', [first, last].map((step) => `step ${count(step)}`)));
 }
 
