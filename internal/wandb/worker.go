@@ -24,15 +24,13 @@ import (
 //go:embed worker.py
 var script string
 
-// folder is where W&B keeps its own files in a run's folder.
-const folder = "wandb"
-
 // coreGrace is how long W&B's own process, which shares the worker's standard error, has to see that the worker is gone.
 const coreGrace = 2 * time.Second
 
 // request is the first line of the worker's input. Each later one is a progress.
 type request struct {
 	Folder   string            `json:"folder"`
+	Scratch  string            `json:"scratch"` // a private folder that lasts as long as the worker
 	Settings project.WandB     `json:"settings"`
 	Config   project.Config    `json:"config"`
 	Key      string            `json:"key"`
@@ -84,7 +82,7 @@ func (r request) environment() []string {
 	if r.Settings.BaseURL != "" {
 		variables = append(variables, "WANDB_BASE_URL="+r.Settings.BaseURL)
 	}
-	return append(variables, "WANDB_MODE="+r.Settings.Mode, "WANDB_ERROR_REPORTING=false")
+	return append(variables, "WANDB_MODE="+r.Settings.Mode, "WANDB_ERROR_REPORTING=false", "WANDB_CACHE_DIR="+r.Scratch)
 }
 
 // runWorker returns nil once a worker has sent everything.
@@ -93,15 +91,17 @@ func (l *Logger) runWorker(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// W&B's logs quote the service's answers, which may hold the key, so online they stay out of the run's folder.
+	if r.Scratch, err = os.MkdirTemp("", "lockstep-wandb-"); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(r.Scratch) }()
 	cmd := exec.CommandContext(ctx, l.options.Python, "-c", script)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = filepath.Join(r.Folder, folder), r.environment(), coreGrace
+	cmd.Dir, cmd.Env, cmd.WaitDelay = r.Scratch, r.environment(), coreGrace
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // with no terminal to prompt on, or to get Ctrl-C from
 	heard := &listener{logger: l}
 	output := r.blanker().Writer(heard)
 	cmd.Stdout, cmd.Stderr = output, output
-	if err := os.MkdirAll(cmd.Dir, 0o777); err != nil {
-		return err
-	}
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -154,8 +154,8 @@ func (h *listener) Write(lines []byte) (int, error) {
 			h.logger.options.Console.Printf("%-10s %s", "wandb", place)
 		} else if reason, found := strings.CutPrefix(text, "lockstep-failed "); found {
 			h.failure = errors.New(reason)
-		} else if reason, found := strings.CutPrefix(text, "wandb: ERROR "); found { // how it tells of an upload that it gave up
-			h.logger.warn(fmt.Errorf("%.300s", reason))
+		} else if strings.Contains(text, "Fatal error while uploading") { // the package raises nothing for it
+			h.logger.warn(errors.New("the service refused this run's data"))
 		} else if text != "" {
 			h.last = text
 		}

@@ -46,7 +46,8 @@ def fail(reason: str) -> NoReturn:
 class Parent:
     """The latest word from the process that trains. When that is gone, this one ends at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, scratch: str) -> None:
+        self._scratch = scratch
         self._changed = threading.Event()
         self._progress: Json = {}
         threading.Thread(target=self._listen, daemon=True).start()
@@ -57,6 +58,7 @@ class Parent:
                 self._progress = json.loads(line)
                 self._changed.set()
         finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
             os._exit(1)
 
     def wait(self) -> Json:
@@ -155,7 +157,7 @@ def open_run(request: Json) -> Any:
         "quiet": True,
         "symlink": False,
         "stop_on_fatal_error": True,
-        "stop_fn": lambda: fail("the service takes no more of this run, or it was stopped there"),
+        "stop_fn": lambda: fail("the service refused this run's data, or the run was stopped there"),
     }
     known = {name: value for name, value in wishes.items() if name in wandb.Settings.model_fields}
     ambient = wandb.setup(wandb.Settings(**known)).settings
@@ -167,7 +169,7 @@ def open_run(request: Json) -> Any:
         project=wanted["project"] or ambient.project or "lockstep",
         **{name: wanted[name] or None for name in ("entity", "name", "group", "tags", "notes")},
         config=request["config"],
-        dir=request["folder"],
+        dir=request["scratch" if wanted["mode"] == "online" else "folder"],
         settings=wandb.Settings(api_key=key or None, **known),
     )
 
@@ -182,15 +184,16 @@ def drop_earlier_copies(copy: Path, run_id: str) -> None:
 def follow(request: Json, parent: Parent) -> None:
     folder = Path(request["folder"])
     run = open_run(request)
-    first_missing = run.step
     if run.offline:
         copy = Path(run.dir).parent
         drop_earlier_copies(copy, run.id)
+        (copy / "logs" / "debug-core.log").unlink(missing_ok=True)  # a link into the scratch folder
         say("started", f"offline, in {copy}")
     else:
-        say("started", run.url + (f", which has {first_missing - 1} steps" if first_missing > 1 else ""))
+        say("started", run.url + (", resumed" if run.resumed else ""))
     steps, evals = Log(folder / "metrics.jsonl"), Log(folder / "evals.jsonl")
     progress: Json = {}
+    first_missing = 0
     while progress.get("exit_code") is None:
         progress = parent.wait()
         for record in steps.through(progress["step"]):
@@ -199,6 +202,9 @@ def follow(request: Json, parent: Parent) -> None:
                 row |= eval_row(report, request["config"])
             if record["step"] >= first_missing:
                 run.log(row, step=record["step"], commit=True)
+                # W&B drops a step that it has, but tells how far it is only once it has been offered one.
+                # Waiting for the answer also keeps rows from piling up on the way to its process.
+                first_missing = run.step
     run.summary.update(held_out_row(folder / "eval.json"))
     run.finish(exit_code=progress["exit_code"])
 
@@ -206,7 +212,7 @@ def follow(request: Json, parent: Parent) -> None:
 def main() -> None:
     request = json.loads(sys.stdin.buffer.readline())
     try:
-        follow(request, Parent())
+        follow(request, Parent(request["scratch"]))
     except Exception as error:
         if "No API key" in str(error):
             fail("there is no key for this address: set WANDB_API_KEY, or use `lockstep login wandb`")
