@@ -151,10 +151,14 @@ func (f *viewerFlags) browse(ctx context.Context, source trace.Source, name stri
 	source.Warn = warnings.Add
 	events := source.Follow
 	if f.mode != tui.Tail {
-		events = func(context.Context) iter.Seq[trace.Event] { return source.Events }
-		if isEmpty(source.Events) {
+		written := source.Events
+		if f.mode == tui.Show {
+			written = source.EventsByRollout
+		}
+		if isEmpty(written) {
 			return source.ErrEmpty()
 		}
+		events = func(context.Context) iter.Seq[trace.Event] { return written }
 	}
 	return tui.Run(ctx, tui.NewViewer(ctx, tui.ViewerOptions{Mode: f.mode, Name: name, Events: events, Delay: f.pause(), Warnings: warnings}))
 }

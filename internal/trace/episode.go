@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 )
@@ -66,7 +67,9 @@ func (e episode) addTo(r *Rollout, parent *Parent) {
 		}
 	}
 	prompt, turns := e.split()
-	t.Task, t.Steps = Task{ID: e.Row, Goal: goalOf(prompt)}, stepsOf(turns)
+	// A row's folders depend on where the run was started, and would keep two runs' tasks from pairing.
+	_, row := path.Split(string(e.Row))
+	t.Task, t.Steps = Task{ID: Text(row), Goal: goalOf(prompt)}, stepsOf(turns)
 	r.Trajectories = append(r.Trajectories, t)
 	for _, child := range e.Children {
 		child.addTo(r, &Parent{t.ID, len(t.Steps)}) // the log does not say which step launched it

@@ -81,7 +81,7 @@ func (w *watch) pollSteps(folders []stepFolder, known map[string]*watchedFile, y
 		w.started = true
 		w.from, w.to = w.Steps.bounds(newest)
 	} else if chosen, _ := w.Steps.bounds(0); newest < w.newest { // the run has resumed from an earlier step
-		w.from = max(chosen, min(w.from, newest+1))
+		w.from = max(chosen, min(w.from, newest))
 	}
 	w.newest = newest
 	for _, f := range folders {

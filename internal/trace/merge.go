@@ -21,6 +21,13 @@ func (s Source) Events(yield func(Event) bool) {
 	}
 }
 
+// EventsByRollout streams what has been written so far, one whole rollout after another.
+func (s Source) EventsByRollout(yield func(Event) bool) {
+	eventsOf(func(yield func(record) bool) {
+		s.Rollouts(func(r *Rollout) bool { return yield(record{whole: r}) })
+	})(yield)
+}
+
 func eventsOf(records iter.Seq[record]) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
 		for r := range records {

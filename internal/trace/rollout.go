@@ -166,7 +166,11 @@ func (r *Rollout) Events() []Event {
 			if s.Reward != nil {
 				total = new(orZero(total) + *s.Reward)
 			}
-			add(Event{Type: StepAdded, StepIndex: i, Step: s, Standing: Standing{Reward: total}})
+			standing := Standing{Reward: total}
+			if i == len(t.Steps)-1 {
+				standing = t.Standing
+			}
+			add(Event{Type: StepAdded, StepIndex: i, Step: s, Standing: standing})
 		}
 		if t.Finished {
 			add(Event{Type: Finished, Standing: t.Standing})

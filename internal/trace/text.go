@@ -95,7 +95,7 @@ func (s Step) Label(index int) string {
 	if action == "" && len(s.Fields) > 0 {
 		action = s.Fields[0].Text
 	}
-	label += " " + Brief(action, labelWidth/2)
+	label += " " + cmp.Or(Brief(action, labelWidth/2), "(empty)")
 	if result := cmp.Or(s.field("error"), s.field("output")); result != "" {
 		label += " -> " + Brief(result, labelWidth/2)
 	}

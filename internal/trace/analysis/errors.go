@@ -158,7 +158,8 @@ func (r *Report) String() string {
 	}
 	for _, g := range r.Clusters() {
 		fmt.Fprintf(&out, "\n%5d  %s\n", len(g.Members), g.Label)
-		for _, i := range g.Members[:min(len(g.Members), examplesShown)] {
+		examples := slices.CompactFunc(g.Members, func(a, b *Issue) bool { return a.Task == b.Task })
+		for _, i := range examples[:min(len(examples), examplesShown)] {
 			writeMember(&out, i.Label(), i.Analysis)
 		}
 	}

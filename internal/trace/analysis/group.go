@@ -43,6 +43,7 @@ var particulars = []struct {
 	{regexp.MustCompile(`\B(?:/[\w.-]+){2,}`), "<path>"},
 	{regexp.MustCompile(`\b(?:0x[0-9a-fA-F]+|[0-9a-f]{8}-[0-9a-f-]+)\b`), "<id>"},
 	{regexp.MustCompile(`(?:\B-)?\d+(?:\.\d+)?`), "<n>"},
+	{regexp.MustCompile(`([a-z])(?: +[A-Z][a-z]+\b)+`), "$1 <name>"},
 }
 
 // normalise reduces a message to one line without particulars. Of a Python traceback, that is the last.
@@ -53,7 +54,7 @@ func normalise(message string) string {
 	}
 	message, _, _ = strings.Cut(clip(message, 1000), "\n")
 	for _, p := range particulars {
-		message = p.pattern.ReplaceAllLiteralString(message, p.general)
+		message = p.pattern.ReplaceAllString(message, p.general)
 	}
 	return trace.Brief(message, 120)
 }
@@ -70,7 +71,7 @@ func symptom(t *trace.Trajectory) string {
 	case !t.Finished:
 		return "unfinished"
 	}
-	return "no message"
+	return "no error, and no finish message"
 }
 
 // clip returns a copy of the first characters, which lets go of a long text.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
+	"strings"
 
 	tea "charm.land/bubbletea/v2"
 
@@ -146,11 +148,14 @@ func (b *Browser) key(key string) tea.Cmd {
 func (b *Browser) openViewer(f finding) tea.Cmd {
 	warnings, origins := &Warnings{}, f.origins()
 	events := func(yield func(trace.Event) bool) {
-		for _, at := range origins {
-			r, err := trace.Load(at)
+		for _, side := range slices.Sorted(maps.Keys(origins)) {
+			r, err := trace.Load(origins[side])
 			if err != nil {
 				warnings.Add(err)
-			} else if slices.ContainsFunc(r.Events(), func(e trace.Event) bool { return !yield(e) }) {
+				continue
+			}
+			r.Place = strings.Trim(side+", "+r.Place, ", ")
+			if slices.ContainsFunc(r.Events(), func(e trace.Event) bool { return !yield(e) }) {
 				return
 			}
 		}

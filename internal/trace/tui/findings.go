@@ -14,8 +14,8 @@ type finding interface {
 	item
 	storedItem
 	Note() string
-	origins() []trace.Origin
-	kind() string // its group, where clusters are not shown
+	origins() map[string]trace.Origin // by side
+	kind() string                     // its group, where clusters are not shown
 	cluster() *string
 	explanation() *string
 	// explainer returns a call that shares nothing with the screen.
@@ -48,10 +48,11 @@ func (p pairItem) storedFields() (fields []trace.Field) {
 	return fields
 }
 
-func (p pairItem) origins() (origins []trace.Origin) {
-	for _, a := range []*analysis.Attempt{p.A, p.B} {
+func (p pairItem) origins() map[string]trace.Origin {
+	origins := map[string]trace.Origin{}
+	for side, a := range map[string]*analysis.Attempt{"A": p.A, "B": p.B} {
 		if a != nil {
-			origins = append(origins, a.Origin)
+			origins[side] = a.Origin
 		}
 	}
 	return origins
@@ -64,12 +65,13 @@ func (p pairItem) explainer(m *analysis.Model) func(context.Context) (string, er
 
 type issueItem struct{ *analysis.Issue }
 
-func (i issueItem) label() string           { return i.Label() }
-func (i issueItem) style() style            { return plain }
-func (i issueItem) kind() string            { return trace.Brief(i.Task, 200) }
-func (i issueItem) cluster() *string        { return &i.Cluster }
-func (i issueItem) explanation() *string    { return &i.Analysis }
-func (i issueItem) origins() []trace.Origin { return []trace.Origin{i.Origin} }
+func (i issueItem) label() string        { return i.Label() }
+func (i issueItem) style() style         { return plain }
+func (i issueItem) kind() string         { return trace.Brief(i.Task, 200) }
+func (i issueItem) cluster() *string     { return &i.Cluster }
+func (i issueItem) explanation() *string { return &i.Analysis }
+
+func (i issueItem) origins() map[string]trace.Origin { return map[string]trace.Origin{"": i.Origin} }
 
 func (i issueItem) fields() []trace.Field {
 	return []trace.Field{

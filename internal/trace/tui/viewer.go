@@ -64,14 +64,13 @@ type (
 
 // NewViewer returns a viewer that reads until ctx ends.
 func NewViewer(ctx context.Context, o ViewerOptions) *Viewer {
-	return &Viewer{ViewerOptions: o, ctx: ctx, forest: forest{panes: newPanes()}, stop: func() {}}
+	v := &Viewer{ViewerOptions: o, ctx: ctx, forest: forest{panes: newPanes()}, stop: func() {}}
+	v.restart()
+	return v
 }
 
 // Init implements tea.Model.
-func (v *Viewer) Init() tea.Cmd {
-	v.restart()
-	return tea.Batch(v.advance(), v.nextBeat())
-}
+func (v *Viewer) Init() tea.Cmd { return tea.Batch(v.advance(), v.nextBeat()) }
 
 // restart reads from the beginning, and asks for the first event.
 func (v *Viewer) restart() {
