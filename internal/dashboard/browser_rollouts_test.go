@@ -240,15 +240,19 @@ func TestBrowserWalksTheSubagentTree(t *testing.T) {
 		e.Trajectory = answer("Make a bed", "A bed.", 1)
 		e.Children = []metrics.Trajectory{answer("Make wool", "Wool.", 0.5), answer("Make planks", "Planks.", 0.25)}
 		e.Children[1].Children = []metrics.Trajectory{answer("Get logs", "Logs.", 0)}
+		e.Children[1].Children[0].ErrorMessage = "no trees"
 	}))
-	p.click(".episode-row")
+	p.waitTexts(".episode-row .badge", "error", "3 sub-agents")
+	p.click(`a[href*="/groups/"]`)
+	p.waitTexts(".episode-card .badge", "error", "3 sub-agents")
+	p.click(".episode-card header a")
 	p.waitTexts(".agents .reward", "1", "0.5", "0.25", "0")
 	p.waitTexts(".agents ul ul ul .preview", "Get logs")
 	root := p.address()
 
 	p.click(`[data-agent="2.1"]`)
 	p.waitAddress(root + "&agent=2.1")
-	p.waitTexts(".agent .passage", "Get logs", "Logs.")
+	p.waitTexts(".agent .passage", "Get logs", "Logs.", "no trees")
 	p.back()
 	p.waitTexts(".agent .passage", "Make a bed", "A bed.")
 

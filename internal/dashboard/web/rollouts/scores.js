@@ -2,7 +2,7 @@
 
 import {el} from '../dom.js';
 import {number, percent} from '../format.js';
-import {mean, sampledTokens} from './record.js';
+import {descendants, mean, sampledTokens} from './record.js';
 import {plural, visible} from './text.js';
 
 /** Rounds a score to three decimals, unless that would hide it. */
@@ -30,7 +30,7 @@ export function components({rewards}) {
 /** Badges for a whole episode or for the list's summary of one. */
 export function flags(episode) {
   const badge = (tone, text) => el('span', {class: `badge ${tone}`}, text);
-  const children = episode.children?.length ?? episode.children;
+  const children = Array.isArray(episode.children) ? descendants(episode).length : episode.children;
   return [
     episode.timed_out ? badge('warn', 'timed out') : episode.truncated && badge('warn', 'truncated'),
     hasError(episode) && badge('bad', 'error'),
@@ -64,6 +64,8 @@ export function contrast(title, [firstLabel, first], [secondLabel, second]) {
             row('With an error', (e) => Number(hasError(e)), percent))));
 }
 
-function hasError({errors, tool_errors: toolErrors, error_message: message}) {
-  return Boolean(errors?.length || toolErrors?.length || message);
+/** A sub-agent's errors count, as in the list's filter. A summary has them among its own. */
+function hasError({errors, tool_errors: toolErrors, error_message: message, children}) {
+  return Boolean(errors?.length || toolErrors?.length || message) ||
+      (Array.isArray(children) && children.some(hasError));
 }
