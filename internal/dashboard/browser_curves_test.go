@@ -136,6 +136,18 @@ func TestBrowserChartsObeyTheKeyboard(t *testing.T) {
 	p.waitAddress(home + "/rollouts?step=8")
 }
 
+func TestBrowserShowsValuesAtTheFirstTap(t *testing.T) {
+	t.Parallel()
+	p := openTab(t, serveRuns(t, namedRun(t, "touch", runlogtest.Options{Status: runs.Interrupted, Steps: 3}).Dir))
+	p.waitPoints(rewardChart, 3)
+	home := p.address()
+	p.find(rewardChart + " .plot").MustTap()
+	p.waitText(".tooltip", "Step 2")
+	p.waitAddress(home)
+	p.find(rewardChart + " .plot").MustTap()
+	p.waitAddress(home + "/rollouts?step=2")
+}
+
 func TestBrowserDrawsAwkwardSeries(t *testing.T) {
 	t.Parallel()
 	run := namedRun(t, "awkward", runlogtest.Options{Status: runs.Interrupted})

@@ -5,6 +5,7 @@ package dashboard_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -61,6 +62,20 @@ func TestBrowserOpensARunThatAppears(t *testing.T) {
 	run := runlogtest.New(t, folder, runlogtest.Options{Status: runs.Running})
 	run.Append(2)
 	p.waitPoints(rewardChart, 2)
+}
+
+func TestBrowserWaitsForARunThatIsStarting(t *testing.T) {
+	t.Parallel()
+	run := namedRun(t, "loading", runlogtest.Options{Status: runs.Running})
+	if err := os.Remove(run.Path(runs.ManifestFile)); err != nil {
+		t.Fatal(err)
+	}
+	p := openTab(t, serveRuns(t, run.Dir))
+	p.waitText(".run .status", "starting")
+	p.click(".tabs a:last-child")
+	p.waitText(".empty", "No settings yet")
+	run.End(runs.Interrupted, "")
+	p.waitText(".settings", "trainer.learning_rate")
 }
 
 func TestBrowserOutlastsTheServer(t *testing.T) {

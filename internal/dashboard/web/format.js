@@ -34,19 +34,9 @@ export function bytes(n) {
   return `${Number((n / 1000 ** power).toPrecision(4))} ${['B', 'kB', 'MB', 'GB', 'TB'][power]}`;
 }
 
-export function duration(seconds) {
-  if (!Number.isFinite(seconds)) {
-    return MISSING;
-  }
-  if (seconds < 59.95) {
-    return `${Number(seconds.toPrecision(3))} s`;
-  }
-  const whole = Math.round(seconds);
-  const [days, hours, minutes] = [whole / 86400, whole / 3600 % 24, whole / 60 % 60].map(Math.floor);
-  if (days > 0) {
-    return `${days} d ${hours} h`;
-  }
-  return hours > 0 ? `${hours} h ${minutes} min` : `${minutes} min ${whole % 60} s`;
+/** In seconds however many, so that the labels of an axis share a unit. */
+export function seconds(x) {
+  return Number.isFinite(x) ? `${number(Number(x.toPrecision(3)))} s` : MISSING;
 }
 
 /** A date and time in the reader's zone, from RFC 3339. */

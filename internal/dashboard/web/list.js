@@ -93,9 +93,8 @@ function newRow(first, checked, onPick) {
   const title = el('td', {}, el('div', {class: 'name'}, name), details);
   const update = whenChanged((run) => {
     fill(name, run.name);
-    fill(
-        details, [run.model, run.type, run.device].filter(Boolean).join(' · '),
-        el('div', {class: 'reason'}, run.error));
+    const about = [run.model, run.type, run.device].filter(Boolean).join(' · ');
+    fill(details, el('div', {class: 'about'}, about), el('div', {class: 'reason'}, run.error));
     name.title = run.folder;
     COLUMNS.forEach((column, i) => fill(cells[i], column.cell(run)));
   });

@@ -7,7 +7,7 @@
 //   parts     labels by key, of the series that it holds in place of its own
 // A line is {label, color, run, steps, values}. An evaluation's has isEvaluation, low and high too.
 
-import {bytes, duration, number, percent} from '../format.js';
+import {bytes, number, percent, seconds} from '../format.js';
 
 const COLORS = 8;  // As many as charts.css has.
 const STATS = 'stats.';
@@ -15,12 +15,12 @@ const STATS = 'stats.';
 const REWARD = {
   key: 'reward_mean',
   title: 'Reward',
-  hint: 'Held-out reward should rise with it'
+  hint: 'Mean of a step’s episodes'
 };
 const LOSS = {
   key: 'loss',
   title: 'Loss',
-  hint: 'What the optimizer lowers'
+  hint: 'In RL it need not fall'
 };
 const TEACHER = {
   key: 'teacher_kl',
@@ -58,18 +58,30 @@ const OPTIMIZATION = [
   {key: 'learning_rate', title: 'Learning rate', raw: true, fromZero: true, showIf: varies},
   {key: 'staleness_mean', title: 'Staleness', hint: 'Steps by which the sampler was behind', fromZero: true},
 ];
-const SPEED = [
-  {key: 'tokens_per_second', title: 'Throughput', hint: 'Tokens a second', fromZero: true},
-  {
-    key: 'step_seconds',
-    title: 'Time',
-    hint: 'Of a step, by phase',
-    format: duration,
-    fromZero: true,
-    parts: {step_seconds: 'whole step', sample_seconds: 'sampling', train_seconds: 'training'},
-  },
-  {key: 'memory_bytes', title: 'Memory', format: bytes, raw: true, fromZero: true},
-];
+const THROUGHPUT = {
+  key: 'tokens_per_second',
+  title: 'Throughput',
+  hint: 'Tokens a second',
+  fromZero: true
+};
+const TIME = {
+  key: 'step_seconds',
+  title: 'Time',
+  hint: 'Of a step',
+  format: seconds,
+  fromZero: true
+};
+const PHASES = {
+  sample_seconds: 'sampling',
+  train_seconds: 'training'
+};
+const MEMORY = {
+  key: 'memory_bytes',
+  title: 'Memory',
+  format: bytes,
+  raw: true,
+  fromZero: true
+};
 
 export function seriesColor(index) {
   return `var(--series-${index % COLORS})`;
@@ -98,18 +110,23 @@ function sections(histories) {
   const passes = named('pass@').map((key) => ({key, title: key, hint: 'On held-out rows', format: percent}));
   const aims = names.includes(TEACHER.key) ? [TEACHER, REWARD] : [REWARD];
   const samples = histories.some((history) => history.series.has('episodes') || history.series.has(REWARD.key));
-  const [lead, ...rest] = samples ? aims : [LOSS, ...aims];
+  const [lead, ...rest] = samples ? aims : [{...LOSS, hint: 'Per trained token'}, ...aims];
   return {
     Learning: [{...lead, isLead: true}, ...rest, ...components, ...passes, ...BEHAVIOR],
-    Optimization: OPTIMIZATION.filter((chart) => chart !== lead),
-    Speed: histories.length > 1 ? SPEED.flatMap(chartPerPart) : SPEED,
+    Optimization: OPTIMIZATION.filter((chart) => chart.key !== lead.key),
+    Speed: [THROUGHPUT, ...timeCharts(samples, histories.length), MEMORY],
   };
 }
 
-/** Colour tells runs apart when there are several, so it cannot tell parts apart too. */
-function chartPerPart({parts, ...chart}) {
-  return parts ? Object.entries(parts).map(([key, label]) => ({...chart, key, title: `Time: ${label}`, hint: ''}))
-               : [chart];
+/** Colour tells runs apart when there are several, so each phase then needs a chart of its own. */
+function timeCharts(hasPhases, runs) {
+  if (!hasPhases) {
+    return [TIME];
+  }
+  if (runs === 1) {
+    return [{...TIME, parts: {[TIME.key]: 'whole step', ...PHASES}}];
+  }
+  return Object.entries(PHASES).map(([key, phase]) => ({...TIME, key, title: `Time in ${phase}`}));
 }
 
 function metricNames(histories) {

@@ -1,12 +1,12 @@
 // Draws lines and axes as SVG. A path has a few points for each pixel of width, however many steps there are.
 
 import {svg} from '../dom.js';
-import {count} from '../format.js';
+import {count, number} from '../format.js';
 import {firstFrom, stepTicks, valueTicks} from './numbers.js';
 
 const MARGIN = {
   top: 8,
-  right: 10,
+  right: 14,
   bottom: 22
 };
 const CHARACTER_WIDTH = 6.6;  // Of an axis's labels, in pixels.
@@ -71,10 +71,14 @@ function extent(chart, from, to) {
   return [low, high];
 }
 
-/** Falls back on more digits where the chart's own format would give two ticks one label. */
+/** Departs from the chart's own format where that would mix notations, or give two ticks one label. */
 function tickLabels(ticks, format) {
   const labels = ticks.map((tick) => format(tick));
-  return new Set(labels).size === labels.length ? labels : ticks.map((tick) => String(Number(tick.toPrecision(11))));
+  const exact = ticks.map((tick) => Number(tick.toPrecision(11)));
+  if (format === number && labels.some((label) => label.includes('e'))) {
+    return exact.map((tick) => tick === 0 ? '0' : tick.toExponential());
+  }
+  return new Set(labels).size === labels.length ? labels : exact.map(String);
 }
 
 function valueAxis({ticks, labels, left, right, y}) {
