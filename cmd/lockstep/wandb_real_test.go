@@ -21,7 +21,7 @@ func (w *workspace) useWandB(t *testing.T) *wandbStandIn {
 	}
 	service := newWandBStandIn(t)
 	w.env = append(w.env, "LOCKSTEP_PYTHON="+python, "WANDB_MODE=", "WANDB_API_KEY=", "WANDB_BASE_URL="+service.URL,
-		"WANDB_ERROR_REPORTING=false", "WANDB__FILE_STREAM_TRANSMIT_INTERVAL=0.1",
+		"WANDB_ERROR_REPORTING=false", "WANDB__FILE_STREAM_TRANSMIT_INTERVAL=1",
 		"TMPDIR="+w.dir, "HOME="+w.dir, "XDG_CACHE_HOME="+w.dir, "XDG_CONFIG_HOME="+w.dir, "XDG_DATA_HOME="+w.dir)
 	return service
 }
