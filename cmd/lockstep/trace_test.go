@@ -21,14 +21,14 @@ func traceWorkspace(t *testing.T) (w *workspace, platoon string) {
 
 func TestTraceReadsARun(t *testing.T) {
 	w, _ := traceWorkspace(t)
-	w.succeed("run", "--name", "demo")
+	w.succeed("run", "--name", "demo") // its three steps have 8, 4 and 8 episodes
 	shown := w.succeed("trace", "show", "demo").stdout
 	if strings.Count(shown, "(step 3, group") != 8 || strings.Contains(shown, "(step 2") {
 		t.Errorf("show printed\n%s", shown)
 	}
 	assertContains(t, w.succeed("trace", "replay", "runs/demo", "--steps", "1").stdout, "begins train.jsonl:", "ends with reward")
-	assertContains(t, w.succeed("trace", "errors", "demo", "--success", "2").stdout, "0 of 24 rollouts succeeded", "cut off at a limit")
-	assertContains(t, w.succeed("trace", "compare", "demo", "demo", "--a-steps", "1", "--b-steps", "2-").stdout, "A is demo at 1: ", "of 16 rollouts")
+	assertContains(t, w.succeed("trace", "errors", "demo", "--success", "2").stdout, "0 of 20 rollouts succeeded", "cut off at a limit")
+	assertContains(t, w.succeed("trace", "compare", "demo", "demo", "--a-steps", "1", "--b-steps", "2-").stdout, "A is demo at 1: ", "of 12 rollouts")
 	assertContains(t, w.fail("trace", "show", "demo", "--steps", "9"), "no rollouts in", "--steps 9")
 	assertContains(t, w.fail("trace", "show", "absent"), "absent is not a file")
 	assertContains(t, w.fail("trace", "show", "."), "is a project")

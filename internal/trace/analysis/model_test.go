@@ -80,9 +80,13 @@ func TestAModelFindsAndExplainsIssues(t *testing.T) {
 
 func TestAFailingModelLeavesTheReportWhole(t *testing.T) {
 	for want, handler := range map[string]http.HandlerFunc{
-		"status 401: wrong key [secret]": func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "wrong key "+testKey, 401) },
-		"status 307":                     func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/other", 307) },
-		"not a chat completion":          func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") },
+		"status 401: wrong key [secret]": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "wrong key "+testKey, http.StatusUnauthorized)
+		},
+		"status 307": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/other", http.StatusTemporaryRedirect)
+		},
+		"not a chat completion": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") },
 		"not the JSON": func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprint(w, `{"choices": [{"message": {"content": "no"}}]}`)
 		},

@@ -47,7 +47,12 @@ SIDES = {
         Play("won-by-b", [{}], error="Exhausted the budget of 10 steps"),
         Play("both", [{"score": 0.5}, {"score": 0.5}], finish="done"),
         Play("neither", [{"score": float("nan")}], finish=HOSTILE),
-        Play("hidden-by-bonus", [{"success": 1.0, "bonus": 0.2}], finish="made it", children=[helper(finish="ok")]),
+        Play(
+            "hidden-by-bonus",
+            [{"success": 1.0, "bonus": 0.2}],
+            finish="made it",
+            children=[helper(finish="ok")],
+        ),
         Play("bonus-alone", [{"success": 0.0, "bonus": 0.5}] * 2, children=[helper(), helper(error="lost")]),
         Play("last-step", [{"score": 0.25}, {"score": 1.0}]),
         Play("only-a", [], ends=False),

@@ -149,6 +149,11 @@ func TestScreensFitAndHoldNoForeignEscapes(t *testing.T) {
 	}
 }
 
+func TestTailUnfoldsTheNewestRollout(t *testing.T) {
+	term, _ := viewerOf(t, Tail, source("b").Events)
+	term.shows("▾ only-b", "0 [+1] print(guess(0))")
+}
+
 func manyRollouts(yield func(trace.Event) bool) {
 	for i := range maxRollouts + 5 {
 		id := fmt.Sprintf("r%d.", i)

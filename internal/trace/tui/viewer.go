@@ -197,6 +197,7 @@ func (v *Viewer) settle(newest *node) {
 	if v.Mode != Show {
 		if newest.within(v.root) && !v.moved {
 			v.choose(newest)
+			newest.open = true
 		}
 		v.makeRoom()
 	}
