@@ -156,6 +156,7 @@ func (s *wandbStandIn) stream(run *standInRun, body []byte) {
 		return
 	}
 	run.history, run.exitCode = append(run.history, update.Files["wandb-history.jsonl"].Content...), update.ExitCode
-	for _, run.summary = range update.Files["wandb-summary.json"].Content {
+	if summaries := update.Files["wandb-summary.json"].Content; len(summaries) > 0 {
+		run.summary = summaries[len(summaries)-1]
 	}
 }
