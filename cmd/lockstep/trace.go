@@ -74,19 +74,23 @@ func (f *traceFlags) source(names []string) (trace.Source, error) {
 
 // tracePath looks past a project's folder, which holds no rollouts itself and often shares its name with a run.
 func tracePath(name string) (string, error) {
-	_, missing := os.Stat(name)
-	_, noProject := os.Stat(filepath.Join(name, "config.yml"))
-	if missing == nil && noProject != nil {
+	isProject := onDisk(filepath.Join(name, "config.yml"))
+	if onDisk(name) && !isProject {
 		return name, nil
 	}
 	folder, err := runs.FindFolder(name)
 	switch {
-	case err != nil && missing == nil:
+	case err != nil && isProject:
 		return "", fmt.Errorf("%s is a project: name one of the runs in %s", name, runs.DefaultFolder(name, ""))
 	case errors.Is(err, runs.ErrNotFound):
 		return "", fmt.Errorf("%s is not a file, a folder, or the name or id of a run; `lockstep status` lists the runs", name)
 	}
 	return folder, err
+}
+
+func onDisk(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 type viewerFlags struct {
