@@ -90,6 +90,7 @@ func (l *Logger) Close(ctx context.Context, failed bool) {
 	began, deadline := time.Now(), time.After(l.options.Settings.FinishTimeout)
 	var stopped <-chan time.Time
 	for stop := ctx.Done(); ; {
+		cause := "the run's end (wandb.finish_timeout)"
 		select {
 		case <-l.done:
 			return
@@ -97,9 +98,10 @@ func (l *Logger) Close(ctx context.Context, failed bool) {
 			stop, stopped = nil, time.After(stopWait)
 			continue
 		case <-stopped:
+			cause = "the run was stopped"
 		case <-deadline:
 		}
-		l.warn(fmt.Errorf("it had not taken everything %v after the run's end (wandb.finish_timeout)", time.Since(began).Round(time.Second)))
+		l.warn(fmt.Errorf("it had not taken everything %v after %s", time.Since(began).Round(time.Second), cause))
 		l.kill()
 		<-l.done
 		return
@@ -110,12 +112,13 @@ func (l *Logger) Close(ctx context.Context, failed bool) {
 func (l *Logger) supervise(ctx context.Context) {
 	defer close(l.done)
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+		lastTry := l.current().ExitCode != nil
 		err := l.runWorker(ctx)
 		if err == nil || ctx.Err() != nil {
 			return
 		}
 		l.warn(err)
-		if l.current().ExitCode != nil {
+		if lastTry {
 			return
 		}
 		select {

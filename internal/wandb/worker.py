@@ -184,9 +184,8 @@ def drop_earlier_copies(copy: Path, run_id: str) -> None:
 def follow(request: Json, parent: Parent) -> None:
     folder = Path(request["folder"])
     run = open_run(request)
-    if run.offline:
-        copy = Path(run.dir).parent
-        drop_earlier_copies(copy, run.id)
+    copy, run_id, offline = Path(run.dir).parent, run.id, run.offline
+    if offline:
         (copy / "logs" / "debug-core.log").unlink(missing_ok=True)  # a link into the scratch folder
         say("started", f"offline, in {copy}")
     else:
@@ -207,6 +206,8 @@ def follow(request: Json, parent: Parent) -> None:
                 first_missing = run.step
     run.summary.update(held_out_row(folder / "eval.json"))
     run.finish(exit_code=progress["exit_code"])
+    if offline:  # only now, so that a worker that is cut short never costs the one whole copy
+        drop_earlier_copies(copy, run_id)
 
 
 def main() -> None:
