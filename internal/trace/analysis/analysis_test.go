@@ -134,3 +134,11 @@ func TestASampleRepeatsAndReachesEveryIssue(t *testing.T) {
 		t.Errorf("sampled %v", seen)
 	}
 }
+
+func TestAComparisonSaysWhenNoTaskIsShared(t *testing.T) {
+	for b, want := range map[string]bool{"b/events_0.jsonl": false, "b/events_1.jsonl": true} {
+		if summary := compared(t, "a/events_0.jsonl", b, "auto").Summary(); strings.Contains(summary, "No task is on both sides") != want {
+			t.Errorf("against %s:\n%s", b, summary)
+		}
+	}
+}

@@ -189,7 +189,12 @@ func (c *Comparison) Summary() string {
 	for _, outcome := range Outcomes {
 		counts = append(counts, fmt.Sprintf("%s %d", outcome, len(c.With(outcome))))
 	}
-	return fmt.Sprintf("A is %s\nB is %s\n%s\n%s", c.A, c.B, c.Rule.explain(c.A, c.B), strings.Join(counts, ", "))
+	summary := fmt.Sprintf("A is %s\nB is %s\n%s\n%s", c.A, c.B, c.Rule.explain(c.A, c.B), strings.Join(counts, ", "))
+	if len(c.With(Unmatched)) == len(c.Pairs) {
+		summary += "\nNo task is on both sides. Each step of training takes new tasks: compare the same steps of two runs, " +
+			"steps an epoch apart, or evaluations with --eval."
+	}
+	return summary
 }
 
 // String returns the summary and the differences as plain, escaped text.
