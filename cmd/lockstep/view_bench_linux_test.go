@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -96,7 +97,10 @@ func (v viewer) searchInVain(run string) {
 // writeLongRun repeats the lines of a short run under new step numbers, with as many stats as an environment logs.
 func writeLongRun(w *workspace, dir string) {
 	const distinct = 30
-	runlogtest.New(w.t, w.path(dir), runlogtest.Options{Steps: distinct, Groups: viewedGroups, GroupSize: viewedGroupSize})
+	lengthen := func(e *metrics.Episode) {
+		e.Messages, e.Sequences = slices.Repeat(e.Messages, 3), slices.Repeat(e.Sequences, 3)
+	}
+	runlogtest.New(w.t, w.path(dir), runlogtest.Options{Steps: distinct, Groups: viewedGroups, GroupSize: viewedGroupSize, Edit: lengthen})
 	if model := os.Getenv("LOCKSTEP_BENCH_MODEL"); model != "" {
 		modelDir := regexp.MustCompile(`"model_dir": ".*"`)
 		w.write(dir+"/run.json", modelDir.ReplaceAllLiteralString(w.read(dir+"/run.json"), fmt.Sprintf(`"model_dir": %q`, model)))

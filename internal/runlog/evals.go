@@ -70,7 +70,7 @@ func (r report) addTo(evals map[string]Eval, name string, step int) {
 func (r *Run) Result() map[string]any {
 	type withoutAnswers struct {
 		Answers []struct{}     `json:"answers"`
-		Rest    map[string]any `json:",embed"`
+		Rest    map[string]any `json:",embed"` //nolint:staticcheck // an option of the second version of package json
 	}
 	var result struct {
 		Before     withoutAnswers `json:"before"`

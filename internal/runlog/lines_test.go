@@ -94,6 +94,23 @@ func TestAVisitIsNeverSplitBetweenScans(t *testing.T) {
 	}
 }
 
+func TestContainsFoldAgreesWithLoweringTheText(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	draw := func(most int) []byte {
+		text := make([]byte, random.IntN(most))
+		for i := range text {
+			text[i] = "aAbB1"[random.IntN(5)]
+		}
+		return text
+	}
+	for range 5000 {
+		text, word := draw(12), bytes.ToLower(draw(5))
+		if got := containsFold(text, word); got != bytes.Contains(bytes.ToLower(text), word) {
+			t.Fatalf("%q in %q: got %t", word, text, got)
+		}
+	}
+}
+
 func FuzzLogs(f *testing.F) {
 	f.Add([]byte(`{"step":1,"loss":1,"messages":[{"role":"user","content":"a"}],"children":[{}]}`+"\n{\"step\":2}\n{"), "a")
 	f.Fuzz(func(t *testing.T, log []byte, text string) {

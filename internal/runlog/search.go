@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Filter chooses episodes. The zero value takes all.
@@ -48,10 +49,28 @@ func hint(text string) []byte {
 
 // mayMatch spares most lines from being decoded.
 func (m matcher) mayMatch(text []byte) bool {
-	if !bytes.Contains(text, m.rowHint) {
-		return false
+	return bytes.Contains(text, m.rowHint) && containsFold(text, m.textHint)
+}
+
+// containsFold looks for lower-case ASCII in any case. It jumps between the places of one letter, which are
+// few in a line that is mostly numbers.
+func containsFold(text, word []byte) bool {
+	anchor := bytes.IndexFunc(word, unicode.IsLetter)
+	if anchor < 0 {
+		return bytes.Contains(text, word)
 	}
-	return len(m.textHint) == 0 || bytes.Contains(bytes.ToLower(text), m.textHint)
+	for _, letter := range [...]byte{word[anchor], word[anchor] - 'a' + 'A'} {
+		for rest := text; len(rest) >= len(word); rest = rest[1:] {
+			skip := bytes.IndexByte(rest[anchor:], letter)
+			if skip < 0 || skip+len(word) > len(rest) {
+				break
+			}
+			if rest = rest[skip:]; bytes.EqualFold(rest[:len(word)], word) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (m matcher) matches(r *record) bool {

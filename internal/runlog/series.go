@@ -72,7 +72,7 @@ func (s *Series) add(values map[string]float64) {
 func stepValues(text []byte, withStats bool) map[string]float64 {
 	var fields struct {
 		Stats jsontext.Value `json:"stats"`
-		Rest  map[string]any `json:",embed"`
+		Rest  map[string]any `json:",embed"` //nolint:staticcheck // an option of the second version of package json
 	}
 	if decode(text, &fields) != nil {
 		return nil
