@@ -59,7 +59,7 @@ func (e episode) addTo(r *Rollout, parent *Parent) {
 		Parent:   parent,
 		Standing: Standing{e.Reward, e.Finish, cmp.Or(e.Error, e.trouble())},
 		Finished: true,
-		Summary:  Summary{map[string]float64{}, e.Advantage, e.ToolErrors},
+		Summary:  Summary{Rewards: map[string]float64{}, Advantage: e.Advantage, ToolErrors: e.ToolErrors},
 	}
 	for name, reward := range e.Rewards {
 		if reward != nil {
@@ -67,6 +67,9 @@ func (e episode) addTo(r *Rollout, parent *Parent) {
 		}
 	}
 	prompt, turns := e.split()
+	if len(prompt) > 0 {
+		t.Summary.Request = prompt[len(prompt)-1].Content
+	}
 	// A row's folders depend on where the run was started, and would keep two runs' tasks from pairing.
 	_, row := path.Split(string(e.Row))
 	t.Task, t.Steps = Task{ID: Text(row), Goal: goalOf(prompt)}, stepsOf(turns)

@@ -47,6 +47,7 @@ type Summary struct {
 	Rewards    map[string]float64
 	Advantage  *float64
 	ToolErrors []string
+	Request    Text // the prompt's last message, which tells sub-agents apart where their system prompt cannot
 }
 
 // Task is what a trajectory was asked to do.

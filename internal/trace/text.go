@@ -59,7 +59,7 @@ func namedScores(rewards map[string]float64) string {
 func (t *Trajectory) Label() string {
 	name := cmp.Or(t.Task.ID, t.ID)
 	if t.Parent != nil {
-		name = "sub-agent " + Text(Brief(string(cmp.Or(t.Task.Goal, t.ID)), 40))
+		name = "sub-agent " + Text(Brief(string(cmp.Or(t.Summary.Request, t.Task.Goal, t.ID)), 40))
 	}
 	label := fmt.Sprintf("%s  reward %s  %s", name, Score(t.Reward), Count(len(t.Steps), "step"))
 	switch {
@@ -128,15 +128,12 @@ func writeFields(out *strings.Builder, indent string, fields []Field) {
 	}
 }
 
-// String returns the whole rollout as plain, escaped text.
+// String returns the whole rollout as plain, escaped text, with each sub-agent under the one that launched it.
 func (r *Rollout) String() string {
 	var out strings.Builder
-	depths := map[Text]int{}
-	for _, t := range r.Trajectories {
-		if t.Parent != nil {
-			depths[t.ID] = depths[t.Parent.ID] + 1
-		}
-		indent := strings.Repeat("  ", depths[t.ID])
+	tops, children := r.tree()
+	var write func(t *Trajectory, indent string)
+	write = func(t *Trajectory, indent string) {
 		out.WriteString(indent + t.Label())
 		if t == r.Root() && r.Place != "" {
 			out.WriteString("  (" + r.Place + ")")
@@ -147,8 +144,29 @@ func (r *Rollout) String() string {
 			fmt.Fprintf(&out, "%s  step %d\n", indent, i)
 			writeFields(&out, indent+"    ", s.Details())
 		}
+		for _, child := range children[t] {
+			write(child, indent+"  ")
+		}
+	}
+	for _, t := range tops {
+		write(t, "")
 	}
 	return out.String()
+}
+
+// tree takes only an earlier trajectory for a parent, so that no file can make a cycle.
+func (r *Rollout) tree() (tops []*Trajectory, children map[*Trajectory][]*Trajectory) {
+	children, earlier := map[*Trajectory][]*Trajectory{}, map[Text]*Trajectory{}
+	for _, t := range r.Trajectories {
+		if t.Parent != nil && earlier[t.Parent.ID] != nil {
+			parent := earlier[t.Parent.ID]
+			children[parent] = append(children[parent], t)
+		} else {
+			tops = append(tops, t)
+		}
+		earlier[t.ID] = t
+	}
+	return tops, children
 }
 
 // String returns the event as plain, escaped text. Its first line names the rollout and the trajectory.
