@@ -40,7 +40,7 @@ func objection(importer, imported string) string {
 		return "only the root package, and the benchmarks that have no model to open, may choose a back end"
 	case imported == "kernels/cuda/emulator" && !strings.HasPrefix(importer, imported):
 		return "the emulator is for tests"
-	case imported == "internal/fixture":
+	case imported == "internal/fixture" || imported == "internal/runlog/runlogtest":
 		return "fixtures are for tests"
 	case importer == "grpo" && imported == "kernels":
 		return "grpo never sees a tensor"
