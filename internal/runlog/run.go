@@ -144,20 +144,3 @@ func spark(log *logFile, ofReward bool) []metrics.Number {
 	}
 	return points
 }
-
-// Config returns the run's settings under dotted keys.
-func (r *Run) Config() map[string]any {
-	flat := map[string]any{}
-	flatten(flat, "", r.config)
-	return flat
-}
-
-func flatten(flat map[string]any, prefix string, section map[string]any) {
-	for key, value := range section {
-		if inner, ok := value.(map[string]any); ok && len(inner) > 0 {
-			flatten(flat, prefix+key+".", inner)
-		} else {
-			flat[prefix+key] = value
-		}
-	}
-}
