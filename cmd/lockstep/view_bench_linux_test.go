@@ -1,15 +1,12 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"os"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -19,12 +16,6 @@ import (
 	"lockstep/internal/metrics"
 	"lockstep/internal/runlog"
 	"lockstep/internal/runlog/runlogtest"
-)
-
-const (
-	viewedSteps     = 10_000
-	viewedGroups    = 25
-	viewedGroupSize = 4
 )
 
 // BenchmarkView times `lockstep view` on a run of a million episodes, and reports the worst of each figure.
@@ -52,11 +43,11 @@ func BenchmarkView(b *testing.B) {
 			v.expectSteps(run + "/series")
 		})
 		for range 20 {
-			step := 1 + random.IntN(viewedSteps)
+			step := 1 + random.IntN(runlogtest.LongSteps)
 			timed("step-s", func() {
-				v.expectEpisodes(fmt.Sprintf("%s/episodes?step=%d&limit=1000", run, step), step, viewedGroups*viewedGroupSize)
+				v.expectEpisodes(fmt.Sprintf("%s/episodes?step=%d&limit=1000", run, step), step, runlogtest.LongGroups*runlogtest.LongGroupSize)
 			})
-			timed("group-s", func() { v.expectEpisodes(fmt.Sprintf("%s/groups/%d/2", run, step), step, viewedGroupSize) })
+			timed("group-s", func() { v.expectEpisodes(fmt.Sprintf("%s/groups/%d/2", run, step), step, runlogtest.LongGroupSize) })
 		}
 		timed("stats-s", func() { v.expectSteps(run + "/series?stats=1") })
 		timed("search-s", func() { v.searchInVain(run) })
@@ -68,7 +59,7 @@ func BenchmarkView(b *testing.B) {
 }
 
 func (v viewer) expectSteps(path string) {
-	if got := decode[struct{ Steps []int }](v.t, v.get(http.StatusOK, path)).Steps; len(got) != viewedSteps {
+	if got := decode[struct{ Steps []int }](v.t, v.get(http.StatusOK, path)).Steps; len(got) != runlogtest.LongSteps {
 		v.t.Fatalf("%s gave %d steps", path, len(got))
 	}
 }
@@ -94,40 +85,11 @@ func (v viewer) searchInVain(run string) {
 	}
 }
 
-// writeLongRun repeats the lines of a short run under new step numbers, with as many stats as an environment logs.
 func writeLongRun(w *workspace, dir string) {
-	const distinct = 30
-	lengthen := func(e *metrics.Episode) {
-		e.Messages, e.Sequences = slices.Repeat(e.Messages, 3), slices.Repeat(e.Sequences, 3)
-	}
-	runlogtest.New(w.t, w.path(dir), runlogtest.Options{Steps: distinct, Groups: viewedGroups, GroupSize: viewedGroupSize, Edit: lengthen})
+	runlogtest.NewLong(w.t, w.path(dir))
 	if model := os.Getenv("LOCKSTEP_BENCH_MODEL"); model != "" {
 		modelDir := regexp.MustCompile(`"model_dir": ".*"`)
 		w.write(dir+"/run.json", modelDir.ReplaceAllLiteralString(w.read(dir+"/run.json"), fmt.Sprintf(`"model_dir": %q`, model)))
-	}
-	stats := `"stats":{`
-	for i := range 80 {
-		stats += fmt.Sprintf(`"train/reward/part_%d/avg":%v,`, i, 1/float64(i+3))
-	}
-	for _, name := range []string{metrics.StepsFile, metrics.EpisodesFile, metrics.EvalsFile} {
-		byStep := make([][][2]string, distinct) // a line is what comes before its number, and what after
-		for line := range strings.Lines(strings.ReplaceAll(w.read(dir+"/"+name), `"stats":{`, stats)) {
-			step := decode[struct{ Step int }](w.t, line).Step
-			before, after, _ := strings.Cut(line, `"step":`+strconv.Itoa(step))
-			byStep[step%distinct] = append(byStep[step%distinct], [2]string{before, after})
-		}
-		file, err := os.Create(w.path(dir + "/" + name))
-		check(w.t, err)
-		out := bufio.NewWriterSize(file, 1<<20)
-		for step := 1; step <= viewedSteps; step++ {
-			for _, line := range byStep[step%distinct] {
-				_, _ = fmt.Fprintf(out, `%s"step":%d%s`, line[0], step, line[1])
-			}
-		}
-		check(w.t, errors.Join(out.Flush(), file.Sync()))
-		info, err := file.Stat()
-		check(w.t, errors.Join(err, file.Close()))
-		w.t.Logf("%s has %.1f MB", name, float64(info.Size())/1e6)
 	}
 }
 

@@ -80,6 +80,7 @@ func numberedReplies(e *metrics.Episode, place int) {
 }
 
 func TestBrowserFiltersRollouts(t *testing.T) {
+	t.Parallel()
 	const replies = ".episode-row .preview"
 	p, run := openRollouts(t, scriptedRollouts(t, runlogtest.Options{Steps: 3, Groups: 1, GroupSize: 2}, func(e *metrics.Episode, place int) {
 		numberedReplies(e, place)
@@ -124,6 +125,7 @@ func TestBrowserFiltersRollouts(t *testing.T) {
 }
 
 func TestBrowserStopsAndContinuesAScan(t *testing.T) {
+	t.Parallel()
 	folder := scriptedRollouts(t, runlogtest.Options{Steps: 4, Groups: 1, GroupSize: 1}, numberedReplies)
 	handler, turns := dashboard.Handler(func() []string { return []string{folder} }), make(chan struct{}, 1)
 	// A slow disk: each request of a scan waits for its turn, and finds one episode.
@@ -152,6 +154,7 @@ func TestBrowserStopsAndContinuesAScan(t *testing.T) {
 }
 
 func TestBrowserOffersNewerRollouts(t *testing.T) {
+	t.Parallel()
 	live := runlogtest.New(t, filepath.Join(t.TempDir(), "live"), runlogtest.Options{Steps: 1, Planned: 9, Groups: 1, Status: "running"})
 	p, _ := openRollouts(t, live.Dir)
 	p.waitCount(".episode-row", 4)
@@ -161,6 +164,7 @@ func TestBrowserOffersNewerRollouts(t *testing.T) {
 }
 
 func TestBrowserShowsAGroupSideBySide(t *testing.T) {
+	t.Parallel()
 	p, run := openRollouts(t, scriptedRollouts(t, runlogtest.Options{Steps: 2, Groups: 1, GroupSize: 3}, func(e *metrics.Episode, place int) {
 		e.Trajectory = answer("Name a prime.", "Two.", 1)
 		if e.Step == 2 {
@@ -185,6 +189,7 @@ func TestBrowserShowsAGroupSideBySide(t *testing.T) {
 }
 
 func TestBrowserShowsAConversation(t *testing.T) {
+	t.Parallel()
 	var messages []chat.Message
 	if err := json.Unmarshal([]byte(`[
 		{"role": "user", "content": "An example"},
@@ -213,6 +218,7 @@ func TestBrowserShowsAConversation(t *testing.T) {
 }
 
 func TestBrowserShadesTokens(t *testing.T) {
+	t.Parallel()
 	p, _ := openRollouts(t, scriptedRollouts(t, runlogtest.Options{Steps: 1, Groups: 1, GroupSize: 1}, func(e *metrics.Episode, _ int) {
 		s := byteSequence("Q:", "abc", "out", "é")
 		copy(s.Logprobs[2:], []float32{-0.01, -1, -7})
@@ -236,6 +242,7 @@ func TestBrowserShadesTokens(t *testing.T) {
 }
 
 func TestBrowserWalksTheSubagentTree(t *testing.T) {
+	t.Parallel()
 	p, _ := openRollouts(t, scriptedRollouts(t, runlogtest.Options{Steps: 1, Groups: 1, GroupSize: 1}, func(e *metrics.Episode, _ int) {
 		e.Trajectory = answer("Make a bed", "A bed.", 1)
 		e.Children = []metrics.Trajectory{answer("Make wool", "Wool.", 0.5), answer("Make planks", "Planks.", 0.25)}
@@ -264,6 +271,7 @@ func TestBrowserWalksTheSubagentTree(t *testing.T) {
 }
 
 func TestBrowserComparesEarlyAndLate(t *testing.T) {
+	t.Parallel()
 	const replies = ".early-late .model .passage"
 	p, run := openRollouts(t, scriptedRollouts(t, runlogtest.Options{Steps: 7, Groups: 1, GroupSize: 3}, func(e *metrics.Episode, place int) {
 		if e.Step == 2 {
@@ -291,6 +299,7 @@ func TestBrowserComparesEarlyAndLate(t *testing.T) {
 }
 
 func TestBrowserKeepsModelOutputText(t *testing.T) {
+	t.Parallel()
 	const (
 		markup = `<img src=x onerror="window.ran=1"><script>window.ran=1</script>&amp;`
 		text   = markup + "\x1b[2J\x00\u202egnp.exe\u2066\u009b"
@@ -326,6 +335,7 @@ func TestBrowserKeepsModelOutputText(t *testing.T) {
 }
 
 func TestBrowserShowsLargeRollouts(t *testing.T) {
+	t.Parallel()
 	long := strings.Repeat("Thirty bytes of one long line\n", 1000)
 	p, _ := openRollouts(t, scriptedRollouts(t, runlogtest.Options{Steps: 2, Groups: 1, GroupSize: 64}, func(e *metrics.Episode, place int) {
 		e.Trajectory = answer("Go on.", "Wait.", metrics.Number(place))
@@ -361,6 +371,7 @@ func TestBrowserShowsLargeRollouts(t *testing.T) {
 }
 
 func TestBrowserSaysWhyThereAreNoRollouts(t *testing.T) {
+	t.Parallel()
 	for reason, o := range map[string]runlogtest.Options{"This run has no rollouts": {Type: "sft", Steps: 2}, "No rollouts yet": {}} {
 		p, _ := openRollouts(t, runlogtest.New(t, filepath.Join(t.TempDir(), "run"), o).Dir)
 		p.waitText(".empty", reason)

@@ -58,7 +58,7 @@ func startChromium() (*launcher.Launcher, error) {
 }
 
 // serveRuns shows the folders on a loopback port until the test ends, and returns the address.
-func serveRuns(t *testing.T, folders ...string) string {
+func serveRuns(t testing.TB, folders ...string) string {
 	server := httptest.NewServer(dashboard.Handler(func() []string { return folders }))
 	t.Cleanup(server.Close)
 	return server.URL
@@ -68,14 +68,14 @@ func serveRuns(t *testing.T, folders ...string) string {
 // security policy or asks another origin for anything.
 type tab struct {
 	*rod.Page
-	t *testing.T
+	t testing.TB
 
 	mu       sync.Mutex
 	problems []string
 }
 
 // openTab loads an address in a light window of 1280 by 900.
-func openTab(t *testing.T, address string) *tab {
+func openTab(t testing.TB, address string) *tab {
 	t.Helper()
 	profile := chromium.MustIncognito()
 	p := &tab{Page: profile.MustPage().WithPanic(func(failure any) { t.Fatal(failure) }), t: t}
