@@ -91,7 +91,7 @@ func TestViewFollowsARealRunUntilItIsKilled(t *testing.T) {
 	stranger.write("copy/run.json", w.read("runs/tiny/run.json"))
 	unlisted := stranger.view(w.path("runs/tiny"))
 	unlisted.assertShows("tiny running")
-	w.view(stranger.path("copy")).assertShows("tiny killed")
+	w.view(stranger.path("copy")).assertShows("tiny/copy killed")
 
 	check(t, cmd.Process.Kill())
 	_ = cmd.Wait()
@@ -152,7 +152,7 @@ func TestRunServesItsDashboardThoughThePortIsBusy(t *testing.T) {
 		check(t, err)
 		_, _ = fmt.Sscanf(line, "view %s", &v.url)
 	}
-	v.assertShows("tiny running")
+	v.assertShows("tiny/my run running")
 	check(t, cmd.Process.Signal(os.Interrupt))
 	rest, err := io.ReadAll(stderr)
 	check(t, err)

@@ -224,7 +224,7 @@ func TestAnEpisodesPiecesSpellItsText(t *testing.T) {
 	}
 
 	s.write(runs.ManifestFile, strings.Replace(s.read(runs.ManifestFile), `"model_dir": "`, `"model_dir": "/moved`, 1))
-	if bare := fetch[trajectory](s, path); bare.Sequences[0].Pieces != nil || !strings.Contains(bare.Notice, "tokenizer") {
+	if bare := fetch[trajectory](s, path); bare.Sequences[0].Pieces != nil || !strings.HasPrefix(bare.Notice, "the tokenizer of") {
 		t.Errorf("without a tokenizer, got %+v", bare)
 	}
 	s.expect(http.StatusNotFound, fmt.Sprintf("%s/episodes/%d", s.api, summary.Offset+1))
@@ -310,7 +310,7 @@ func TestCSVKeepsTextAsTextAndNumbersAsNumbers(t *testing.T) {
 		}
 		delete(got, "run_id")
 		if !maps.Equal(got, map[string]string{
-			"run": want + "|" + want, "step": "1|2", "'=1": "2|", "kl": "|1e-09", "loss": "-0.5|", "rewards.=cmd": "-3|", "eval.@e.loss": "|7",
+			"run": want + "/my run|" + want + "/my run", "step": "1|2", "'=1": "2|", "kl": "|1e-09", "loss": "-0.5|", "rewards.=cmd": "-3|", "eval.@e.loss": "|7",
 		}) {
 			t.Errorf("%q: got %q", name, rows)
 		}

@@ -202,6 +202,17 @@ func TestBrowserLeadsWithLossForSFT(t *testing.T) {
 	}
 }
 
+func TestBrowserLeavesRewardsOutOfDistillation(t *testing.T) {
+	t.Parallel()
+	run := namedRun(t, "student", runlogtest.Options{Type: "distill"})
+	writeLog(t, run, metrics.StepsFile, `{"step":1,"teacher_kl":2,"loss":2,"reward_mean":0,"reward_std":0,"groups":2,"uniform_groups":2}`)
+	p := openTab(t, serveRuns(t, run.Dir))
+	p.find(`.lead[data-metric="teacher_kl"]`)
+	p.waitCount(rewardChart+`, [data-metric="reward_std"], [data-metric="uniform_share"]`, 0)
+	p.visit("/runs")
+	p.waitTexts(".runs tbody .number", "–", "2")
+}
+
 func TestBrowserComparesTwoRuns(t *testing.T) {
 	t.Parallel()
 	slow := namedRun(t, "slow", runlogtest.Options{Steps: 4, LearningRate: 0.001})

@@ -82,7 +82,7 @@ func (r *Run) expand(at line, tokenizers *Tokenizers) Episode {
 	episode := withPieces(at.text, t)
 	episode["offset"] = at.start
 	if err != nil {
-		episode["tokens_notice"] = fmt.Sprintf("The tokens have no text, because the tokenizer of %s cannot be read: %v", r.Model, err)
+		episode["tokens_notice"] = fmt.Sprintf("the tokenizer of %s cannot be read: %v", r.Model, err)
 	}
 	return episode
 }

@@ -1,15 +1,16 @@
 package runlog
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"math"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"lockstep/internal/jsonfile"
 	"lockstep/internal/metrics"
+	"lockstep/internal/project"
 	"lockstep/internal/runs"
 )
 
@@ -75,10 +76,18 @@ func (r *Run) readManifest() error {
 	if err != nil {
 		return err
 	}
-	r.ID, r.Name, r.Model, r.Device, r.Status = m.ID, cmp.Or(m.Name, r.Name), m.Model, m.Device, m.Status
+	r.ID, r.Name, r.Model, r.Device, r.Status = m.ID, title(m.Name, r.Name), m.Model, m.Device, m.Status
 	r.Error, r.Started, r.Steps, r.modelDir, r.config = m.Error, m.Started, m.Steps, m.ModelDir, loose.Config
 	r.Type, _ = loose.Config["dataset_type"].(string)
 	return nil
+}
+
+// title tells apart the runs of one project, which all have its name.
+func title(name, folder string) string {
+	if strings.HasPrefix(folder, name) {
+		return folder
+	}
+	return name + "/" + folder
 }
 
 // headline is the part of a step that a list of runs shows.
@@ -111,8 +120,11 @@ func (r *Run) ReadProgress() {
 		for next := range log.backward(0, log.size) {
 			var last headline
 			if decode(next.text, &last) == nil && last.Step > 0 {
+				if r.Type == project.Distill { // whose rewards are all 0
+					last.Reward = nil
+				}
 				r.StepsDone, r.Reward, r.Loss = last.Step, orMissing(last.Reward), orMissing(last.Loss)
-				r.Spark = spark(log, last.Reward != nil || r.Type == "rl")
+				r.Spark = spark(log, last.Reward != nil || r.Type == project.RL)
 				break
 			}
 		}

@@ -27,18 +27,25 @@ const TEACHER = {
   title: 'KL from the teacher',
   hint: 'Per sampled token'
 };
+const UNIFORM = {
+  key: 'uniform_share',
+  title: 'Groups with equal rewards',
+  hint: 'These give no signal',
+  format: percent,
+  fromZero: true
+};
+const SPREAD = {
+  key: 'reward_std',
+  title: 'Spread of rewards',
+  hint: 'Standard deviation',
+  fromZero: true
+};
 const BEHAVIOR = [
   {key: 'length_mean', title: 'Length', hint: 'Sampled tokens an episode'},
   {key: 'truncated_share', title: 'Truncated', hint: 'Episodes that reached a limit', format: percent, fromZero: true},
   {key: 'entropy', title: 'Entropy', hint: 'Near 0, the model has stopped exploring'},
-  {
-    key: 'uniform_share',
-    title: 'Groups with equal rewards',
-    hint: 'These give no signal',
-    format: percent,
-    fromZero: true
-  },
-  {key: 'reward_std', title: 'Spread of rewards', hint: 'Standard deviation', fromZero: true},
+  UNIFORM,
+  SPREAD,
   {key: 'tool_calls', title: 'Tool calls', hint: 'In a step', showIf: isEverNonzero},
   {key: 'tool_errors', title: 'Tool errors', hint: 'In a step', showIf: isEverNonzero},
   {key: 'failed_rewards', title: 'Failed rewards', hint: 'Left out of the means', showIf: isEverNonzero},
@@ -111,8 +118,11 @@ function sections(histories) {
   const aims = names.includes(TEACHER.key) ? [TEACHER, REWARD] : [REWARD];
   const samples = histories.some((history) => history.series.has('episodes') || history.series.has(REWARD.key));
   const [lead, ...rest] = samples ? aims : [{...LOSS, hint: 'Per trained token'}, ...aims];
+  // A run that learns from a teacher logs rewards of 0, which would look like a failure.
+  const unused = histories.every((history) => history.series.has(TEACHER.key)) ? [REWARD, UNIFORM, SPREAD] : [];
+  const others = [...rest, ...components, ...passes, ...BEHAVIOR].filter((chart) => !unused.includes(chart));
   return {
-    Learning: [{...lead, isLead: true}, ...rest, ...components, ...passes, ...BEHAVIOR],
+    Learning: [{...lead, isLead: true}, ...others],
     Optimization: OPTIMIZATION.filter((chart) => chart.key !== lead.key),
     Speed: [THROUGHPUT, ...timeCharts(samples, histories.length), MEMORY],
   };
