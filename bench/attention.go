@@ -70,7 +70,9 @@ func benchDecode(s *session, h kernels.Heads, sequences int) {
 		op: "Attention", shape: b.shape(fmt.Sprint("decode@", decodeContext)), rows: sequences,
 		flops: 4 * sequences * decodeContext * h.QueryWidth(),
 		bytes: bytesOf(pools[0], dst, dst),
-		run:   func(call int) { s.device.Attention(dst, kernels.Tensor{}, queries, pools[call%len(pools)], b.plan) },
+		run: func(call int) {
+			s.device.Attention(dst, kernels.Tensor{}, queries, pools[call%len(pools)], kernels.Focus{}, b.plan)
+		},
 		check: func() {
 			s.probe(sequences, h.QueryWidth(), func(row, col int) {
 				s.expect("dst", dst, row, col, b.output(row, row+decodeContext-1, col))
@@ -93,19 +95,19 @@ func benchPrefill(s *session, h kernels.Heads, rows int) {
 	}
 	b.store(0, pages)
 	if !s.wants("Attention") {
-		s.device.Attention(dst, lse, b.qkv, pages, b.plan) // for the backward to read
+		s.device.Attention(dst, lse, b.qkv, pages, kernels.Focus{}, b.plan) // for the backward to read
 	}
 	product := rows * (rows + 1) * h.QueryWidth() // the operations in one matmul under the causal mask
 	s.measure(work{
 		op: "Attention", shape: b.shape("prefill"), rows: rows, flops: 2 * product, bytes: bytesOf(b.qkv, dst, lse),
-		run: func(int) { s.device.Attention(dst, lse, b.qkv, pages, b.plan) },
+		run: func(int) { s.device.Attention(dst, lse, b.qkv, pages, kernels.Focus{}, b.plan) },
 		check: func() {
 			s.probe(rows, h.QueryWidth(), func(row, col int) { s.expect("dst", dst, row, col, b.output(0, row, col)) })
 		},
 	})
 	s.measure(work{
 		op: "AttentionBackward", shape: b.shape("prefill"), rows: rows, flops: 5 * product, bytes: bytesOf(b.qkv, dqkv, dst, ddst, lse),
-		run:   func(int) { s.device.AttentionBackward(dqkv, ddst, dst, lse, b.qkv, b.plan) },
+		run:   func(int) { s.device.AttentionBackward(dqkv, ddst, dst, lse, b.qkv, kernels.Focus{}, b.plan) },
 		check: func() { b.checkBackward(dqkv, dst, hostDDst) },
 	})
 }

@@ -82,13 +82,13 @@ func (l lazy) LinearBackward(dx, grad, du, dy, u, x kernels.Tensor, operands ker
 	l.spoil(dx)
 }
 
-func (l lazy) Attention(dst, lse, qkv, pages kernels.Tensor, p kernels.Plan) {
-	l.Backend.Attention(dst, lse, qkv, pages, p)
+func (l lazy) Attention(dst, lse, qkv, pages kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
+	l.Backend.Attention(dst, lse, qkv, pages, focus, p)
 	l.spoil(dst)
 }
 
-func (l lazy) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, p kernels.Plan) {
-	l.Backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, p)
+func (l lazy) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
+	l.Backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, focus, p)
 	l.spoil(dqkv)
 }
 
@@ -122,13 +122,13 @@ func (l lazy) RopeStore(dst, pages, qkv kernels.Tensor, r kernels.Rope, p kernel
 	l.spoil(dst)
 }
 
-func (l lazy) SwiGLU(dst, gateUp kernels.Tensor) {
-	l.Backend.SwiGLU(dst, gateUp)
+func (l lazy) SwiGLU(dst, gateUp kernels.Tensor, gate kernels.Gate) {
+	l.Backend.SwiGLU(dst, gateUp, gate)
 	l.spoil(dst)
 }
 
-func (l lazy) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor) {
-	l.Backend.SwiGLUBackward(dgateUp, ddst, gateUp)
+func (l lazy) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor, gate kernels.Gate) {
+	l.Backend.SwiGLUBackward(dgateUp, ddst, gateUp, gate)
 	l.spoil(dgateUp)
 }
 
@@ -242,8 +242,8 @@ type forgetful struct {
 	trained bool
 }
 
-func (f *forgetful) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, p kernels.Plan) {
-	f.Backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, p)
+func (f *forgetful) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
+	f.Backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, focus, p)
 	f.trained = true
 }
 

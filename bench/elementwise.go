@@ -124,7 +124,7 @@ func benchSwiGLU(s *session, width, rows int) {
 	dst := s.tensor(s.dtype, rows, width)
 	s.measure(work{
 		op: "SwiGLU", shape: shape, rows: rows, flops: 5 * rows * width, bytes: bytesOf(gateUp, dst), copies: true,
-		run: func(int) { s.device.SwiGLU(dst, gateUp) },
+		run: func(int) { s.device.SwiGLU(dst, gateUp, kernels.Gate{}) },
 		check: func() {
 			s.probe(rows, width, func(row, col int) {
 				gate, sigmoid, up := operands(row, col)
@@ -139,7 +139,7 @@ func benchSwiGLU(s *session, width, rows int) {
 	dgateUp := s.tensor(s.dtype, rows, 2*width)
 	s.measure(work{
 		op: "SwiGLUBackward", shape: shape, rows: rows, flops: 10 * rows * width, bytes: bytesOf(gateUp, ddst, dgateUp), copies: true,
-		run: func(int) { s.device.SwiGLUBackward(dgateUp, ddst, gateUp) },
+		run: func(int) { s.device.SwiGLUBackward(dgateUp, ddst, gateUp, kernels.Gate{}) },
 		check: func() {
 			s.probe(rows, width, func(row, col int) {
 				gate, sigmoid, up := operands(row, col)

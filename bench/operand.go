@@ -84,7 +84,7 @@ func (s *session) matrices(p pattern, rows int) []kernels.Matrix {
 	data := p.bytes(kernels.BF16, rows)
 	copies := make([]kernels.Matrix, copiesOf(len(data)))
 	for i := range copies {
-		copies[i] = kernels.Matrix{Buf: s.alloc(s.device.MatrixBytes(rows, p.cols)), Rows: rows, Cols: p.cols}
+		copies[i] = kernels.Matrix{Buf: s.alloc(s.device.MatrixBytes(kernels.Plain, rows, p.cols)), Rows: rows, Cols: p.cols}
 		if s.ok() {
 			s.device.UploadMatrix(copies[i], 0, data)
 		}

@@ -54,7 +54,7 @@ func (s *session) measurePeaks() (p Peaks) {
 	}
 
 	p.ReadGBPS = s.bestRate(coldBytes, func(call int) { d.SumSquares(s.sums, view(call, kernels.F32, rows)) })
-	if d.MatrixBytes(y.Cols, ballastWidth) == coldBytes {
+	if d.MatrixBytes(kernels.Plain, y.Cols, ballastWidth) == coldBytes {
 		// Zeros are a matrix in any layout.
 		p.ReadGBPS = max(p.ReadGBPS, s.bestRate(coldBytes, func(call int) {
 			d.Linear(y, kernels.Tensor{}, x, kernels.Linear{Weight: kernels.Matrix{Buf: buffers[call%2], Rows: y.Cols, Cols: ballastWidth}}, nil)

@@ -108,20 +108,20 @@ func (d *failingDevice) RopeBackward(dqkv, qkv kernels.Tensor, r kernels.Rope, p
 	d.op(func() { d.Backend.RopeBackward(dqkv, qkv, r, p) })
 }
 
-func (d *failingDevice) Attention(dst, lse, qkv, pages kernels.Tensor, p kernels.Plan) {
-	d.op(func() { d.Backend.Attention(dst, lse, qkv, pages, p) })
+func (d *failingDevice) Attention(dst, lse, qkv, pages kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
+	d.op(func() { d.Backend.Attention(dst, lse, qkv, pages, focus, p) })
 }
 
-func (d *failingDevice) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, p kernels.Plan) {
-	d.op(func() { d.Backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, p) })
+func (d *failingDevice) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
+	d.op(func() { d.Backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, focus, p) })
 }
 
-func (d *failingDevice) SwiGLU(dst, gateUp kernels.Tensor) {
-	d.op(func() { d.Backend.SwiGLU(dst, gateUp) })
+func (d *failingDevice) SwiGLU(dst, gateUp kernels.Tensor, gate kernels.Gate) {
+	d.op(func() { d.Backend.SwiGLU(dst, gateUp, gate) })
 }
 
-func (d *failingDevice) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor) {
-	d.op(func() { d.Backend.SwiGLUBackward(dgateUp, ddst, gateUp) })
+func (d *failingDevice) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor, gate kernels.Gate) {
+	d.op(func() { d.Backend.SwiGLUBackward(dgateUp, ddst, gateUp, gate) })
 }
 
 func (d *failingDevice) Gather(dst, src, rows kernels.Tensor) {

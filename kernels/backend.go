@@ -8,6 +8,7 @@ package kernels
 type Backend interface {
 	Memory
 	LayerOps
+	ExpertOps
 	HeadOps
 	OptimizerOps
 
@@ -57,10 +58,13 @@ type Memory interface {
 	Download(dst []byte, src Buffer) error
 
 	// MatrixBytes returns the size of a Matrix's buffer.
-	MatrixBytes(rows, cols int) int
-	// UploadMatrix sets whole rows of w, from firstRow on, to row-major little-endian bf16 values.
+	MatrixBytes(f Format, rows, cols int) int
+	// UploadMatrix sets whole rows of w, which is Plain, from firstRow on, to row-major little-endian bf16 values.
 	// src may be unaligned. Rows may be set in any order, and all must be set before w is used.
 	UploadMatrix(w Matrix, firstRow int, src []byte)
+	// UploadPacked is UploadMatrix for a packed format. codes and scales are row-major. A byte of codes
+	// has two, the earlier one in its low half.
+	UploadPacked(w Matrix, firstRow int, codes, scales []byte)
 
 	// PlanBytes returns the device memory that NewPlan takes.
 	PlanBytes(l Limits) int
@@ -84,11 +88,29 @@ type Rope struct {
 	Eps                float32
 }
 
+// Focus holds what a layer changes of plain causal attention.
+type Focus struct {
+	// Window, unless it is 0, is the number of positions that a query sees, its own included.
+	Window int
+	// Sinks is optional, F32, one dense row with a column per query head. A sink is one more scaled score in the
+	// softmax, whose value is zero. It joins last, after the spans are folded.
+	Sinks Tensor
+}
+
+// Gate says which gated activation SwiGLU computes. The zero Gate is silu(gate)·up.
+type Gate struct {
+	// Slots, if it is above 1, is the number of results that lie side by side in a row, each from its own gate and up.
+	Slots int
+	// With a Limit above 0, gate is clamped from above and up from both sides, and the result is
+	// gate·sigmoid(Sharpness·gate)·(up + 1). A value at the limit still has a gradient, as in PyTorch.
+	Limit, Sharpness float32
+}
+
 // LayerOps are the ops of a transformer block. Their tensors have a row per row of the plan's forest.
 // Pages is one layer's K/V pool: a row of Heads.PageWidth elements per page, laid out as the back
 // end likes.
 type LayerOps interface {
-	// Embed sets each row of dst to the row of table that its token names.
+	// Embed sets each row of dst to the row of table, which is Plain, that its token names.
 	Embed(dst Tensor, table Matrix, p Plan)
 
 	// AddNorm sets sum = x + delta, rounded, and dst = RMSNorm(sum)·weight, where weight is F32.
@@ -118,16 +140,16 @@ type LayerOps interface {
 
 	// Attention sets dst to causal softmax attention, scaled by 1/sqrt(Dim), of the queries in qkv over
 	// the pages. lse is optional, F32, dense, with a column per query head, and gets the natural
-	// log-sum-exp of the scaled scores.
-	Attention(dst, lse, qkv, pages Tensor, p Plan)
+	// log-sum-exp of the scaled scores, and of the sink if there is one.
+	Attention(dst, lse, qkv, pages Tensor, f Focus, p Plan)
 	// AttentionBackward sets dqkv from ddst and what Attention read and wrote. It takes keys and values
 	// from the rows of qkv, so every root is at position 0.
-	AttentionBackward(dqkv, ddst, dst, lse, qkv Tensor, p Plan)
+	AttentionBackward(dqkv, ddst, dst, lse, qkv Tensor, f Focus, p Plan)
 
-	// SwiGLU sets dst = silu(gate)·up, where a row of gateUp is the gate followed by up.
-	SwiGLU(dst, gateUp Tensor)
+	// SwiGLU sets dst to the activation of gateUp, a row or slot of which is the gate followed by up.
+	SwiGLU(dst, gateUp Tensor, g Gate)
 	// SwiGLUBackward sets dgateUp, which may alias gateUp.
-	SwiGLUBackward(dgateUp, ddst, gateUp Tensor)
+	SwiGLUBackward(dgateUp, ddst, gateUp Tensor, g Gate)
 }
 
 // Pick names the token that one row of logits scores. On the device it is a dense I32 row of PickWidth.

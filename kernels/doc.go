@@ -12,6 +12,8 @@
 //     adds the bias, and is rounded once.
 //   - Attention tiles its keys by absolute position, never by segment. Its softmax state restarts
 //     every [SpanSize] absolute positions, and spans are folded from left to right in fp32.
+//   - A router's logits are fp32, ties go to the lower index, no row is dropped, and a row's experts are
+//     added in a fixed order. So the sampler and the trainer choose the same ones.
 //   - Norms and log-sum-exp reduce each row in a fixed order. Logits are fp32.
 //   - Threads divide outputs, never sums. There are no floating-point atomics and no fast-math.
 //

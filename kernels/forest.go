@@ -93,6 +93,7 @@ func (h Heads) PageWidth() int { return 2 * PageSize * h.KVWidth() }
 // Limits bounds the forests that a Plan can hold, and the model that they run on.
 type Limits struct {
 	Heads    Heads
+	Mixture  Mixture
 	Width    int // the widest input or output of a matmul that has a Site
 	Context  int // positions in a sequence
 	Rows     int

@@ -94,22 +94,6 @@ func (t Tensor) Buffer() Buffer {
 	return Buffer{Addr: t.Addr, Size: ((t.Rows-1)*t.Stride + t.Cols) * t.DType.Size()}
 }
 
-// Matrix is a frozen bf16 weight with a row per output, in a layout that is the back end's own.
-// Cols is a multiple of [Align]; Rows is any positive number.
-type Matrix struct {
-	Buf        Buffer // of Backend.MatrixBytes bytes
-	Rows, Cols int
-}
-
-// FirstRows returns the matrix of w's first rows. Every back end's layout allows that.
-func (w Matrix) FirstRows(count int) Matrix {
-	if count < 1 || count > w.Rows {
-		panic(fmt.Sprintf("kernels: the first %d rows of a matrix with %d", count, w.Rows))
-	}
-	w.Rows = count
-	return w
-}
-
 // Element is a host type whose bytes can be copied to a device as they are.
 type Element interface {
 	float32 | int32 | uint16 | Pick | Draw

@@ -17,6 +17,10 @@ const Head = "lm_head"
 type Projection struct {
 	Name    string // the module's path, such as model.layers.0.self_attn.q_proj
 	In, Out int
+	// Experts, unless it is 0, is the number of such matrices in one parameter, each with its own A and B.
+	Experts int
+	// Interleaved says that files hold the two halves of the outputs in turn, and not one after the other.
+	Interleaved bool
 }
 
 // Site lists the parts of one fused matmul. Its index in a []Site is its kernels.Site.Index.

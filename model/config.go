@@ -26,6 +26,13 @@ type Config struct {
 	QKNorm                    bool // queries and keys are normalised per head
 	QKVBias, OutBias, MLPBias bool
 
+	// Mixture, unless it is zero, makes the MLPs sparse. Each expert has the width ExpertFFN.
+	Mixture   kernels.Mixture
+	ExpertFFN int
+
+	// Format is that of the layers' dense matmuls, and ExpertFormat that of the experts.
+	Format, ExpertFormat kernels.Format
+
 	// RopeFrequencies holds Heads.Dim/2 angles per position, with any scaling applied.
 	RopeFrequencies []float32
 }

@@ -57,13 +57,13 @@ func (m *Model) attend(layer int, p kernels.Plan, a *Activations, pages kernels.
 	kept := &a.layers[layer]
 	pages = m.layerPages(pages, layer)
 	m.device.RopeStore(a.rotated, pages, kept.qkv, m.blocks[layer].rope, p)
-	m.device.Attention(kept.attended, kept.lse, a.rotated, pages, p)
+	m.device.Attention(kept.attended, kept.lse, a.rotated, pages, kernels.Focus{}, p)
 }
 
 // finishBlock goes on from there to the next layer's input, and its norm.
 func (m *Model) finishBlock(layer int, p kernels.Plan, a *Activations) {
 	d, kept := m.device, &a.layers[layer]
-	d.SwiGLU(a.gated, kept.gateUp)
+	d.SwiGLU(a.gated, kept.gateUp, kernels.Gate{})
 	d.Linear(a.delta, kept.uDown, a.gated, m.blocks[layer].down, p)
 	m.record(layer, a)
 	d.AddNorm(a.normed, a.layers[layer+1].input, kept.middle, a.delta, m.normBefore(layer+1), m.config.Eps)
@@ -77,16 +77,16 @@ func (m *Model) backwardBlock(layer int, grad kernels.Tensor, p kernels.Plan, a 
 		d.LinearBackward(dx, grad, a.du.SliceCols(0, u.Cols), dy, u, x, l, p)
 	}
 
-	d.SwiGLU(a.gated, kept.gateUp)
+	d.SwiGLU(a.gated, kept.gateUp, kernels.Gate{})
 	linearBackward(a.dgated, a.dstream, kept.uDown, a.gated, b.down)
 	dgateUp := kept.gateUp
-	d.SwiGLUBackward(dgateUp, a.dgated, kept.gateUp)
+	d.SwiGLUBackward(dgateUp, a.dgated, kept.gateUp, kernels.Gate{})
 	d.AddNorm(a.normed, none, kept.middle, none, b.mlpNorm, m.config.Eps)
 	linearBackward(a.dnormed, dgateUp, kept.uGateUp, a.normed, b.gateUp)
 	d.AddNormBackward(a.dstream, a.dnormed, kept.middle, b.mlpNorm, m.config.Eps)
 
 	linearBackward(a.dattended, a.dstream, kept.uOut, kept.attended, b.out)
-	d.AttentionBackward(a.dqkv, a.dattended, kept.attended, kept.lse, a.rotated, p)
+	d.AttentionBackward(a.dqkv, a.dattended, kept.attended, kept.lse, a.rotated, kernels.Focus{}, p)
 	d.RopeBackward(a.dqkv, kept.qkv, b.rope, p)
 	m.normalise(layer, a)
 	dinput := a.dnormed

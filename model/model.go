@@ -134,7 +134,7 @@ func (l *loader) table(c Config, name string) kernels.Matrix {
 }
 
 func (l *loader) matrix(rows, cols int) kernels.Matrix {
-	return kernels.Matrix{Buf: l.arena.Take(l.device.MatrixBytes(rows, cols)), Rows: rows, Cols: cols}
+	return kernels.Matrix{Buf: l.arena.Take(l.device.MatrixBytes(kernels.Plain, rows, cols)), Rows: rows, Cols: cols}
 }
 
 func (l *loader) fillRows(dst kernels.Matrix, first, count int, name string) {

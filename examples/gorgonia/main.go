@@ -83,7 +83,7 @@ func attend(d *device, in inputs) (outputs, error) {
 		Rank:    rank,
 		Scale:   loraScale,
 	}
-	weight := kernels.Matrix{Buf: d.alloc(d.ops.MatrixBytes(qkvWidth, hidden)), Rows: qkvWidth, Cols: hidden}
+	weight := kernels.Matrix{Buf: d.alloc(d.ops.MatrixBytes(kernels.Plain, qkvWidth, hidden)), Rows: qkvWidth, Cols: hidden}
 	u := d.tensor(kernels.BF16, tokens, kernels.MaxParts*rank)
 	qkv := d.tensor(kernels.BF16, tokens, qkvWidth)
 	rotated := d.tensor(kernels.BF16, tokens, qkvWidth)
@@ -109,7 +109,7 @@ func attend(d *device, in inputs) (outputs, error) {
 	d.ops.UploadMatrix(weight, 0, kernels.Bytes(in.weight)) // only the back end knows a Matrix's layout
 	d.ops.Linear(qkv, u, x, kernels.Linear{Weight: weight, Site: kernels.Site{Widths: partWidths()}}, plan)
 	d.ops.RopeStore(rotated, pages, qkv, rope, plan)
-	d.ops.Attention(attended, kernels.Tensor{}, rotated, pages, plan)
+	d.ops.Attention(attended, kernels.Tensor{}, rotated, pages, kernels.Focus{}, plan)
 	// Nor do cu's copies wait for the ops.
 	if err := d.ops.Sync(); err != nil {
 		return outputs{}, err

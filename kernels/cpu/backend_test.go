@@ -84,10 +84,12 @@ func TestMistakesPanic(t *testing.T) {
 	p, l := planWith(func(*kernels.Forest) {}), kernels.Linear{Weight: w, Site: site}
 
 	for want, mistake := range map[string]func(){
-		"Linear's dst":                  func() { f.Linear(x.SliceRows(0, 69), u, x, l, p) },
-		"Linear's u":                    func() { f.Linear(x, u.SliceCols(0, 8), x, l, p) },
-		"the plan is absent":            func() { f.Linear(x, u, x, l, nil) },
-		"Attention's pages":             func() { f.Attention(out, kernels.Tensor{}, qkv, f.integers(1, smolHeads.PageWidth()), p) },
+		"Linear's dst":       func() { f.Linear(x.SliceRows(0, 69), u, x, l, p) },
+		"Linear's u":         func() { f.Linear(x, u.SliceCols(0, 8), x, l, p) },
+		"the plan is absent": func() { f.Linear(x, u, x, l, nil) },
+		"Attention's pages": func() {
+			f.Attention(out, kernels.Tensor{}, qkv, f.integers(1, smolHeads.PageWidth()), kernels.Focus{}, p)
+		},
 		"Rope's table":                  func() { f.RopeBackward(qkv, qkv, kernels.Rope{Table: f.integers(69, 64)}, p) },
 		"a row that does not exist":     func() { f.Gather(x.SliceRows(0, 1), x, index.SliceCols(0, 1)) },
 		"outside the vocabulary":        func() { f.Logprobs(one, one, x.SliceRows(0, 1), index) },

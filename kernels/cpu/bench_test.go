@@ -181,9 +181,11 @@ func benchAttention(b *testing.B, f fixture, forest *kernels.Forest) {
 		product += len(s.Tokens) * (2*s.Pos + len(s.Tokens) + 1) / 2 * h.QueryWidth()
 	}
 	b.Run("store", func(b *testing.B) { measure(b, 0, func() { f.RopeStore(dqkv, pages, qkv, rope, p) }) })
-	b.Run("forward", func(b *testing.B) { measure(b, 2*product, func() { f.Attention(out, lse, qkv, pages, p) }) })
+	b.Run("forward", func(b *testing.B) {
+		measure(b, 2*product, func() { f.Attention(out, lse, qkv, pages, kernels.Focus{}, p) })
+	})
 	b.Run("backward", func(b *testing.B) {
-		measure(b, 5*product, func() { f.AttentionBackward(dqkv, dout, out, lse, qkv, p) })
+		measure(b, 5*product, func() { f.AttentionBackward(dqkv, dout, out, lse, qkv, kernels.Focus{}, p) })
 	})
 }
 
@@ -206,7 +208,7 @@ func BenchmarkDecodeAttention(b *testing.B) {
 			qkv, out := f.integers(rows, h.QKVWidth()), f.integers(rows, h.QueryWidth())
 			measure(b, 0, func() {
 				for layer := range layers {
-					f.Attention(out, kernels.Tensor{}, qkv, pages.SliceRows(layer*(rows+4), rows+4), p)
+					f.Attention(out, kernels.Tensor{}, qkv, pages.SliceRows(layer*(rows+4), rows+4), kernels.Focus{}, p)
 				}
 			})
 		})

@@ -125,22 +125,36 @@ struct rope_backward_call {
   struct forest* forest;
 };
 
+struct focus {
+  long window;  // or 0
+  struct tensor sinks;
+};
+
 struct attention_call {
   struct tensor dst, lse, qkv, pages;
+  struct focus focus;
   struct forest* forest;
 };
 
 struct attention_backward_call {
   struct tensor dqkv, ddst, dst, lse, qkv;
+  struct focus focus;
   struct forest* forest;
+};
+
+struct gate {
+  long slots;
+  float limit, sharpness;
 };
 
 struct swiglu_call {
   struct tensor dst, gate_up;
+  struct gate gate;
 };
 
 struct swiglu_backward_call {
   struct tensor dgate_up, ddst, gate_up;
+  struct gate gate;
 };
 
 struct gather_call {

@@ -37,7 +37,7 @@ func (f fixture) integers(rows, cols int) kernels.Tensor {
 }
 
 func (f fixture) matrix(src kernels.Tensor) kernels.Matrix {
-	buffer, err := f.Alloc(f.MatrixBytes(src.Rows, src.Cols))
+	buffer, err := f.Alloc(f.MatrixBytes(kernels.Plain, src.Rows, src.Cols))
 	must(f, err)
 	bits := make([]uint16, src.Rows*src.Cols)
 	for i, x := range values(src) {

@@ -71,7 +71,7 @@ func (b *backend) RopeBackward(dqkv, qkv kernels.Tensor, r kernels.Rope, p kerne
 	})
 }
 
-func (b *backend) Attention(dst, lse, qkv, pages kernels.Tensor, p kernels.Plan) {
+func (b *backend) Attention(dst, lse, qkv, pages kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
 	b.do(func() {
 		plan := b.planOf(p)
 		h := plan.limits.Heads
@@ -85,7 +85,7 @@ func (b *backend) Attention(dst, lse, qkv, pages kernels.Tensor, p kernels.Plan)
 	})
 }
 
-func (b *backend) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, p kernels.Plan) {
+func (b *backend) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
 	b.do(func() {
 		plan := b.planOf(p)
 		h := plan.limits.Heads
@@ -102,7 +102,7 @@ func (b *backend) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, p 
 	})
 }
 
-func (b *backend) SwiGLU(dst, gateUp kernels.Tensor) {
+func (b *backend) SwiGLU(dst, gateUp kernels.Tensor, gate kernels.Gate) {
 	b.do(func() {
 		run(b, b.kernels.swiglu, C.struct_swiglu_call{
 			dst:     floats("SwiGLU's dst", dst, dst.Rows, dst.Cols),
@@ -111,7 +111,7 @@ func (b *backend) SwiGLU(dst, gateUp kernels.Tensor) {
 	})
 }
 
-func (b *backend) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor) {
+func (b *backend) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor, gate kernels.Gate) {
 	b.do(func() {
 		run(b, b.kernels.swiglu_backward, C.struct_swiglu_backward_call{
 			dgate_up: floats("SwiGLUBackward's dgateUp", dgateUp, ddst.Rows, 2*ddst.Cols),

@@ -94,7 +94,9 @@ func (b *backend) Download(dst []byte, src kernels.Buffer) error {
 	return nil
 }
 
-func (*backend) MatrixBytes(rows, cols int) int { return matrixBytes(rows, cols) }
+func (*backend) MatrixBytes(format kernels.Format, rows, cols int) int {
+	return matrixBytes(rows, cols)
+}
 
 func matrixBytes(rows, cols int) int {
 	return kernels.RoundUp(rows, C.PANEL) * kernels.RoundUp(cols, C.PANEL) * kernels.BF16.Size()

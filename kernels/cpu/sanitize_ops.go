@@ -41,24 +41,24 @@ func (f fenced) RopeBackward(dqkv, qkv kernels.Tensor, r kernels.Rope, p kernels
 	f.backend.RopeBackward(dqkv, qkv, r, p)
 }
 
-func (f fenced) Attention(dst, lse, qkv, pages kernels.Tensor, p kernels.Plan) {
-	defer f.expose(p, dst, lse, qkv, pages)()
-	f.backend.Attention(dst, lse, qkv, pages, p)
+func (f fenced) Attention(dst, lse, qkv, pages kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
+	defer f.expose(p, dst, lse, qkv, pages, focus.Sinks)()
+	f.backend.Attention(dst, lse, qkv, pages, focus, p)
 }
 
-func (f fenced) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, p kernels.Plan) {
+func (f fenced) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
 	defer f.expose(p, dqkv, ddst, dst, lse, qkv)()
-	f.backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, p)
+	f.backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, focus, p)
 }
 
-func (f fenced) SwiGLU(dst, gateUp kernels.Tensor) {
+func (f fenced) SwiGLU(dst, gateUp kernels.Tensor, gate kernels.Gate) {
 	defer f.expose(nil, dst, gateUp)()
-	f.backend.SwiGLU(dst, gateUp)
+	f.backend.SwiGLU(dst, gateUp, gate)
 }
 
-func (f fenced) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor) {
+func (f fenced) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor, gate kernels.Gate) {
 	defer f.expose(nil, dgateUp, ddst, gateUp)()
-	f.backend.SwiGLUBackward(dgateUp, ddst, gateUp)
+	f.backend.SwiGLUBackward(dgateUp, ddst, gateUp, gate)
 }
 
 func (f fenced) Gather(dst, src, rows kernels.Tensor) {

@@ -34,9 +34,9 @@ func TestTheSanitizerSeesOverruns(t *testing.T) {
 				f := newFixture(t, Options{Instructions: set})
 				if os.Getenv(inChild) != "" {
 					dst, gateUp, b := f.integers(2, 22), f.integers(2, 44), f.Backend.(fenced)
-					b.SwiGLU(dst, gateUp) // which must close its operands again
+					b.SwiGLU(dst, gateUp, kernels.Gate{}) // which must close its operands again
 					b.expose(nil, exposed(dst, gateUp)...)
-					b.backend.SwiGLU(dst, gateUp)
+					b.backend.SwiGLU(dst, gateUp, kernels.Gate{})
 					return
 				}
 				child := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name())

@@ -33,7 +33,7 @@ func keysShared(dim int) int {
 
 func scoreScale(h kernels.Heads) C.float { return C.float(1 / math.Sqrt(float64(h.Dim))) }
 
-func (b *backend) Attention(dst, lse, qkv, pages kernels.Tensor, loaded kernels.Plan) {
+func (b *backend) Attention(dst, lse, qkv, pages kernels.Tensor, focus kernels.Focus, loaded kernels.Plan) {
 	p := b.planOf(loaded)
 	h := p.limits.Heads
 	params := C.AttentionParams{
@@ -67,7 +67,7 @@ func (b *backend) Attention(dst, lse, qkv, pages kernels.Tensor, loaded kernels.
 	}
 }
 
-func (b *backend) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, loaded kernels.Plan) {
+func (b *backend) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, focus kernels.Focus, loaded kernels.Plan) {
 	p := b.planOf(loaded)
 	h := p.limits.Heads
 	require(p.fromStart, "AttentionBackward needs every root at position 0")

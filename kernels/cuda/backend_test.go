@@ -210,9 +210,9 @@ func TestShapeMistakesPanic(t *testing.T) {
 	f.Segments[1].Tokens[0] = 2
 	p.Load(f)
 	for want, call := range map[string]func(){
-		"must be 2×128 bf16":      func() { b.SwiGLU(x, x) },
-		"must start at multiples": func() { b.SwiGLU(x.SliceCols(4, 32), x) },
-		"must have a multiple":    func() { b.SwiGLU(x.SliceCols(0, 4), x.SliceCols(0, 8)) },
+		"must be 2×128 bf16":      func() { b.SwiGLU(x, x, kernels.Gate{}) },
+		"must start at multiples": func() { b.SwiGLU(x.SliceCols(4, 32), x, kernels.Gate{}) },
+		"must have a multiple":    func() { b.SwiGLU(x.SliceCols(0, 4), x.SliceCols(0, 8), kernels.Gate{}) },
 		"must be dense":           func() { b.Zero(x.SliceCols(0, 8)) },
 		"token 2 is beyond":       func() { b.Embed(x, table, p) },
 		"plan is missing":         func() { b.Embed(x, table, nil) },

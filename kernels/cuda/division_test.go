@@ -165,7 +165,7 @@ func TestBitsOfSpansSideBySideOrInTurn(t *testing.T) {
 				t.Fatalf("%d rows have %d tiles each, want %d", rows, p.spanShare, wantShare)
 			}
 			dst, lse := blank(t, b, kernels.BF16, rows, l.Heads.QueryWidth()), blank(t, b, kernels.F32, rows, l.Heads.Query)
-			b.Attention(dst, lse, qkv.SliceRows(0, rows), pages, p)
+			b.Attention(dst, lse, qkv.SliceRows(0, rows), pages, kernels.Focus{}, p)
 			return slices.Concat(download(t, b, dst.SliceRows(0, 1).Buffer()), download(t, b, lse.SliceRows(0, 1).Buffer()))
 		}
 		if !bytes.Equal(firstRow(1, spans), firstRow(manyRows, 1)) {

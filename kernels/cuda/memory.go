@@ -92,10 +92,12 @@ func (b *backend) Free(buffer kernels.Buffer) {
 }
 
 // MatrixBytes is that of plain row-major bf16: the tiles are arranged on their way into shared memory.
-func (b *backend) MatrixBytes(rows, cols int) int { return rows * cols * kernels.BF16.Size() }
+func (b *backend) MatrixBytes(format kernels.Format, rows, cols int) int {
+	return rows * cols * kernels.BF16.Size()
+}
 
 func (b *backend) UploadMatrix(w kernels.Matrix, firstRow int, src []byte) {
-	rowBytes := b.MatrixBytes(1, w.Cols)
+	rowBytes := b.MatrixBytes(kernels.Plain, 1, w.Cols)
 	require(len(src)%rowBytes == 0 && firstRow >= 0 && firstRow+len(src)/rowBytes <= w.Rows,
 		"UploadMatrix of %d bytes at row %d of a %d×%d matrix", len(src), firstRow, w.Rows, w.Cols)
 	b.Upload(w.Buf.Slice(firstRow*rowBytes, len(src)), src)

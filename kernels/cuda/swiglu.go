@@ -5,14 +5,14 @@ import "C"
 
 import "lockstep/kernels"
 
-func (b *backend) SwiGLU(dst, gateUp kernels.Tensor) {
+func (b *backend) SwiGLU(dst, gateUp kernels.Tensor, gate kernels.Gate) {
 	launch(b, "swiglu", rowGrid(dst.Rows, dst.Cols, C.kVector), C.SwiGLUParams{
 		dst:     activation("SwiGLU's dst", dst, dst.Rows, dst.Cols),
 		gate_up: activation("SwiGLU's gateUp", gateUp, dst.Rows, 2*dst.Cols),
 	})
 }
 
-func (b *backend) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor) {
+func (b *backend) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor, gate kernels.Gate) {
 	launch(b, "swiglu_backward", rowGrid(ddst.Rows, ddst.Cols, C.kVector), C.SwiGLUBackwardParams{
 		dgate_up: activation("SwiGLUBackward's dgateUp", dgateUp, ddst.Rows, 2*ddst.Cols),
 		ddst:     activation("SwiGLUBackward's ddst", ddst, ddst.Rows, ddst.Cols),

@@ -66,12 +66,12 @@ func runAttention(t *testing.T, b *backend, dim int) {
 
 	p.Load(&kernels.Forest{Segments: []kernels.Segment{root(0, rows)}})
 	b.RopeStore(dqkv, pages, qkv, rope, p)
-	b.Attention(dst, lse, qkv, pages, p)
-	b.AttentionBackward(dqkv, dst, dst, lse, qkv, p)
+	b.Attention(dst, lse, qkv, pages, kernels.Focus{}, p)
+	b.AttentionBackward(dqkv, dst, dst, lse, qkv, kernels.Focus{}, p)
 	b.RopeBackward(dqkv, qkv, rope, p)
 
 	p.Load(sharing(11*kernels.PageSize-1, 9, 9, 9))
-	b.Attention(dst.SliceRows(0, 4), kernels.Tensor{}, qkv.SliceRows(0, 4), pages, p)
+	b.Attention(dst.SliceRows(0, 4), kernels.Tensor{}, qkv.SliceRows(0, 4), pages, kernels.Focus{}, p)
 }
 
 // runRowOps runs the ops that pass once over their rows.
@@ -83,8 +83,8 @@ func runRowOps(t *testing.T, b *backend) {
 	b.AddNormBackward(x, y, sum, weight, 1)
 
 	gateUp := randomTensor(t, b, rows, 2*width)
-	b.SwiGLU(y, gateUp)
-	b.SwiGLUBackward(blank(t, b, kernels.BF16, rows, 2*width), y, gateUp)
+	b.SwiGLU(y, gateUp, kernels.Gate{})
+	b.SwiGLUBackward(blank(t, b, kernels.BF16, rows, 2*width), y, gateUp, kernels.Gate{})
 
 	logits := blank(t, b, kernels.F32, rows, vocabulary)
 	var values []float32
@@ -180,7 +180,7 @@ func TestTrafficOfASharedPrompt(t *testing.T) {
 	for common, want := range map[int]int{0: rows * (promptPages + ownPages), promptPages: promptPages + rows*ownPages} {
 		p.Load(sharing((promptPages+ownPages)*kernels.PageSize-1, slices.Repeat([]int{common}, rows-1)...))
 		read := int64(0)
-		for _, kernel := range countTraffic(t, b, func() { b.Attention(dst, kernels.Tensor{}, qkv, pages, p) }) {
+		for _, kernel := range countTraffic(t, b, func() { b.Attention(dst, kernels.Tensor{}, qkv, pages, kernels.Focus{}, p) }) {
 			read += kernel.GlobalReads.Bytes
 		}
 		// Queries, records and softmax states come on top.

@@ -84,7 +84,7 @@ func (r *rig) attend(h kernels.Heads, qkv *mat.Dense, pages kernels.Tensor, rope
 	rows := shapeOf(qkv).rows
 	rotated, dst, lse := r.inout(qkv), r.output(rows, h.QueryWidth()), r.denseOutput(kernels.F32, rows, h.Query)
 	r.RopeStore(rotated, pages, rotated, rope, plan)
-	r.Attention(dst, lse, rotated, pages, plan)
+	r.Attention(dst, lse, rotated, pages, kernels.Focus{}, plan)
 	return attended{h, sideBySide(r.read(rotated), r.read(dst), r.read(lse))}
 }
 
@@ -110,6 +110,6 @@ func checkAttentionBackward(r *rig, c attentionCase) {
 	dst, lse := rounded(r.dtype, exactDst.value), rounded(kernels.F32, exactLSE.value)
 	ddst := r.activations(f.Rows(), c.heads.QueryWidth())
 	dqkv := r.output(f.Rows(), c.heads.QKVWidth())
-	r.AttentionBackward(dqkv, r.input(ddst), r.input(dst), r.denseInput(kernels.F32, lse), r.input(qkv), r.load(f, c.heads, 0))
+	r.AttentionBackward(dqkv, r.input(ddst), r.input(dst), r.denseInput(kernels.F32, lse), r.input(qkv), kernels.Focus{}, r.load(f, c.heads, 0))
 	r.expect("dqkv", dqkv, oracle.backward(ddst, dst, lse))
 }

@@ -160,7 +160,7 @@ func checkWithoutLSE(r *rig) {
 		plan.Load(f)
 		want := r.attend(h, r.activations(f.Rows(), h.QKVWidth()), pages, rope, plan)
 		dst := r.output(f.Rows(), h.QueryWidth())
-		r.Attention(dst, absent, r.input(want.rotated()), pages, plan)
+		r.Attention(dst, absent, r.input(want.rotated()), pages, kernels.Focus{}, plan)
 		requireSameBits("dst without lse", r.read(dst), want.dst())
 	}
 }

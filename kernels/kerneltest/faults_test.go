@@ -63,15 +63,15 @@ func (f *faulty) RopeStore(dst, pages, qkv kernels.Tensor, r kernels.Rope, p ker
 	f.Backend.RopeStore(dst, pages, qkv, r, unwrap(p))
 }
 
-func (f *faulty) Attention(dst, lse, qkv, pages kernels.Tensor, p kernels.Plan) {
-	f.Backend.Attention(dst, lse, qkv, pages, unwrap(p))
+func (f *faulty) Attention(dst, lse, qkv, pages kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
+	f.Backend.Attention(dst, lse, qkv, pages, focus, unwrap(p))
 	if f.fault == "decode rounds differently" && dst.Rows == 1 {
 		f.flipLastBit(dst)
 	}
 }
 
-func (f *faulty) SwiGLU(dst, gateUp kernels.Tensor) {
-	f.Backend.SwiGLU(dst, gateUp)
+func (f *faulty) SwiGLU(dst, gateUp kernels.Tensor, gate kernels.Gate) {
+	f.Backend.SwiGLU(dst, gateUp, gate)
 	switch f.fault {
 	case "a store past the end":
 		f.Upload(kernels.Buffer{Addr: lastElement(dst).Addr + 4, Size: 4}, make([]byte, 4))

@@ -105,7 +105,7 @@ func (r *rig) records(data []byte, width int) kernels.Tensor {
 // matrix uploads a frozen weight in uneven pieces, last piece first, from odd host addresses.
 func (r *rig) matrix(values *mat.Dense) kernels.Matrix {
 	rows, cols := values.Dims()
-	size := r.MatrixBytes(rows, cols)
+	size := r.MatrixBytes(kernels.Plain, rows, cols)
 	guarded := r.denseOutput(kernels.BF16, 1, (size+1)/2)
 	w := kernels.Matrix{Buf: guarded.Buffer().Slice(0, size), Rows: rows, Cols: cols}
 	for end := rows; end > 0; {

@@ -69,7 +69,7 @@ func checkSharedPages(r *rig, c attentionCase) {
 		want := attended{h, gathered(whole.Dense, rows)}
 		shape := plan.Load(decode)
 		if graphs[shape] == nil {
-			graphs[shape] = r.capture(func() { r.Attention(dst, lse, qkv, pages, plan) })
+			graphs[shape] = r.capture(func() { r.Attention(dst, lse, qkv, pages, kernels.Focus{}, plan) })
 		}
 		r.Convert(qkv, r.denseInout(want.rotated()))
 		graphs[shape].Launch()

@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"gonum.org/v1/gonum/mat"
+
+	"lockstep/kernels"
 )
 
 // swigluError covers a few operations and an exponential, whose error grows with its argument.
@@ -29,15 +31,15 @@ func (r *rig) gateUp(s shape) *mat.Dense {
 
 func checkSwiGLU(r *rig, s shape) {
 	gateUp, dst := r.gateUp(s), r.output(s.rows, s.cols)
-	r.SwiGLU(dst, r.input(gateUp))
+	r.SwiGLU(dst, r.input(gateUp), kernels.Gate{})
 	r.expect("dst", dst, within(swiglu(gateUp), swigluError))
 }
 
 func checkSwiGLUBackward(r *rig, s shape) {
 	gateUp, ddst := r.gateUp(s), r.activations(s.rows, s.cols)
 	dgateUp, inPlace := r.output(s.rows, 2*s.cols), r.inout(gateUp)
-	r.SwiGLUBackward(dgateUp, r.input(ddst), r.input(gateUp))
-	r.SwiGLUBackward(inPlace, r.input(ddst), inPlace)
+	r.SwiGLUBackward(dgateUp, r.input(ddst), r.input(gateUp), kernels.Gate{})
+	r.SwiGLUBackward(inPlace, r.input(ddst), inPlace, kernels.Gate{})
 	got := r.expect("dgateUp", dgateUp, withinRow(swigluBackward(ddst, gateUp), swigluError))
 	requireSameBits("dgateUp in place", r.read(inPlace), got)
 }
@@ -47,7 +49,7 @@ func checkSwiGLUInAnyBatch(r *rig) {
 	gateUp := r.input(r.gateUp(shape{batchRows, cols}))
 	requireAnyBatch(func(first, count int) *mat.Dense {
 		dst := r.output(count, cols)
-		r.SwiGLU(dst, gateUp.SliceRows(first, count))
+		r.SwiGLU(dst, gateUp.SliceRows(first, count), kernels.Gate{})
 		return r.read(dst)
 	})
 }

@@ -90,7 +90,7 @@ func BenchmarkLinear(b *testing.B) {
 		return buffer
 	}
 	x, dst := kernels.View(alloc(len(zeros)), kernels.BF16, size, size), kernels.View(alloc(len(zeros)), kernels.BF16, size, size)
-	weight := kernels.Matrix{Buf: alloc(backend.MatrixBytes(size, size)), Rows: size, Cols: size}
+	weight := kernels.Matrix{Buf: alloc(backend.MatrixBytes(kernels.Plain, size, size)), Rows: size, Cols: size}
 	backend.Upload(x.Buffer(), zeros)
 	backend.UploadMatrix(weight, 0, zeros)
 	for b.Loop() {

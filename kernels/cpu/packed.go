@@ -1,0 +1,7 @@
+package cpu
+
+import "lockstep/kernels"
+
+func (b *backend) UploadPacked(w kernels.Matrix, firstRow int, codes, scales []byte) {
+	panic("cpu: TODO")
+}
