@@ -22,8 +22,11 @@ const (
 	F32  = format.F32
 )
 
-// I64 is for counts, which Decode does not read.
-const I64 = format.I64
+// The types of counts and of packed weights, which Decode does not read.
+const (
+	I64 = format.I64
+	U8  = format.U8
+)
 
 // Tensor is a row-major tensor in a file. It can be read until its Set is closed.
 type Tensor struct {
@@ -50,6 +53,12 @@ func (t Tensor) Slice(first, count int) Tensor {
 	t.start += int64(first) * size
 	t.end = t.start + int64(count)*size
 	t.Shape = []int{count}
+	return t
+}
+
+// Bytes returns t as a vector of U8.
+func (t Tensor) Bytes() Tensor {
+	t.DType, t.Shape = U8, []int{int(t.end - t.start)}
 	return t
 }
 
