@@ -12,7 +12,7 @@ import (
 )
 
 // oddSites are those of the qwen2 fixture, whose vocabulary needs padding.
-func oddSites() []Site { return append(fixtureSites("qwen2"), Site{{Head, 56, 1031}}) }
+func oddSites() []Site { return append(fixtureSites("qwen2"), Site{{Name: Head, In: 56, Out: 1031}}) }
 
 func TestTheHeadIsAdaptedOnlyByName(t *testing.T) {
 	plain, err := NewLayout(oddSites(), Config{Rank: 3, Alpha: 3})

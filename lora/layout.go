@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"lockstep/kernels"
 )
@@ -32,7 +31,8 @@ type Config struct {
 	Alpha  float64
 	RSLoRA bool // scale by Alpha/sqrt(Rank) instead of Alpha/Rank
 	// Targets selects projections by the end of their names: q_proj in every layer, or
-	// layers.0.self_attn.q_proj in one. None selects all but Head.
+	// layers.0.self_attn.q_proj in one; or by the groups Attention and MLP. None selects all but Head.
+	// gate_proj together with up_proj also selects the experts' gate_up_proj.
 	Targets []string
 	Seed    uint64 // of the initial values
 }
@@ -47,7 +47,7 @@ type Layout struct {
 
 	sites  []Site
 	placed []placement
-	head   bool
+	byName map[string]placement
 }
 
 // placement is an adapted projection and the start of its values.
@@ -58,7 +58,11 @@ type placement struct {
 
 // NewLayout places the projections that c selects, in the order of the sites.
 func NewLayout(sites []Site, c Config) (*Layout, error) {
-	if err := c.check(sites); err != nil {
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	selected, err := selection(slices.Concat(sites...), c.Targets)
+	if err != nil {
 		return nil, err
 	}
 	c.Targets = slices.Clone(c.Targets)
@@ -68,16 +72,17 @@ func NewLayout(sites []Site, c Config) (*Layout, error) {
 		Scale:   c.scale(),
 		Offsets: slices.Repeat([]int32{-1}, len(sites)*kernels.MaxParts),
 		sites:   sites,
+		byName:  map[string]placement{},
 	}
 	for index, site := range sites {
 		for part, projection := range site {
-			if !c.selects(projection) {
+			if !selected[projection.Name] {
 				continue
 			}
-			l.head = l.head || projection.Name == Head
 			l.Offsets[index*kernels.MaxParts+part] = int32(l.Size)
 			l.placed = append(l.placed, placement{projection, l.Size})
-			l.Size += l.Rank * (projection.In + projection.width())
+			l.byName[projection.Name] = placement{projection, l.Size}
+			l.Size += projection.blocks() * l.blockSize(projection)
 			if l.Size > math.MaxInt32 {
 				return nil, errRankTooLarge(c.Rank)
 			}
@@ -90,21 +95,24 @@ func NewLayout(sites []Site, c Config) (*Layout, error) {
 func (l *Layout) Parameters() int {
 	count := 0
 	for _, p := range l.placed {
-		count += l.Config.Rank * (p.In + p.Out)
+		count += p.blocks() * l.Config.Rank * (p.In + p.Out)
 	}
 	return count
 }
 
 // AdaptsHead reports whether Head is among the adapted projections.
-func (l *Layout) AdaptsHead() bool { return l.head }
+func (l *Layout) AdaptsHead() bool { return l.Adapts(Head) }
 
-// AllTargets returns the Config.Targets that select every projection, Head too.
-func AllTargets(sites []Site) []string { return kinds(slices.Concat(sites...)) }
+// Adapts reports whether the projection with this full name is adapted.
+func (l *Layout) Adapts(name string) bool {
+	_, found := l.byName[name]
+	return found
+}
 
 // Fits reports whether l was made for a model with these sites.
 func (l *Layout) Fits(sites []Site) bool { return slices.EqualFunc(l.sites, sites, slices.Equal) }
 
-func (c Config) check(sites []Site) error {
+func (c Config) check() error {
 	if c.Rank < 1 {
 		return fmt.Errorf("LoRA rank must be at least 1, not %d", c.Rank)
 	}
@@ -114,21 +122,7 @@ func (c Config) check(sites []Site) error {
 	if scale := float64(c.scale()); scale == 0 || math.IsNaN(scale) || math.IsInf(scale, 0) {
 		return fmt.Errorf("LoRA alpha must be finite and not zero (the rank, or twice that, is usual), not %v", c.Alpha)
 	}
-	all := slices.Concat(sites...)
-	for _, target := range c.Targets {
-		if !slices.ContainsFunc(all, func(p Projection) bool { return p.matches(target) }) {
-			return fmt.Errorf("LoRA target %q is not a projection that can be adapted: choose from %s",
-				target, strings.Join(kinds(all), ", "))
-		}
-	}
 	return nil
-}
-
-func (c Config) selects(p Projection) bool {
-	if len(c.Targets) == 0 {
-		return p.Name != Head
-	}
-	return p.matches(c.Targets...)
 }
 
 func (c Config) scale() float32 {
@@ -145,48 +139,8 @@ func errRankTooLarge(rank int) error {
 // width returns the length of a row of p's B. Only a vocabulary can need the padding.
 func (p Projection) width() int { return kernels.RoundUp(p.Out, kernels.Align) }
 
-// matches reports whether one of the targets is p's name, or its end after a dot.
-func (p Projection) matches(targets ...string) bool {
-	return slices.ContainsFunc(targets, func(target string) bool {
-		rest, found := strings.CutSuffix(p.Name, target)
-		return found && (rest == "" || strings.HasSuffix(rest, "."))
-	})
-}
+// blocks returns how many pairs of A and B adapt p.
+func (p Projection) blocks() int { return max(p.Experts, 1) }
 
-// kind returns the last component of p's name, such as q_proj.
-func (p Projection) kind() string { return p.Name[strings.LastIndex(p.Name, ".")+1:] }
-
-// kinds returns the distinct kinds of the projections, in order of appearance.
-func kinds(projections []Projection) []string {
-	var found []string
-	for _, p := range projections {
-		if !slices.Contains(found, p.kind()) {
-			found = append(found, p.kind())
-		}
-	}
-	return found
-}
-
-// shortestTargets returns targets that select exactly the chosen projections out of all: a kind where
-// every layer has it, and full names otherwise.
-func shortestTargets(all []Projection, chosen func(Projection) bool) []string {
-	var targets []string
-	for _, kind := range kinds(all) {
-		var names []string
-		everyLayer := true
-		for _, p := range all {
-			switch {
-			case p.kind() != kind:
-			case chosen(p):
-				names = append(names, p.Name)
-			default:
-				everyLayer = false
-			}
-		}
-		if everyLayer {
-			names = []string{kind}
-		}
-		targets = append(targets, names...)
-	}
-	return targets
-}
+// blockSize returns the number of values in one such pair, padding included.
+func (l *Layout) blockSize(p Projection) int { return l.Rank * (p.In + p.width()) }

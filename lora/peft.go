@@ -135,7 +135,7 @@ func whyUnexpected(name string, sites []Site) string {
 // decode reads one projection from the tensors whose names are PEFT's with a suffix.
 func (w *Weights) decode(file *safetensors.Set, p placement, suffix string) error {
 	nameA, nameB := namesIn(file, p.Projection)
-	a, b := w.factors(p)
+	a, b := w.factors(p, 0)
 	if err := decodeFinite(a, file, nameA+suffix); err != nil {
 		return err
 	}
@@ -180,7 +180,7 @@ func (w *Weights) peftTensors() map[string]safetensors.Entry {
 	entries := map[string]safetensors.Entry{}
 	for _, p := range w.Layout.placed {
 		nameA, nameB := peftNames(p.Projection)
-		a, b := w.factors(p)
+		a, b := w.factors(p, 0)
 		entries[nameA] = safetensors.Entry{DType: safetensors.F32, Shape: []int{rank, p.In}, Data: func() []byte {
 			return kernels.Bytes(a)
 		}}

@@ -158,7 +158,8 @@ func moduleMatcher(key string, setting any) (func(Projection) bool, error) {
 	for i, name := range list {
 		names[i] = fmt.Sprint(name)
 	}
-	return func(p Projection) bool { return p.matches(names...) }, nil
+	set := setOf(names)
+	return func(p Projection) bool { return set.endOf(p.Name) }, nil
 }
 
 // inChosenLayer applies layers_to_transform which, as in PEFT, spares targets that are full names.

@@ -21,7 +21,7 @@ func transformerSites(layers, hidden, queries, keys, ffn int) []Site {
 	var sites []Site
 	for index := range layers {
 		p := func(name string, in, out int) Projection {
-			return Projection{fmt.Sprintf("model.layers.%d.%s_proj", index, name), in, out}
+			return Projection{Name: fmt.Sprintf("model.layers.%d.%s_proj", index, name), In: in, Out: out}
 		}
 		sites = append(sites,
 			Site{p("self_attn.q", hidden, queries), p("self_attn.k", hidden, keys), p("self_attn.v", hidden, keys)},
@@ -97,7 +97,7 @@ func TestWritingGivesBackPEFTsTensors(t *testing.T) {
 }
 
 func TestValuesLieAsTheKernelsReadThem(t *testing.T) {
-	sites := []Site{{{"first", 8, 8}}, {{"skipped", 8, 8}, {"second", 8, 16}}}
+	sites := []Site{{{Name: "first", In: 8, Out: 8}}, {{Name: "skipped", In: 8, Out: 8}, {Name: "second", In: 8, Out: 16}}}
 	dir := t.TempDir()
 	counting := func(start float32, shape ...int) safetensors.Entry {
 		values := make([]float32, shape[0]*shape[1])
@@ -153,7 +153,7 @@ func TestSelectionAndScaleMatchPEFT(t *testing.T) {
 		Modules  []string
 	}
 	noError(t, jsonfile.Read("testdata/selections.json", &cases))
-	sites := append(transformerSites(3, 8, 8, 8, 8), Site{{Head, 8, 8}})
+	sites := append(transformerSites(3, 8, 8, 8, 8), Site{{Name: Head, In: 8, Out: 8}})
 	for _, c := range cases {
 		dir := t.TempDir()
 		noError(t, os.WriteFile(filepath.Join(dir, peftConfigFile), c.Settings, 0o666))

@@ -41,7 +41,7 @@ func emptySnapshot(st *Store, l *Layout) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{store: st, buffer: buffer, view: l.snapshotView(kernels.NewArena(buffer), dtype), head: l.head}
+	s := &Snapshot{store: st, buffer: buffer, view: l.snapshotView(kernels.NewArena(buffer), dtype), head: l.AdaptsHead()}
 	s.references.Store(1)
 	st.device.Upload(s.view.Offsets.Buffer(), kernels.Bytes(l.Offsets))
 	return s, nil

@@ -7,7 +7,7 @@ import (
 )
 
 func TestNewStartsAsPEFTDoes(t *testing.T) {
-	w, err := New([]Site{{{"wide", 4096, 64}}}, Config{Rank: 5, Alpha: 10})
+	w, err := New([]Site{{{Name: "wide", In: 4096, Out: 64}}}, Config{Rank: 5, Alpha: 10})
 	noError(t, err)
 	a, _ := w.Factors("wide")
 	const bound = 1.0 / 64
