@@ -53,19 +53,34 @@ func (r *rig) newLowRank(c adapterCase, inputs int, parts widths) (lowRank, int)
 
 func (r *rig) newAdapter(c adapterCase, inputs int, parts widths) adapter {
 	l, size := r.newLowRank(c, inputs, parts)
+	return adapter{l, r.uploadAdapter(size, l)}
+}
+
+// uploadAdapter lays out the blocks of one matmul, or of every expert's, with NaN in the gaps.
+func (r *rig) uploadAdapter(size int, matmuls ...lowRank) kernels.Adapter {
 	weights := mat.NewDense(1, size, slices.Repeat([]float64{math.NaN()}, size))
+	for _, l := range matmuls {
+		for _, p := range l.parts {
+			inputs := shapeOf(p.a).cols
+			blockOf(weights, p.offset, l.rank, inputs).Copy(p.a)
+			blockOf(weights, p.offset+l.rank*inputs, l.rank, p.width).Copy(p.b)
+		}
+	}
+	first := matmuls[0]
+	return kernels.Adapter{
+		Weights: r.denseInput(r.dtype, weights),
+		Offsets: r.offsetsOf(first),
+		Rank:    first.rank,
+		Scale:   float32(first.scale),
+	}
+}
+
+func (r *rig) offsetsOf(l lowRank) kernels.Tensor {
 	offsets := mat.NewDense(siteCount, kernels.MaxParts, slices.Repeat([]float64{-1}, siteCount*kernels.MaxParts))
 	for _, p := range l.parts {
 		offsets.Set(adaptedSite, p.index, float64(p.offset))
-		blockOf(weights, p.offset, l.rank, inputs).Copy(p.a)
-		blockOf(weights, p.offset+l.rank*inputs, l.rank, p.width).Copy(p.b)
 	}
-	return adapter{l, kernels.Adapter{
-		Weights: r.denseInput(r.dtype, weights),
-		Offsets: r.denseInput(kernels.I32, offsets),
-		Rank:    l.rank,
-		Scale:   float32(l.scale),
-	}}
+	return r.denseInput(kernels.I32, offsets)
 }
 
 // run is a segment's length and its adapter, which may be none.

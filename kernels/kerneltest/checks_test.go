@@ -14,7 +14,8 @@ import (
 func TestQuickCoversEveryOp(t *testing.T) {
 	checks := Checks(Quick)
 	for _, ops := range []reflect.Type{
-		reflect.TypeFor[kernels.LayerOps](), reflect.TypeFor[kernels.HeadOps](), reflect.TypeFor[kernels.OptimizerOps](),
+		reflect.TypeFor[kernels.LayerOps](), reflect.TypeFor[kernels.ExpertOps](),
+		reflect.TypeFor[kernels.HeadOps](), reflect.TypeFor[kernels.OptimizerOps](),
 	} {
 		for op := range ops.Methods() {
 			if !slices.ContainsFunc(checks, func(c Check) bool { return strings.HasPrefix(c.Name, op.Name+"/") }) {

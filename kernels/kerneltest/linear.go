@@ -76,27 +76,27 @@ func linearChecks(size Size) []Check {
 	var checks []Check
 	for _, c := range trainingCases(size) {
 		checks = append(checks,
-			newCheck(fmt.Sprint("Linear/", c), func(r *rig) { checkLinear(r, c.linear(), []run{{c.rows, 0}}) }),
-			newCheck(fmt.Sprint("LinearBackward/", c), func(r *rig) { checkLinearBackward(r, c, true) }),
+			newCheck(fmt.Sprint("Linear/", c), func(r *rig) { checkLinear(r, r.newLayer(c.linear()), []run{{c.rows, 0}}) }),
+			newCheck(fmt.Sprint("LinearBackward/", c), func(r *rig) { checkLinearBackward(r, r.newLayer(c.linear()), c, true) }),
 		)
 	}
 	mixed := linearCase{136, widths{72, 24, 40}, true, mixedAdapters}
 	for _, rows := range []int{7, 60, batchRows} {
 		name := fmt.Sprint("Linear/mixed-adapters/", rows)
-		checks = append(checks, newCheck(name, func(r *rig) { checkLinear(r, mixed, window(mixedRuns, 0, rows)) }))
+		checks = append(checks, newCheck(name, func(r *rig) { checkLinear(r, r.newLayer(mixed), window(mixedRuns, 0, rows)) }))
 	}
 	for _, c := range sized(size,
 		[]linearCase{{584, widths{40, 16, 16}, true, mixedAdapters}},
 		[]linearCase{{1024, widths{2048, 1024, 1024}, false, mixedAdapters}, {12288, widths{264}, false, mixedAdapters}},
 	) {
 		name := fmt.Sprintf("Linear/bits/any-batch/%dx%d", c.inputs, c.outputs())
-		checks = append(checks, newCheck(name, func(r *rig) { checkLinearInAnyBatch(r, c) }))
+		checks = append(checks, newCheck(name, func(r *rig) { checkLinearInAnyBatch(r, r.newLayer(c)) }))
 	}
 	small := trainingCase{150, 72, widths{40, 24, 24}, adapterCase{rank: 32}}
 	checks = append(checks,
-		newCheck("Linear/no-adapter", func(r *rig) { checkLinear(r, mixed, []run{{19, none}}) }),
-		newCheck("LinearBackward/no-dx", func(r *rig) { checkLinearBackward(r, small, false) }),
-		repeatCheck("LinearBackward", func(r *rig) { checkLinearBackward(r, small, true) }),
+		newCheck("Linear/no-adapter", func(r *rig) { checkLinear(r, r.newLayer(mixed), []run{{19, none}}) }),
+		newCheck("LinearBackward/no-dx", func(r *rig) { checkLinearBackward(r, r.newLayer(small.linear()), small, false) }),
+		repeatCheck("LinearBackward", func(r *rig) { checkLinearBackward(r, r.newLayer(small.linear()), small, true) }),
 	)
 	return append(checks, headChecks(size)...)
 }
@@ -109,15 +109,18 @@ type layer struct {
 	device       kernels.Linear
 }
 
-func (r *rig) newLayer(c linearCase) layer {
-	l := layer{linearCase: c, weight: r.random(kernels.BF16, c.outputs(), c.inputs, 1/math.Sqrt(float64(c.inputs)))}
+func (r *rig) newLayer(c linearCase) layer { return r.newPackedLayer(c, kernels.Plain) }
+
+func (r *rig) newPackedLayer(c linearCase, f kernels.Format) layer {
+	w := r.newWeight(f, c.outputs(), c.inputs)
+	l := layer{linearCase: c, weight: w.values}
 	if c.bias {
 		l.bias = r.random(kernels.F32, 1, c.outputs(), 1)
 	}
 	for _, a := range c.adapters {
 		l.adapters = append(l.adapters, r.newAdapter(a, c.inputs, c.parts))
 	}
-	l.device = kernels.Linear{Weight: r.matrix(l.weight), Bias: r.denseInput(kernels.F32, l.bias)}
+	l.device = kernels.Linear{Weight: r.stack(w).First, Bias: r.denseInput(kernels.F32, l.bias)}
 	if len(c.adapters) > 0 {
 		l.device.Site = kernels.Site{Index: adaptedSite, Widths: c.parts}
 	}
@@ -135,13 +138,12 @@ func (r *rig) apply(l layer, x kernels.Tensor, runs []run) (dst, u kernels.Tenso
 	return dst, u, f.Rank()
 }
 
-func checkLinear(r *rig, c linearCase, runs []run) {
-	l := r.newLayer(c)
+func checkLinear(r *rig, l layer, runs []run) {
 	rows := 0
 	for _, segment := range runs {
 		rows += segment.rows
 	}
-	x := r.activations(rows, c.inputs)
+	x := r.activations(rows, l.inputs)
 	dst, u, rank := r.apply(l, r.input(x), runs)
 
 	want := baseLinear(x, l.weight, l.bias)
@@ -160,17 +162,15 @@ func checkLinear(r *rig, c linearCase, runs []run) {
 }
 
 // checkLinearInAnyBatch also varies the forest's rank, since each window lists only its own adapters.
-func checkLinearInAnyBatch(r *rig, c linearCase) {
-	l := r.newLayer(c)
-	x := r.input(r.activations(batchRows, c.inputs))
+func checkLinearInAnyBatch(r *rig, l layer) {
+	x := r.input(r.activations(batchRows, l.inputs))
 	requireAnyBatch(func(first, count int) *mat.Dense {
 		dst, _, _ := r.apply(l, x.SliceRows(first, count), window(mixedRuns, first, count))
 		return r.read(dst)
 	})
 }
 
-func checkLinearBackward(r *rig, c trainingCase, withDX bool) {
-	l := r.newLayer(c.linear())
+func checkLinearBackward(r *rig, l layer, c trainingCase, withDX bool) {
 	a := l.adapters[0]
 	x, dy := r.activations(c.rows, c.inputs), r.activations(c.rows, l.outputs())
 	u := r.activations(c.rows, l.device.Site.Parts()*a.rank)

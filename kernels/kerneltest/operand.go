@@ -102,25 +102,6 @@ func (r *rig) records(data []byte, width int) kernels.Tensor {
 	return r.denseInput(kernels.I32, mat.NewDense(len(words)/width, width, words))
 }
 
-// matrix uploads a frozen weight in uneven pieces, last piece first, from odd host addresses.
-func (r *rig) matrix(values *mat.Dense) kernels.Matrix {
-	rows, cols := values.Dims()
-	size := r.MatrixBytes(kernels.Plain, rows, cols)
-	guarded := r.denseOutput(kernels.BF16, 1, (size+1)/2)
-	w := kernels.Matrix{Buf: guarded.Buffer().Slice(0, size), Rows: rows, Cols: cols}
-	for end := rows; end > 0; {
-		first := max(0, end-1-r.rng.IntN(rows/2+1))
-		piece := make([]byte, 1+2*(end-first)*cols)[1:]
-		for i := first; i < end; i++ {
-			encode(piece[2*(i-first)*cols:], kernels.BF16, values.RawRowView(i))
-		}
-		r.UploadMatrix(w, first, piece)
-		clear(piece)
-		end = first
-	}
-	return w
-}
-
 func (r *rig) download(b kernels.Buffer) []byte {
 	data := make([]byte, b.Size)
 	must(r.Download(data, b))
