@@ -1,12 +1,13 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"lockstep/internal/jsonfile"
 	"lockstep/kernels"
@@ -16,25 +17,53 @@ const configFile = "config.json"
 
 // Config is the shape of a model, with every default of its family filled in.
 type Config struct {
-	Family                     string // "qwen3", "qwen2" or "llama"
-	Layers, Hidden, FFN, Vocab int
+	Family                     string // "qwen3", "qwen3_moe", "gpt_oss", "qwen2" or "llama"
+	Layers, Hidden, FFN, Vocab int    // FFN is the width of a dense MLP, or 0 if there is none
 	MaxPositions               int
 	Heads                      kernels.Heads
 	Eps                        float32 // of every RMSNorm
 
 	Tied                      bool // the head is the embedding table
 	QKNorm                    bool // queries and keys are normalised per head
-	QKVBias, OutBias, MLPBias bool
+	QKVBias, OutBias, MLPBias bool // MLPBias covers routers and experts too
 
-	// Mixture, unless it is zero, makes the MLPs sparse. Each expert has the width ExpertFFN.
-	Mixture   kernels.Mixture
-	ExpertFFN int
+	Windows []int // each layer's kernels.Focus.Window, or nil if all have full attention
+	Sinks   bool
+
+	// Mixture, unless it is zero, makes the MLPs sparse, but for DenseLayers. Each expert has the width ExpertFFN.
+	Mixture         kernels.Mixture
+	ExpertFFN       int
+	DenseLayers     []int
+	NormaliseRoutes bool // the weights of a row's experts add up to 1
+	// The experts' kernels.Gate.
+	GateLimit, GateSharpness float32
 
 	// Format is that of the layers' dense matmuls, and ExpertFormat that of the experts.
 	Format, ExpertFormat kernels.Format
+	// Unpacked is nil unless bitsandbytes wrote the checkpoint. It holds the projections that were left out.
+	Unpacked map[string]bool
 
 	// RopeFrequencies holds Heads.Dim/2 angles per position, with any scaling applied.
 	RopeFrequencies []float32
+	RopeScale       float32 // YaRN's factor on cosines and sines, or 0 for none
+}
+
+// Widest returns the widest input or output of a layer's matmuls, for kernels.Limits.Width.
+func (c Config) Widest() int {
+	return max(c.Hidden, c.Heads.QKVWidth(), 2*c.denseWidth(), 2*c.ExpertFFN)
+}
+
+// Sparse reports whether a layer's MLP is a mixture of experts.
+func (c Config) Sparse(layer int) bool {
+	return c.Mixture.Experts > 0 && !slices.Contains(c.DenseLayers, layer)
+}
+
+// denseWidth returns the width of the dense MLPs, or 0 if there are none.
+func (c Config) denseWidth() int {
+	if c.Mixture.Experts > 0 && len(c.DenseLayers) == 0 {
+		return 0
+	}
+	return c.FFN
 }
 
 // hfConfig is what we use of config.json. A nil pointer stands for a value that is derived from others.
@@ -61,6 +90,19 @@ type hfConfig struct {
 	FirstWindow int      `json:"max_window_layers"`
 	LayerTypes  []string `json:"layer_types"`
 
+	Experts       *int    `json:"num_experts"`
+	LocalExperts  *int    `json:"num_local_experts"` // another name for it
+	ActiveExperts int     `json:"num_experts_per_tok"`
+	ExpertFFN     int     `json:"moe_intermediate_size"`
+	SparseStep    int     `json:"decoder_sparse_step"`
+	DenseLayers   []int   `json:"mlp_only_layers"`
+	NormaliseTopK bool    `json:"norm_topk_prob"`
+	GateLimit     float32 `json:"swiglu_limit"`
+	GateSharpness float32 `json:"swiglu_alpha"`
+
+	Quantization hfQuantization `json:"quantization_config"`
+	Version      string         `json:"transformers_version"`
+
 	RopeTheta         float64 `json:"rope_theta"`
 	RotaryShare       float64 `json:"partial_rotary_factor"`
 	OriginalPositions *int    `json:"original_max_position_embeddings"`
@@ -83,7 +125,7 @@ func ReadConfig(dir string) (Config, error) {
 	family, _ := keys["model_type"].(string)
 	settings, ok := familyDefaults(family)
 	if !ok {
-		return Config{}, fmt.Errorf("%s: model_type %q is not supported: use a qwen3, qwen2 or llama model", path, family)
+		return Config{}, fmt.Errorf("%s: %w", path, refuseFamily(family, keys))
 	}
 	if err := jsonfile.Read(path, &settings); err != nil {
 		return Config{}, err
@@ -96,28 +138,6 @@ func ReadConfig(dir string) (Config, error) {
 	return c, nil
 }
 
-// familyDefaults returns the values that Transformers assumes for keys that a file leaves out.
-func familyDefaults(family string) (hfConfig, bool) {
-	h := hfConfig{
-		Layers: 32, Hidden: 4096, QueryHeads: 32, Eps: 1e-6, Activation: "silu", Causal: true,
-		RopeTheta: 10000, RotaryShare: 1,
-	}
-	switch family {
-	case "llama":
-		h.Vocab, h.FFN, h.MaxPositions = 32000, 11008, 2048
-		h.UseWindow = true // Llama has no such switch, so a window counts wherever one is given
-	case "qwen3":
-		h.HeadDim = new(128)
-		fallthrough
-	case "qwen2":
-		h.Vocab, h.FFN, h.MaxPositions = 151936, 22016, 32768
-		h.KVHeads, h.Window, h.FirstWindow = new(32), new(4096), 28
-	default:
-		return hfConfig{}, false
-	}
-	return h, true
-}
-
 func (h hfConfig) resolve(keys map[string]any) (Config, error) {
 	c := Config{
 		Family: h.Family, Layers: h.Layers, Hidden: h.Hidden, FFN: h.FFN, Vocab: h.Vocab,
@@ -127,89 +147,57 @@ func (h hfConfig) resolve(keys map[string]any) (Config, error) {
 			KV:    givenOr(h.KVHeads, h.QueryHeads),
 			Dim:   givenOr(h.HeadDim, h.Hidden/max(h.QueryHeads, 1)),
 		},
-		QKNorm:  h.Family == "qwen3",
-		QKVBias: h.Family == "qwen2" || h.AttentionBias,
-		OutBias: h.Family != "qwen2" && h.AttentionBias,
-		MLPBias: h.Family == "llama" && h.MLPBias,
+		QKNorm:  h.Family == qwen3 || h.Family == qwen3MoE,
+		QKVBias: h.Family == qwen2 || h.AttentionBias,
+		OutBias: h.Family != qwen2 && h.AttentionBias,
+		MLPBias: h.Family == gptOSS || h.Family == llama && h.MLPBias,
+		Sinks:   h.Family == gptOSS,
 	}
-	if err := h.checkSupported(keys); err != nil {
+	if err := cmp.Or(h.checkSupported(keys), c.checkSizes()); err != nil {
 		return Config{}, err
 	}
-	if err := c.checkSizes(); err != nil {
-		return Config{}, err
+	// Each step may use what those before it have set.
+	for _, step := range []func(*Config, map[string]any) error{h.setMixture, h.setRope, h.setWindows, h.setFormats} {
+		if err := step(&c, keys); err != nil {
+			return Config{}, err
+		}
 	}
-	if err := h.checkFullAttention(); err != nil {
-		return Config{}, err
-	}
-	var err error
-	c.RopeFrequencies, err = h.ropeFrequencies(c.Heads.Dim, keys)
-	return c, err
+	return c, nil
 }
 
-func (h hfConfig) checkSupported(keys map[string]any) error {
-	for _, refused := range []struct{ key, instead string }{
-		{"quantization_config", "the model's bf16, fp16 or fp32 release"},
-		{"num_experts", "a dense model"},
-		{"num_local_experts", "a dense model"},
-		{"per_layer_config", "a model whose layers are all alike"},
-		{"auto_map", "a model that needs no code of its own, or remove the key if Transformers' own class runs it"},
-	} {
-		if jsonfile.IsSet(keys[refused.key]) {
-			return fmt.Errorf("%s is not supported: use %s", refused.key, refused.instead)
-		}
-	}
-	for _, class := range h.Architectures {
-		if !strings.EqualFold(class, h.Family+"ForCausalLM") {
-			return fmt.Errorf("architectures %q is not supported: use a plain causal language model of the %s family", class, h.Family)
-		}
-	}
-	if h.Activation != "silu" && h.Activation != "swish" {
-		return fmt.Errorf("hidden_act %q is not supported, only silu", h.Activation)
-	}
-	if !h.Causal {
-		return errors.New("is_causal false is not supported")
-	}
-	return nil
+// maxPositions is where fp32 stops counting exactly.
+const maxPositions = 1 << 24
+
+// size is a setting that must be a positive multiple of step, up to limit.
+type size struct {
+	key                string
+	value, step, limit int
 }
 
-// checkFullAttention allows a sliding window only where no layer has it or no sequence can outgrow it.
-func (h hfConfig) checkFullAttention() error {
-	hasWindow := h.UseWindow && h.Window != nil
-	if hasWindow && *h.Window >= h.MaxPositions {
-		h.FirstWindow = h.Layers
-	}
-	for _, kind := range h.LayerTypes {
-		harmless := kind == "sliding_attention" && hasWindow && *h.Window >= h.MaxPositions
-		if kind != "full_attention" && !harmless {
-			return fmt.Errorf("layer_types %q is not supported: no sliding_window (use_sliding_window) or other kind, only full_attention", kind)
+func checkSizes(sizes ...size) error {
+	for _, s := range sizes {
+		if s.value < 1 || s.value > s.limit {
+			return fmt.Errorf("%s must be from 1 to %d, not %d", s.key, s.limit, s.value)
 		}
-	}
-	if hasWindow && h.LayerTypes == nil && h.FirstWindow < h.Layers {
-		return fmt.Errorf("sliding_window %d (use_sliding_window) is not supported, only full attention", *h.Window)
+		if s.value%s.step != 0 {
+			return fmt.Errorf("%s %d is not supported, only multiples of %d", s.key, s.value, s.step)
+		}
 	}
 	return nil
 }
 
 func (c Config) checkSizes() error {
 	// The limits are far above any published model, and keep products of sizes from overflowing.
-	for _, size := range []struct {
-		key                string
-		value, step, limit int
-	}{
-		{"num_hidden_layers", c.Layers, 1, 1 << 10},
-		{"hidden_size", c.Hidden, kernels.Align, 1 << 17},
-		{"intermediate_size", c.FFN, kernels.Align, 1 << 19},
-		{"vocab_size", c.Vocab, 1, 1 << 22},
-		{"max_position_embeddings", c.MaxPositions, 1, 1 << 24},
-		{"num_attention_heads", c.Heads.Query, 1, 1 << 10},
-		{"num_key_value_heads", c.Heads.KV, 1, 1 << 10},
-	} {
-		if size.value < 1 || size.value > size.limit {
-			return fmt.Errorf("%s must be from 1 to %d, not %d", size.key, size.limit, size.value)
-		}
-		if size.value%size.step != 0 {
-			return fmt.Errorf("%s %d is not supported, only multiples of %d", size.key, size.value, size.step)
-		}
+	if err := checkSizes(
+		size{"num_hidden_layers", c.Layers, 1, 1 << 10},
+		size{"hidden_size", c.Hidden, kernels.Align, 1 << 17},
+		size{"intermediate_size", c.FFN, kernels.Align, 1 << 19},
+		size{"vocab_size", c.Vocab, 1, 1 << 22},
+		size{"max_position_embeddings", c.MaxPositions, 1, maxPositions},
+		size{"num_attention_heads", c.Heads.Query, 1, 1 << 10},
+		size{"num_key_value_heads", c.Heads.KV, 1, 1 << 10},
+	); err != nil {
+		return err
 	}
 	if c.Heads.Query%c.Heads.KV != 0 {
 		return fmt.Errorf("num_attention_heads %d is not a multiple of num_key_value_heads %d", c.Heads.Query, c.Heads.KV)

@@ -61,19 +61,37 @@ func TestConfigsResolveAsInTransformers(t *testing.T) {
 
 func TestUnsupportedSettingsAreRefusedByName(t *testing.T) {
 	for _, c := range []struct{ family, settings, want string }{
-		{"qwen3_moe", `"num_experts": 8`, `model_type "qwen3_moe"`},
+		{"mixtral", `"num_local_experts": 8`, `model_type "mixtral" is not supported: use a qwen3, qwen3_moe`},
+		{"qwen3_vl", `"vision_config": {"depth": 2}`, "vision"},
+		{"deepseek_v3", `"kv_lora_rank": 512`, "latent attention"},
+		{"qwen3_next", `"linear_num_key_heads": 16`, "linear attention"},
+		{"qwen3_5", `"text_config": {"layer_types": ["linear_attention"]}`, "linear attention"},
 		{"qwen3", `"num_experts": 8`, "num_experts"},
-		{"qwen3", `"quantization_config": {"quant_method": "fp8"}`, "quantization_config"},
+		{"qwen3_moe", `"num_experts": 513`, "num_experts must be from 1 to 512"},
+		{"qwen3_moe", `"num_experts": 8, "num_local_experts": 16`, "disagree"},
+		{"qwen3_moe", `"num_experts": 4`, "num_experts_per_tok must be from 1 to 4"},
+		{"qwen3_moe", `"num_experts_per_tok": 17`, "num_experts_per_tok must be from 1 to 16"},
+		{"qwen3_moe", `"moe_intermediate_size": 100`, "moe_intermediate_size 100"},
+		{"qwen3_moe", `"decoder_sparse_step": 0`, "decoder_sparse_step"},
+		{"gpt_oss", `"swiglu_limit": 0`, "swiglu_limit"},
+		{"qwen3", `"quantization_config": {"quant_method": "fp8"}`, `"fp8" is not supported: use the model's bf16`},
+		{"qwen3", `"quantization_config": {"quant_method": "gptq", "bits": 4}`, `"gptq"`},
+		{"qwen3", `"quantization_config": {"quant_method": "awq"}`, `"awq"`},
+		{"qwen3", `"quantization_config": {"quant_method": "bitsandbytes", "load_in_8bit": true}`, "int8"},
+		{"qwen3", `"quantization_config": {"quant_method": "bitsandbytes", "load_in_4bit": true}`, `"fp4"`},
+		{"qwen3", `"quantization_config": {"quant_method": "mxfp4"}`, "only for gpt_oss"},
+		{"gpt_oss", `"intermediate_size": 48, "quantization_config": {"quant_method": "mxfp4"}`, "intermediate_size 48"},
 		{"qwen3", `"architectures": ["Qwen3ForSequenceClassification"]`, "architectures"},
 		{"llama", `"auto_map": {"AutoModelForCausalLM": "own.Model"}`, "auto_map"},
 		{"llama", `"hidden_act": "gelu"`, `hidden_act "gelu"`},
 		{"llama", `"is_causal": false`, "is_causal"},
-		{"qwen2", `"use_sliding_window": true`, "sliding_window 4096"},
 		{"llama", `"sliding_window": 128`, "sliding_window 128"},
-		{"qwen3", `"use_sliding_window": true, "layer_types": ["full_attention", "sliding_attention"]`, "layer_types"},
+		{"qwen2", `"use_sliding_window": true, "sliding_window": 0`, "sliding_window"},
+		{"qwen3", `"num_hidden_layers": 1, "layer_types": ["sliding_attention"]`, "use_sliding_window"},
+		{"qwen3", `"layer_types": ["full_attention", "full_attention"]`, "layer_types has 2 entries"},
 		{"qwen3", `"layer_types": ["linear_attention"]`, "linear_attention"},
-		{"qwen3", `"rope_scaling": {"type": "yarn", "factor": 4}`, `rope_scaling with rope_type "yarn"`},
-		{"qwen3", `"rope_parameters": {"rope_type": "yarn", "factor": 4}`, `rope_parameters with rope_type "yarn"`},
+		{"qwen3", `"rope_scaling": {"type": "yarn", "factor": -4}`, "rope_scaling of type yarn"},
+		{"qwen3", `"rope_parameters": {"rope_type": "yarn", "factor": 4, "attention_factor": 0}`, "attention_factor"},
 		{"llama", `"rope_scaling": {"rope_type": "linear", "factor": 2}`, `"linear"`},
 		{"llama", `"rope_scaling": {"rope_type": "llama3", "factor": 8}`, "low_freq_factor"},
 		{"llama", `"rope_scaling": {"type": "llama3", "factor": 1e-60, "low_freq_factor": 1, "high_freq_factor": 4}`, "not finite"},
@@ -97,6 +115,9 @@ func TestUnsupportedSettingsAreRefusedByName(t *testing.T) {
 }
 
 func TestAWindowAsLongAsTheContextIsFullAttention(t *testing.T) {
-	_, err := readConfigText(t, `{"model_type": "qwen2", "use_sliding_window": true, "sliding_window": 32768}`)
+	c, err := readConfigText(t, `{"model_type": "qwen2", "use_sliding_window": true, "sliding_window": 32768}`)
 	noError(t, err)
+	if c.Windows != nil {
+		t.Errorf("got the windows %v", c.Windows)
+	}
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 
@@ -18,50 +19,86 @@ type hfRope struct {
 	LowFactor         float64  `json:"low_freq_factor"`
 	HighFactor        float64  `json:"high_freq_factor"`
 	OriginalPositions *int     `json:"original_max_position_embeddings"`
+	AttentionFactor   *float64 `json:"attention_factor"`
+	Magnitude         float64  `json:"mscale"`
+	AllMagnitude      float64  `json:"mscale_all_dim"`
+	FastTurns         float64  `json:"beta_fast"`
+	SlowTurns         float64  `json:"beta_slow"`
+	Truncate          *bool    `json:"truncate"`
 	PerLayerType      any      `json:"full_attention"`
 	Sections          any      `json:"mrope_section"`
 }
 
-// ropeFrequencies follows Transformers rounding for rounding. It works in float32 whatever the type
-// of the model, and a position multiplies any difference.
-func (h hfConfig) ropeFrequencies(dim int, keys map[string]any) ([]float32, error) {
-	key, rope := "rope_parameters", h.RopeParameters
-	if jsonfile.IsSet(keys["rope_scaling"]) {
-		key, rope = "rope_scaling", h.RopeScaling
+// rope returns the settings that count, and their key.
+func (h hfConfig) rope(keys map[string]any) (string, hfRope) {
+	switch {
+	case jsonfile.IsSet(keys["rope_scaling"]):
+		return "rope_scaling", h.RopeScaling
+	case h.Family == gptOSS && keys["rope_parameters"] == nil:
+		return "rope_parameters", hfRope{Type: "yarn", Factor: 32, Truncate: new(false), OriginalPositions: new(4096)}
 	}
+	return "rope_parameters", h.RopeParameters
+}
+
+// setRope follows Transformers rounding for rounding. It works in float32 whatever the type
+// of the model, and a position multiplies any difference.
+func (h hfConfig) setRope(c *Config, keys map[string]any) error {
+	key, rope := h.rope(keys)
 	if rope.PerLayerType != nil || rope.Sections != nil {
-		return nil, fmt.Errorf("%s by layer type or with mrope_section is not supported", key)
+		return fmt.Errorf("%s by layer type or with mrope_section is not supported", key)
 	}
 	if share := givenOr(rope.RotaryShare, h.RotaryShare); share != 1 {
-		return nil, fmt.Errorf("partial_rotary_factor %v is not supported, only 1", share)
+		return fmt.Errorf("partial_rotary_factor %v is not supported, only 1", share)
 	}
 	theta := givenOr(rope.Theta, h.RopeTheta)
 	if theta < 1 || theta > math.MaxFloat32 {
-		return nil, fmt.Errorf("rope_theta must be from 1 to %.1g, not %v", math.MaxFloat32, theta)
+		return fmt.Errorf("rope_theta must be from 1 to %.1g, not %v", math.MaxFloat32, theta)
 	}
-	frequencies := make([]float32, dim/2)
-	for i := range frequencies {
-		frequencies[i] = 1 / float32(math.Pow(float64(float32(theta)), float64(2*i)/float64(dim)))
+	c.RopeFrequencies = make([]float32, c.Heads.Dim/2)
+	for i := range c.RopeFrequencies {
+		c.RopeFrequencies[i] = 1 / positionsPerRadian(theta, i, c.Heads.Dim)
 	}
 
+	original := float64(givenOr(h.OriginalPositions, givenOr(rope.OriginalPositions, h.MaxPositions)))
+	var err error
 	switch kind := cmp.Or(rope.Type, rope.OldType, "default"); kind {
 	case "default":
 	case "llama3":
-		original := givenOr(h.OriginalPositions, givenOr(rope.OriginalPositions, h.MaxPositions))
-		if rope.Factor <= 0 || rope.LowFactor <= 0 || rope.HighFactor < rope.LowFactor || original < 1 {
-			return nil, fmt.Errorf("%s of type llama3 needs a positive factor, low_freq_factor and "+
-				"original_max_position_embeddings, and a high_freq_factor that is not below the low one", key)
-		}
-		for i, frequency := range frequencies {
-			frequencies[i] = rope.scaleLlama3(frequency, float64(original))
-			if last := frequencies[i] * float32(h.MaxPositions); !(last >= 0 && last <= math.MaxFloat32) {
-				return nil, fmt.Errorf("%s has factors that give angles which are not finite: copy them from the model's release", key)
-			}
-		}
+		err = rope.applyLlama3(c, original)
+	case "yarn":
+		err = rope.applyYaRN(c, theta, original)
 	default:
-		return nil, fmt.Errorf("%s with rope_type %q is not supported, only default and llama3", key, kind)
+		err = fmt.Errorf("with rope_type %q is not supported, only default, llama3 and yarn", kind)
 	}
-	return frequencies, nil
+	if err = cmp.Or(err, c.checkAngles()); err != nil {
+		return fmt.Errorf("%s %w", key, err)
+	}
+	return nil
+}
+
+// positionsPerRadian is the inverse of a pair's unscaled frequency.
+func positionsPerRadian(theta float64, pair, dim int) float32 {
+	return float32(math.Pow(float64(float32(theta)), float64(2*pair)/float64(dim)))
+}
+
+func (c Config) checkAngles() error {
+	for _, frequency := range c.RopeFrequencies {
+		if last := frequency * float32(c.MaxPositions); !(last >= 0 && last <= math.MaxFloat32) {
+			return errors.New("has factors that give angles which are not finite: copy them from the model's release")
+		}
+	}
+	return nil
+}
+
+func (r hfRope) applyLlama3(c *Config, originalPositions float64) error {
+	if r.Factor <= 0 || r.LowFactor <= 0 || r.HighFactor < r.LowFactor || originalPositions < 1 {
+		return errors.New("of type llama3 needs a positive factor, low_freq_factor and " +
+			"original_max_position_embeddings, and a high_freq_factor that is not below the low one")
+	}
+	for i, frequency := range c.RopeFrequencies {
+		c.RopeFrequencies[i] = r.scaleLlama3(frequency, originalPositions)
+	}
+	return nil
 }
 
 // scaleLlama3 slows long waves by Factor, keeps short ones and blends those in between.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -66,7 +67,7 @@ type loader struct {
 
 func (l *loader) model(c Config, context int) *Model {
 	m := &Model{device: l.device, config: c}
-	m.angles = angleTable{table: l.arena.Tensor(kernels.F32, context, c.Heads.Dim), frequencies: c.RopeFrequencies}
+	m.angles = angleTable{table: l.arena.Tensor(kernels.F32, context, c.Heads.Dim), frequencies: c.RopeFrequencies, scale: cmp.Or(c.RopeScale, 1)}
 	table := l.table(c, embeddingTensor)
 	m.embedding = table.FirstRows(c.Vocab)
 	sites := c.Sites()

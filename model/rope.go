@@ -11,6 +11,7 @@ import (
 type angleTable struct {
 	table       kernels.Tensor
 	frequencies []float32
+	scale       float32
 	filled      int
 }
 
@@ -38,7 +39,7 @@ func (t *angleTable) fill(device kernels.Backend, positions int) {
 			// Transformers rounds the angle to fp32 too, and the models were trained that way.
 			angle := float32(float32(t.filled+row) * frequency)
 			sin, cos := math.Sincos(float64(angle))
-			cosines[i], sines[i] = float32(cos), float32(sin)
+			cosines[i], sines[i] = float32(cos)*t.scale, float32(sin)*t.scale
 		}
 	}
 	device.Upload(rows.Buffer(), kernels.Bytes(values))
