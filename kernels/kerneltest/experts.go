@@ -53,7 +53,7 @@ func routedCases(size Size) []routedCase {
 		spreadCase(expertsCase{mixture(2, 3), kernels.NF4, 128, 136, true, false}, 50, 1),
 		spreadCase(expertsCase{mixture(2, 5), kernels.MXFP4, 288, 72, true, false}, 3),
 		spreadCase(expertsCase{mixture(2, 3), kernels.MXFP4, 96, 136, true, true}, 50, 1),
-		groupsCase("one-expert", kernels.MXFP4, 0, 150, 0),
+		groupsCase("one-expert", kernels.MXFP4, 0, 200, 0),
 		groupsCase("tile-edges", kernels.Plain, 1, 15, 16, 17, 0, 33, 63, 64, 65, 129),
 	}, realExperts)
 }
