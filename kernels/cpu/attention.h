@@ -2,7 +2,8 @@
 //
 // A task takes a block of queries that share a K/V head: those of one segment, or of neighbouring one-token
 // segments, which then read each page that they have in common once. The scores of a whole span fit
-// in the cache, so each span has one maximum and nothing is rescaled within it.
+// in the cache, so each span has one maximum and nothing is rescaled within it. A query's sums take in only
+// the keys that it sees, so they do not depend on where its neighbours' windows start.
 #pragma once
 
 #include "page.h"
@@ -22,7 +23,7 @@ struct attention_scratch {
   float outputs[SHARED_BLOCK * MAX_HEAD_DIM];
   struct softmax span[SHARED_BLOCK];
   struct softmax total[SHARED_BLOCK];
-  long visible[SHARED_BLOCK];          // keys that each query sees
+  struct range visible[SHARED_BLOCK];  // the positions that each query sees
   const int32_t* pages[SHARED_BLOCK];  // of its sequence
 };
 _Static_assert(sizeof(struct attention_scratch) <= SCRATCH_BYTES, "scratch is too small");
@@ -43,16 +44,32 @@ INLINE struct query locate_query(struct heads h, long kv_head, long number) {
   return (struct query){(uint32_t)number / group, kv_head * group + (uint32_t)number % group};
 }
 
-// Returns the first run of queries, from `first` on, that read the same page for a position. It is empty
-// if none of them sees the position.
+INLINE struct range hull(struct range a, struct range b) {
+  return (struct range){least(a.first, b.first), most(a.end, b.end)};
+}
+
+INLINE struct range visible_from(long position, long window) {
+  return (struct range){window == 0 ? 0 : most(position + 1 - window, 0), position + 1};
+}
+
+// Returns the slots that a query sees of the page that starts at a position.
+INLINE struct range visible_slots(const struct attention_block* b, long query, long position) {
+  struct range visible = b->scratch->visible[query];
+  return overlap((struct range){visible.first - position, visible.end - position},
+                 (struct range){0, PAGE_SLOTS});
+}
+
+// Returns the first run of queries, from `first` on, that read the same page at a position. It is empty
+// if none of them sees any of that page.
 static struct range page_readers(const struct attention_block* b, long first, long position) {
   const struct attention_scratch* s = b->scratch;
   long index = position / PAGE_SLOTS;
-  while (first < b->count && s->visible[first] <= position) {
+  while (first < b->count && length(visible_slots(b, first, position)) <= 0) {
     first++;
   }
   long end = first;
-  while (end < b->count && s->visible[end] > position && s->pages[end][index] == s->pages[first][index]) {
+  while (end < b->count && length(visible_slots(b, end, position)) > 0 &&
+         s->pages[end][index] == s->pages[first][index]) {
     end++;
   }
   return (struct range){first, end};
@@ -63,37 +80,37 @@ struct visit {
   struct range queries;
   long position;  // of the page's first slot
   long page;
-  long common, slots;  // that all, and that any, of the queries see
+  struct range common, slots;  // that all, and that any, of the queries see
 };
 
 // Returns the visit after v, among those to some keys. It has no queries after the last.
 static struct visit next_visit(const struct attention_block* b, struct visit v, struct range keys) {
-  const struct attention_scratch* s = b->scratch;
   v.queries = page_readers(b, v.queries.end, v.position);
-  if (length(v.queries) == 0 && v.position + PAGE_SLOTS < keys.end) {
+  while (length(v.queries) == 0 && v.position + PAGE_SLOTS < keys.end) {
     v.position += PAGE_SLOTS;
     v.queries = page_readers(b, 0, v.position);
   }
-  v.common = PAGE_SLOTS;
-  v.slots = 0;
+  v.common = (struct range){0, PAGE_SLOTS};
+  v.slots = (struct range){PAGE_SLOTS, 0};
   for (long q = v.queries.first; q < v.queries.end; q++) {
-    long slots = least(s->visible[q] - v.position, PAGE_SLOTS);
-    v.page = s->pages[q][v.position / PAGE_SLOTS];
-    v.common = least(v.common, slots);
-    v.slots = most(v.slots, slots);
+    struct range slots = visible_slots(b, q, v.position);
+    v.page = b->scratch->pages[q][v.position / PAGE_SLOTS];
+    v.common = overlap(v.common, slots);
+    v.slots = hull(v.slots, slots);
   }
+  v.common.end = most(v.common.end, v.common.first);
   return v;
 }
 
 INLINE struct visit first_visit(const struct attention_block* b, struct range keys) {
-  return next_visit(b, (struct visit){.position = keys.first}, keys);
+  return next_visit(b, (struct visit){.position = keys.first / PAGE_SLOTS * PAGE_SLOTS}, keys);
 }
 
-// Scores the queries against the keys of one span. A score past a query's own position is garbage.
+// Scores the queries against some keys of one span. The score of a key that a query does not see is garbage.
 static void score_span(const struct attention_block* b, struct range keys) {
   for (struct visit v = first_visit(b, keys); length(v.queries) > 0; v = next_visit(b, v, keys)) {
     multiply(&(struct product){
-        .c = b->scratch->scores + v.queries.first * SCORE_STRIDE + v.position - keys.first,
+        .c = b->scratch->scores + v.queries.first * SCORE_STRIDE + v.position % SPAN_SLOTS,
         .c_stride = SCORE_STRIDE,
         .a = b->scratch->queries + v.queries.first * b->dim,
         .a_stride = b->dim,
@@ -101,7 +118,7 @@ static void score_span(const struct attention_block* b, struct range keys) {
         .b = page_keys(b->call->pages, v.page, b->kv_head, b->dim),
         .b_stride = PAGE_SLOTS,
         .rows = length(v.queries),
-        .cols = round_up(v.slots, LANES),
+        .cols = round_up(v.slots.end, LANES),
         .depth = b->dim,
     });
   }
@@ -141,22 +158,30 @@ static void weigh_values(const struct attention_block* b, struct visit v, struct
   });
 }
 
-// Weighs the values that all readers of a page see, then each row's own remainder. A zero weight would not
-// do for a later key, whose value may be infinite.
-static void weigh_page(const struct attention_block* b, struct visit v) {
-  const long* visible = b->scratch->visible;
-  weigh_values(b, v, v.queries, (struct range){0, v.common});
-  for (long first = v.queries.first; v.common < v.slots && first < v.queries.end;) {
+// Weighs the values that each row sees among some slots of a page.
+static void weigh_by_row(const struct attention_block* b, struct visit v, struct range slots) {
+  const struct range* visible = b->scratch->visible;
+  for (long first = v.queries.first; length(slots) > 0 && first < v.queries.end;) {
     long end = first + 1;
-    while (end < v.queries.end && visible[end] == visible[first]) {
+    while (end < v.queries.end && visible[end].end == visible[first].end) {
       end++;
     }
-    struct range rest = {v.common, least(visible[first] - v.position, PAGE_SLOTS)};
-    if (length(rest) > 0) {
-      weigh_values(b, v, (struct range){first, end}, rest);
+    struct range own = overlap(slots, visible_slots(b, first, v.position));
+    if (length(own) > 0) {
+      weigh_values(b, v, (struct range){first, end}, own);
     }
     first = end;
   }
+}
+
+// Weighs together only the values that all readers of a page see. A zero weight would not do for another
+// key, whose value may be infinite.
+static void weigh_page(const struct attention_block* b, struct visit v) {
+  weigh_by_row(b, v, (struct range){v.slots.first, v.common.first});
+  if (length(v.common) > 0) {
+    weigh_values(b, v, v.queries, v.common);
+  }
+  weigh_by_row(b, v, (struct range){v.common.end, v.slots.end});
 }
 
 static void fold_span(struct softmax* total, float* output, struct softmax span, const float* span_output,
@@ -168,25 +193,46 @@ static void fold_span(struct softmax* total, float* output, struct softmax span,
   *total = (struct softmax){peak, total->sum * factors[0] + span.sum * factors[1]};
 }
 
-static void attend_span(const struct attention_block* b, struct range keys) {
+static void weigh_span(const struct attention_block* b, struct range keys) {
   struct attention_scratch* s = b->scratch;
-  score_span(b, keys);
   for (long q = 0; q < b->count; q++) {
-    if (s->visible[q] > keys.first) {
-      s->span[q] = exponentiate(s->scores + q * SCORE_STRIDE, least(s->visible[q], keys.end) - keys.first);
+    struct range own = overlap(s->visible[q], keys);
+    if (length(own) <= 0) {
+      continue;
+    }
+    long skipped = own.first % SPAN_SLOTS;
+    s->span[q] = exponentiate(s->scores + q * SCORE_STRIDE + skipped, length(own));
+    if (skipped > 0) {
+      memset(s->span_outputs + q * b->dim, 0, b->dim * sizeof(float));
     }
   }
   for (struct visit v = first_visit(b, keys); length(v.queries) > 0; v = next_visit(b, v, keys)) {
     weigh_page(b, v);
   }
+}
+
+// keys are all that the block sees of one span.
+static void attend_span(const struct attention_block* b, struct range keys) {
+  struct attention_scratch* s = b->scratch;
+  score_span(b, keys);
+  weigh_span(b, keys);
   for (long q = 0; q < b->count; q++) {
-    if (keys.first == 0) {
+    if (length(overlap(s->visible[q], keys)) <= 0) {
+      continue;
+    }
+    if (s->visible[q].first >= keys.first) {
       s->total[q] = s->span[q];
       copy_floats(s->outputs + q * b->dim, s->span_outputs + q * b->dim, b->dim);
-    } else if (s->visible[q] > keys.first) {
+    } else {
       fold_span(&s->total[q], s->outputs + q * b->dim, s->span[q], s->span_outputs + q * b->dim, b->dim);
     }
   }
+}
+
+// A sink is a span of one key, whose value is zero.
+static void fold_sink(struct softmax* total, float* output, float sink, long dim) {
+  static const float zeros[MAX_HEAD_DIM];
+  fold_span(total, output, (struct softmax){sink, 1}, zeros, dim);
 }
 
 static void attention_task(const void* argument, long index, void* scratch) {
@@ -199,20 +245,23 @@ static void attention_task(const void* argument, long index, void* scratch) {
   long kv_head = index / forest->block_count;
   struct attention_block b = {call, s, kv_head, h.dim, queries.count};
 
-  long keys = 0;
+  struct range keys = {INT32_MAX, 0};
   for (long q = 0; q < b.count; q++) {
     struct query at = locate_query(h, kv_head, queries.first + q);
     scale_floats(s->queries + q * h.dim, row_of(call->qkv, at.row) + at.head * h.dim, 1 / sqrtf(h.dim),
                  h.dim);
-    s->visible[q] = forest->rows[at.row].position + 1;
+    s->visible[q] = visible_from(forest->rows[at.row].position, call->focus.window);
     s->pages[q] = forest->pages + forest->rows[at.row].pages;
-    keys = most(keys, s->visible[q]);
+    keys = hull(keys, s->visible[q]);
   }
-  for (long start = 0; start < keys; start += SPAN_SLOTS) {
-    attend_span(&b, (struct range){start, least(start + SPAN_SLOTS, keys)});
+  for (long start = keys.first / SPAN_SLOTS * SPAN_SLOTS; start < keys.end; start += SPAN_SLOTS) {
+    attend_span(&b, overlap(keys, (struct range){start, start + SPAN_SLOTS}));
   }
   for (long q = 0; q < b.count; q++) {
     struct query at = locate_query(h, kv_head, queries.first + q);
+    if (call->focus.sinks.addr != 0) {
+      fold_sink(&s->total[q], s->outputs + q * h.dim, row_of(call->focus.sinks, 0)[at.head], h.dim);
+    }
     scale_floats(row_of(call->dst, at.row) + at.head * h.dim, s->outputs + q * h.dim, 1 / s->total[q].sum,
                  h.dim);
     if (call->lse.addr != 0) {

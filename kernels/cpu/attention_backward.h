@@ -5,6 +5,8 @@
 //
 // A task owns one K/V head of one chunk of rows. What it finds for the keys before its chunk goes to a
 // private buffer, and a second pass adds those buffers in order. The chunks depend on the forest alone.
+//
+// Sinks are frozen and have no value, so all that they change here is already in lse and dst.
 #pragma once
 
 #include "attention.h"
@@ -25,6 +27,7 @@ struct attention_backward_scratch {
   float lse[TILE_QUERIES];
   float expected[TILE_QUERIES];  // the mean gradient of a query's weights: dot(doutput, output)
   int32_t query_rows[TILE_QUERIES];
+  int32_t window_starts[TILE_QUERIES];  // the first position that a query sees
   // A row per key.
   float keys[TILE_KEYS * MAX_HEAD_DIM];
   float values[TILE_KEYS * MAX_HEAD_DIM];
@@ -74,6 +77,7 @@ static void load_queries(const struct chunk* c, long first, long count) {
     s->lse[q] = row_of(c->call->lse, at.row)[at.head];
     s->expected[q] = dot(doutput, row_of(c->call->dst, at.row) + at.head * dim, dim);
     s->query_rows[q] = at.row;
+    s->window_starts[q] = visible_from(c->call->forest->rows[at.row].position, c->call->focus.window).first;
   }
   transpose_queries(s->queries_across, s->queries, count, dim);
   transpose_queries(s->doutputs_across, s->doutputs, count, dim);
@@ -92,10 +96,11 @@ static void softmax_backward(const struct chunk* c, long keys, long queries) {
   for (long k = 0; k < keys; k++) {
     int32_t first = s->key_rows[k];
     int32_t end = c->call->forest->rows[first].subtree_end;
+    int32_t position = c->call->forest->rows[first].position;
     for (long q = 0; q < queries; q += LANES) {
       long i = k * TILE_QUERIES + q;
       mask rows = (mask)load(s->query_rows + q);
-      mask sees = (rows >= first) & (rows < end);
+      mask sees = (rows >= first) & (rows < end) & ((mask)load(s->window_starts + q) <= position);
       vec weights = exponential(load(s->weights + i) - load(s->lse + q));
       store(s->weights + i, or_zero(sees, weights));
       store(s->dscores + i, or_zero(sees, weights * (load(s->dscores + i) - load(s->expected + q))));
@@ -145,11 +150,24 @@ static void backward_tile(const struct chunk* c, long keys, long queries) {
   add_key_gradients(c, keys);
 }
 
-// Walks from the queries' last row back to their first, and from there up to its root.
+// Returns the row whose key comes next on the way from the queries' last row back to their first, and from
+// there up to the earliest position that any of them sees. It is NONE after that.
+INLINE long next_key(const struct chunk* c, long row, long earliest) {
+  const struct row_info* info = &c->call->forest->rows[row];
+  if (row > c->scratch->query_rows[0]) {
+    return row - 1;
+  }
+  return info->position > earliest ? info->previous : NONE;
+}
+
 static void backward_queries(const struct chunk* c, long first, long count) {
   struct attention_backward_scratch* s = c->scratch;
   long dim = c->heads.dim;
   load_queries(c, first, count);
+  long earliest = s->window_starts[0];
+  for (long q = 1; q < count; q++) {
+    earliest = least(earliest, s->window_starts[q]);
+  }
   for (long row = s->query_rows[count - 1]; row != NONE;) {
     long keys = 0;
     for (; keys < TILE_KEYS && row != NONE; keys++) {
@@ -157,7 +175,7 @@ static void backward_queries(const struct chunk* c, long first, long count) {
       copy_floats(s->keys + keys * dim, src + key_column(c->heads, c->kv_head), dim);
       copy_floats(s->values + keys * dim, src + value_column(c->heads, c->kv_head), dim);
       s->key_rows[keys] = row;
-      row = row > s->query_rows[0] ? row - 1 : c->call->forest->rows[row].previous;
+      row = next_key(c, row, earliest);
     }
     backward_tile(c, keys, count);
   }

@@ -80,6 +80,7 @@ func (b *backend) Attention(dst, lse, qkv, pages kernels.Tensor, focus kernels.F
 			lse:    optional("Attention's lse", lse, plan.rows, h.Query),
 			qkv:    plan.qkv("Attention's qkv", qkv),
 			pages:  plan.pagePool("Attention's pages", pages),
+			focus:  plan.focus(focus),
 			forest: plan.forest,
 		})
 	})
@@ -97,6 +98,7 @@ func (b *backend) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, fo
 			dst:    floats("AttentionBackward's dst", dst, plan.rows, h.QueryWidth()),
 			lse:    floats("AttentionBackward's lse", lse, plan.rows, h.Query),
 			qkv:    plan.qkv("AttentionBackward's qkv", qkv),
+			focus:  plan.focus(kernels.Focus{Window: focus.Window}),
 			forest: plan.forest,
 		})
 	})
@@ -107,6 +109,7 @@ func (b *backend) SwiGLU(dst, gateUp kernels.Tensor, gate kernels.Gate) {
 		run(b, b.kernels.swiglu, C.struct_swiglu_call{
 			dst:     floats("SwiGLU's dst", dst, dst.Rows, dst.Cols),
 			gate_up: floats("SwiGLU's gateUp", gateUp, dst.Rows, 2*dst.Cols),
+			gate:    gateOf(gate, dst.Cols),
 		})
 	})
 }
@@ -117,8 +120,20 @@ func (b *backend) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor, gate kern
 			dgate_up: floats("SwiGLUBackward's dgateUp", dgateUp, ddst.Rows, 2*ddst.Cols),
 			ddst:     floats("SwiGLUBackward's ddst", ddst, ddst.Rows, ddst.Cols),
 			gate_up:  floats("SwiGLUBackward's gateUp", gateUp, ddst.Rows, 2*ddst.Cols),
+			gate:     gateOf(gate, ddst.Cols),
 		})
 	})
+}
+
+func gateOf(g kernels.Gate, cols int) C.struct_gate {
+	slots := max(g.Slots, 1)
+	require(cols%slots == 0, "Gate's slots must divide the width")
+	return C.struct_gate{slots: C.long(slots), limit: C.float(max(g.Limit, 0)), sharpness: C.float(g.Sharpness)}
+}
+
+func (p *plan) focus(f kernels.Focus) C.struct_focus {
+	require(f.Window >= 0, "a negative window")
+	return C.struct_focus{window: C.long(f.Window), sinks: optional("Focus's sinks", f.Sinks, 1, p.limits.Heads.Query)}
 }
 
 func (p *plan) qkv(name string, t kernels.Tensor) C.struct_tensor {
