@@ -21,8 +21,9 @@ const (
 // magnitude. A code is that of the level nearest to the weight times the scale's reciprocal, and of two the lower.
 // A block with a weight that is not finite decodes to none that are, so that the fault still shows.
 //
-// On a GPU, bitsandbytes approximates the reciprocal, so a weight halfway between two levels may get the
-// other one. It also gives the code of -1, not of 0, to a block of zeros, and counts subnormal numbers as zero.
+// The CUDA kernel of bitsandbytes approximates the reciprocal, and four of its bounds differ in the last bit, so it
+// may give the other level to a weight halfway between two. It also counts subnormal numbers as zero, and gives a
+// block of zeros the code of -1, which decodes to the same.
 func QuantizeNF4(codes, scales []byte, values []float32) {
 	checkSizes(kernels.NF4, len(values), codes, scales)
 	blocks := len(values) / nf4Block
