@@ -3,6 +3,7 @@
 package lockstep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,8 +23,10 @@ import (
 type Options struct {
 	Device  string // "cpu", "cuda", or "auto" (the default), which takes a GPU if there is one
 	Threads int    // for the CPU; 0 uses every core
-	Limits  engine.Limits
-	Log     io.Writer // for download progress and notices; nil discards them
+	// Quantize is "none" (the default), or "nf4", which holds the layers' frozen weights in 4 bits.
+	Quantize string
+	Limits   engine.Limits
+	Log      io.Writer // for download progress and notices; nil discards them
 }
 
 func (o Options) notice(text string) {
@@ -100,6 +103,9 @@ func Plan(ctx context.Context, name string, o Options) (engine.MemoryPlan, error
 
 func plan(device kernels.Backend, dir string, o Options) (model.Config, engine.MemoryPlan, error) {
 	config, err := model.ReadConfig(dir)
+	if err == nil {
+		config, err = config.Quantized(cmp.Or(o.Quantize, "none"))
+	}
 	if err != nil {
 		return model.Config{}, engine.MemoryPlan{}, err
 	}

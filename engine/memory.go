@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"lockstep/kernels"
@@ -24,11 +25,13 @@ type Limits struct {
 	// StepTokens is the most tokens in a training step, counting each prompt once. It is what the sampler
 	// plans to record, for requests with Train; with 0 it records nothing.
 	StepTokens int
-	Rank       int  // of the largest adapter; the default is 32
-	Head       bool // plans for adapters that change the output head, lora.Head
-	Inference  bool // plans for no trainer
-	Trainers   int  // that are alive at once; the default is 1
-	Snapshots  int  // that are alive at once; the default is 3, or 1 for inference
+	Rank       int // of the largest adapter; the default is 32
+	// Targets are those of the adapters, as in lora.Config. The default is all, which for a mixture takes much room.
+	Targets   []string
+	Head      bool // plans for adapters that change the output head, lora.Head
+	Inference bool // plans for no trainer
+	Trainers  int  // that are alive at once; the default is 1
+	Snapshots int  // that are alive at once; the default is 3, or 1 for inference
 	// Packing is that of an earlier plan, whose gradients this engine must repeat. By default it follows the memory.
 	Packing Packing
 }
@@ -87,7 +90,7 @@ const (
 	maxBatchAdapters = 16
 )
 
-// PlanMemory divides the device's memory for a job, or says how much the job would need.
+// PlanMemory divides the device's memory for a job, or returns a [MemoryError] that says what would fit.
 func PlanMemory(device kernels.Backend, config model.Config, l Limits) (MemoryPlan, error) {
 	if min(l.Memory, l.Context, l.Sequences, l.Rank, l.Trainers, l.Snapshots, l.StepTokens) < 0 {
 		return MemoryPlan{}, errors.New("the engine's limits cannot be negative")
@@ -108,7 +111,7 @@ func PlanMemory(device kernels.Backend, config model.Config, l Limits) (MemoryPl
 			return p, nil
 		}
 		if l.Context > 0 || context/2 < minBatchRows {
-			return MemoryPlan{}, p.refusal()
+			return MemoryPlan{}, p.refusal(device, config, l)
 		}
 	}
 }
@@ -145,9 +148,12 @@ func largestPlan(device kernels.Info, config model.Config, l Limits, context int
 		}
 	}
 
-	largest := lora.Config{Rank: cmp.Or(l.Rank, defaultRank), Alpha: 1}
-	if l.Head {
+	largest := lora.Config{Rank: cmp.Or(l.Rank, defaultRank), Alpha: 1, Targets: l.Targets}
+	switch {
+	case l.Head && len(l.Targets) == 0:
 		largest.Targets = lora.AllTargets(config.Sites())
+	case l.Head:
+		largest.Targets = append(slices.Clone(l.Targets), lora.Head)
 	}
 	layout, err := lora.NewLayout(config.Sites(), largest)
 	if err != nil {
@@ -224,7 +230,8 @@ func (p *MemoryPlan) passBytes(config model.Config, size capacity, keptLayers in
 func (p *MemoryPlan) planLimits(config model.Config) kernels.Limits {
 	return kernels.Limits{
 		Heads:    config.Heads,
-		Width:    max(config.Hidden, config.Heads.QKVWidth(), 2*config.FFN),
+		Width:    config.Widest(),
+		Mixture:  config.Mixture,
 		Context:  p.Context,
 		Rows:     max(p.MaxRows, p.prefillRows, p.decodeRows(p.Sequences)),
 		Segments: 2 * maxBatchSequences,
@@ -251,16 +258,12 @@ func (p *MemoryPlan) headRank() int {
 // Total returns the most memory that the engine will use, in bytes.
 func (p MemoryPlan) Total() int { return p.Weights + p.Adapters + p.Overhead + p.Workspace }
 
-func (p MemoryPlan) refusal() error {
+func (p MemoryPlan) refusal(device kernels.Backend, config model.Config, l Limits) error {
 	if p.fixedPacking {
 		return fmt.Errorf("to sum its gradients as before, in micro-batches of up to %d tokens, this job needs at least %s of "+
 			"memory on %s, but may use %s: allow more memory", p.MaxRows, formatBytes(p.Total()), p.Device.Name, formatBytes(p.Budget))
 	}
-	return fmt.Errorf("this job needs at least %s of memory on %s, but may use %s "+
-		"(weights %s, adapters %s, workspace for %d tokens %s, overhead %s): "+
-		"allow more memory, or use a shorter context, a lower rank or a smaller model",
-		formatBytes(p.Total()), p.Device.Name, formatBytes(p.Budget),
-		formatBytes(p.Weights), formatBytes(p.Adapters), p.Context, formatBytes(p.Workspace), formatBytes(p.Overhead))
+	return &MemoryError{Least: p, Remedies: remedySearch{device, config, l, p}.remedies()}
 }
 
 // String returns the plan as a small table.

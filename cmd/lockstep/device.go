@@ -32,6 +32,24 @@ func (d *device) addFlag(cmd *cobra.Command) {
 	cmd.Flags().Var(d, "device", "where to compute; auto takes a GPU if there is one")
 }
 
+// quantization is the value of --quantize. It is empty if the flag was not given.
+type quantization string
+
+func (q *quantization) String() string { return string(*q) }
+func (q *quantization) Type() string   { return "none|nf4" }
+
+func (q *quantization) Set(value string) error {
+	if value != "none" && value != "nf4" {
+		return errors.New("use none or nf4")
+	}
+	*q = quantization(value)
+	return nil
+}
+
+func (q *quantization) addFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(q, "quantize", "nf4 holds the model's frozen weights in 4 bits")
+}
+
 // withEngine opens a model for the length of use.
 func withEngine(ctx context.Context, name string, o lockstep.Options, use func(*engine.Engine) error) error {
 	model, err := lockstep.Open(ctx, name, o)

@@ -100,16 +100,16 @@ type jobDevice project.Engine
 
 func deviceOf(job *run.Job) run.Device { return jobDevice(job.Config.Engine) }
 
-func (d jobDevice) options(l engine.Limits) lockstep.Options {
-	return lockstep.Options{Device: d.Device, Threads: d.Threads, Limits: l, Log: os.Stderr}
+func (d jobDevice) options(b run.Base, l engine.Limits) lockstep.Options {
+	return lockstep.Options{Device: d.Device, Threads: d.Threads, Quantize: b.Quantize, Limits: l, Log: os.Stderr}
 }
 
-func (d jobDevice) Plan(ctx context.Context, name string, l engine.Limits) (engine.MemoryPlan, error) {
-	return lockstep.Plan(ctx, name, d.options(l))
+func (d jobDevice) Plan(ctx context.Context, b run.Base, l engine.Limits) (engine.MemoryPlan, error) {
+	return lockstep.Plan(ctx, b.Name, d.options(b, l))
 }
 
-func (d jobDevice) Open(ctx context.Context, name string, l engine.Limits) (*engine.Engine, io.Closer, error) {
-	model, err := lockstep.Open(ctx, name, d.options(l))
+func (d jobDevice) Open(ctx context.Context, b run.Base, l engine.Limits) (*engine.Engine, io.Closer, error) {
+	model, err := lockstep.Open(ctx, b.Name, d.options(b, l))
 	if err != nil {
 		return nil, nil, err
 	}

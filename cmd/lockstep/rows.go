@@ -25,6 +25,7 @@ type rowFlags struct {
 	prompt      string
 	temperature float64
 	device      device
+	quantize    quantization
 	options     infer.Options
 }
 
@@ -75,6 +76,7 @@ func (f *rowFlags) addComputeFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.options.Adapter, "adapter", "", "a PEFT adapter `folder`")
 	cmd.Flags().Float64Var(&f.temperature, "temperature", 1, "divides the logits; 0 is greedy, with the logprobs of 1")
 	f.device.addFlag(cmd)
+	f.quantize.addFlag(cmd)
 }
 
 func (f *rowFlags) compute(cmd *cobra.Command, in infer.Input) error {
@@ -87,7 +89,7 @@ func (f *rowFlags) compute(cmd *cobra.Command, in infer.Input) error {
 	if err != nil {
 		return err
 	}
-	options := lockstep.Options{Device: string(f.device), Limits: job.Limits(), Log: os.Stderr}
+	options := lockstep.Options{Device: string(f.device), Quantize: string(f.quantize), Limits: job.Limits(), Log: os.Stderr}
 	return withEngine(ctx, f.model, options, func(e *engine.Engine) error { return job.Run(ctx, e, os.Stdout) })
 }
 

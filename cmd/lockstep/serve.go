@@ -62,6 +62,7 @@ func serveCommand(log *console.Console) *cobra.Command {
 func (f *serveFlags) addSizeFlags(cmd *cobra.Command) {
 	flags, s := cmd.Flags(), &f.options.Sizes
 	f.device.addFlag(cmd)
+	(*quantization)(&f.options.Quantize).addFlag(cmd)
 	flags.Var((*size)(&s.Memory), "memory", "a ceiling on the device's memory, like 20GiB")
 	flags.Var((*size)(&s.HostMemory), "host-memory", "memory for the adapters that are not on the device")
 	flags.IntVar(&s.Context, "context", 0, "the longest sequence in tokens; by default the model's, halved until it fits")

@@ -92,6 +92,7 @@ func (j *Job) Limits() engine.Limits {
 	limits := engine.Limits{Context: max(j.longest, 2), Sequences: 1, Rank: 1, Inference: true}
 	if j.adapter != nil {
 		limits.Rank = j.adapter.Layout.Config.Rank
+		limits.Targets = j.adapter.Layout.Config.Targets
 		limits.Head = j.adapter.Layout.AdaptsHead()
 	}
 	if g := j.options.Generate; g != nil {

@@ -102,6 +102,8 @@ type Model struct {
 	Alpha   float64  `json:"qlora_alpha"`
 	Targets []string `json:"lora_targets"` // nil means every projection but lm_head
 	Name    string   `json:"name"`         // a label for the result, as it was written
+	// Quantize is "nf4", "none", or "" if it is not set. A job decides it, and stores none as "".
+	Quantize string `json:"quantize,omitempty"`
 }
 
 // Algorithm selects the RL loss.
@@ -145,9 +147,10 @@ type Rollout struct {
 
 // Teacher is the model whose logprobs distill learns from. It is zero for other dataset types.
 type Teacher struct {
-	Path    string `json:"path"`    // like Model.Path
-	Adapter string `json:"adapter"` // a PEFT folder, or ""
-	Agentic bool   `json:"agentic"` // whether the student is offered tools
+	Path     string `json:"path"`               // like Model.Path
+	Adapter  string `json:"adapter"`            // a PEFT folder, or ""
+	Agentic  bool   `json:"agentic"`            // whether the student is offered tools
+	Quantize string `json:"quantize,omitempty"` // like Model.Quantize
 }
 
 // Sandbox says how functions marked sandbox=True are confined.

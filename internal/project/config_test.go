@@ -238,7 +238,7 @@ func TestOverrides(t *testing.T) {
 func TestBadValuesAndUnbuiltFeaturesAreNamed(t *testing.T) {
 	enter(t, nil)
 	for override, want := range map[string]string{
-		"model.quantize=nf4":                "not supported yet",
+		"model.quantize=int8":               "none, nf4",
 		"algorithm.adv_estimator=reinforse": "did you mean reinforce?",
 		"algorithm.gae_lambda=1.5":          "from 0 to 1",
 		"rollout.max_turns=0":               "at least 1",

@@ -128,11 +128,7 @@ func (s *settings) model(m *Model, dir string) {
 	m.Alpha = 2 * float64(m.Rank)
 	s.number("model.qlora_alpha", &m.Alpha, above(0))
 	m.Targets = s.targets("model.lora_targets")
-	if node := s.node("model.quantize"); node != nil && strings.EqualFold(node.Value, "nf4") {
-		s.fail("model.quantize", "is nf4, which is not supported yet: use none")
-	} else {
-		s.choice("model.quantize", new(string), "none")
-	}
+	s.choice("model.quantize", &m.Quantize, "none", "nf4")
 }
 
 func (s *settings) models(dir string) []string {
@@ -172,6 +168,7 @@ func (s *settings) teacher(c *Config, dir string) {
 	t := Teacher{Agentic: c.Rollout.MaxTurns > 1} // several turns are of use only with tools
 	s.text("teacher.path", &t.Path)
 	s.text("teacher.adapter", &t.Adapter)
+	s.choice("teacher.quantize", &t.Quantize, "none", "nf4")
 	s.flag("teacher.agentic", &t.Agentic)
 	if c.DatasetType != Distill {
 		return
@@ -190,7 +187,7 @@ func (s *settings) targets(key string) []string {
 		}
 		words = slices.Concat(words[:all], projections, words[all+1:])
 	}
-	projections = append(projections, "lm_head") // which "all" leaves out, as in PEFT
+	projections = append(projections, "gate_up_proj", "attention", "mlp", "lm_head") // "all" leaves out the head, as in PEFT
 	var targets []string
 	for _, word := range words {
 		if !slices.Contains(projections, word) {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"lockstep/internal/project"
+	"lockstep/kernels"
+	"lockstep/model"
 )
 
 // Describe returns a few lines on the model, the data and the length of a training job, as far as they are known.
@@ -14,12 +16,12 @@ func (j *Job) Describe() string {
 		lines = append(lines, fmt.Sprintf("%-10s ", label)+fmt.Sprintf(format, args...))
 	}
 	if j.layout != nil {
-		add("model", "%s (%s, %d layers)", j.Config.Model.Path, j.model.Family, j.model.Layers)
+		add("model", "%s (%s)", j.Config.Model.Path, describeModel(j.model))
 		add("adapter", "rank %d, alpha %g, %d parameters%s", j.layout.Config.Rank, j.layout.Config.Alpha, j.layout.Parameters(),
 			unlessEmpty(", from ", j.Config.Model.Adapter))
 	}
 	if j.teacher != nil {
-		add("teacher", "%s (%s, %d layers)%s", j.teacher.name, j.teacher.config.Family, j.teacher.config.Layers,
+		add("teacher", "%s (%s)%s", j.teacher.name, describeModel(j.teacher.config),
 			unlessEmpty(", with ", j.Config.Teacher.Adapter))
 	}
 	if j.env != nil {
@@ -35,6 +37,17 @@ func (j *Job) Describe() string {
 		add(j.method(), "%s", j.describeSteps())
 	}
 	return strings.Join(lines, "\n")
+}
+
+func describeModel(c model.Config) string {
+	text := fmt.Sprintf("%s, %d layers", c.Family, c.Layers)
+	if c.Format != kernels.Plain {
+		text += fmt.Sprint(" in ", c.Format)
+	}
+	if c.Mixture.Experts > 0 {
+		text += fmt.Sprintf(", %d of %d experts in %v", c.Mixture.Active, c.Mixture.Experts, c.ExpertFormat)
+	}
+	return text
 }
 
 func unlessEmpty(prefix, text string) string {

@@ -5,29 +5,33 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"lockstep/engine"
 )
 
-// Device plans and opens models, by name, on the device that the job's settings ask for.
+// Base is a frozen model: a folder or a hub name, and "nf4" or "" for how its weights are held.
+type Base struct{ Name, Quantize string }
+
+// Device plans and opens models on the device that the job's settings ask for.
 type Device interface {
-	Plan(ctx context.Context, name string, l engine.Limits) (engine.MemoryPlan, error)
-	Open(ctx context.Context, name string, l engine.Limits) (*engine.Engine, io.Closer, error)
+	Plan(ctx context.Context, b Base, l engine.Limits) (engine.MemoryPlan, error)
+	Open(ctx context.Context, b Base, l engine.Limits) (*engine.Engine, io.Closer, error)
 }
 
 // DescribeMemory returns the memory plans that WithEngine would follow, or the service that it would use, or ""
 // if the job has too many problems to tell. It downloads no weights.
 func (j *Job) DescribeMemory(ctx context.Context, d Device) (string, error) {
-	if j.layout == nil || j.format == nil || j.plan == nil && j.trains() && !j.lacksTasks() {
+	if j.layout == nil || j.plan == nil && j.trains() && !j.lacksTasks() {
 		return "", nil
 	}
 	if j.isRemote() {
 		return j.describeService(ctx)
 	}
 	if !j.teacherNeedsEngine() {
-		plan, err := d.Plan(ctx, j.Config.Model.Path, j.limits())
+		plan, err := d.Plan(ctx, j.base(), j.limits())
 		if err != nil {
-			return "", err
+			return "", j.inSettings(err, "model")
 		}
 		return plan.String(), nil
 	}
@@ -51,9 +55,9 @@ func (j *Job) WithEngine(ctx context.Context, d Device, use func(Engine) error) 
 		}
 		limits.Memory, teacherLimits.Memory = student.Total(), teacher.Total()
 	}
-	e, closer, err := d.Open(ctx, j.Config.Model.Path, limits)
+	e, closer, err := d.Open(ctx, j.base(), limits)
 	if err != nil {
-		return err
+		return j.inSettings(err, "model")
 	}
 	defer func() { err = errors.Join(err, closer.Close()) }()
 	if j.teacher == nil {
@@ -62,7 +66,7 @@ func (j *Job) WithEngine(ctx context.Context, d Device, use func(Engine) error) 
 	host := e
 	if j.teacherNeedsEngine() {
 		var teacherCloser io.Closer
-		if host, teacherCloser, err = d.Open(ctx, j.teacher.name, teacherLimits); err != nil {
+		if host, teacherCloser, err = d.Open(ctx, j.teacherBase(), teacherLimits); err != nil {
 			return fmt.Errorf("the teacher: %w", err)
 		}
 		defer func() { err = errors.Join(err, teacherCloser.Close()) }()
@@ -76,32 +80,35 @@ func (j *Job) WithEngine(ctx context.Context, d Device, use func(Engine) error) 
 
 // teacherNeedsEngine is false for a teacher that is only another adapter on the student's base.
 func (j *Job) teacherNeedsEngine() bool {
-	return j.teacher != nil && !sameFolder(j.teacher.dir, j.modelDir)
+	return j.teacher != nil && (!sameFolder(j.teacher.dir, j.modelDir) || j.Config.Teacher.Quantize != j.Config.Model.Quantize)
 }
+
+func (j *Job) base() Base        { return Base{j.Config.Model.Path, j.Config.Model.Quantize} }
+func (j *Job) teacherBase() Base { return Base{j.teacher.name, j.Config.Teacher.Quantize} }
 
 // divideMemory plans two engines within one budget. The teacher only scores, which takes little beyond its
 // weights, so it gets less and less until the student fits beside it with a workspace at least as large.
 func (j *Job) divideMemory(ctx context.Context, d Device) (student, teacher engine.MemoryPlan, err error) {
 	limits, teacherLimits := j.limits(), j.teacherLimits()
-	if teacher, err = d.Plan(ctx, j.teacher.name, teacherLimits); err != nil {
-		return student, teacher, fmt.Errorf("the teacher: %w", err)
+	if teacher, err = d.Plan(ctx, j.teacherBase(), teacherLimits); err != nil {
+		return student, teacher, fmt.Errorf("the teacher: %w", j.inSettings(err, "teacher"))
 	}
 	budget := teacher.Budget
 	for {
 		limits.Memory = max(budget-teacher.Total(), 1)
-		student, err = d.Plan(ctx, j.Config.Model.Path, limits)
+		student, err = d.Plan(ctx, j.base(), limits)
 		if err == nil && (student.Total() < limits.Memory || student.Workspace >= teacher.Workspace) {
 			return student, teacher, nil
 		}
 		teacherLimits.Memory = teacher.Total() - teacher.Workspace/4
-		smaller, tooSmall := d.Plan(ctx, j.teacher.name, teacherLimits)
+		smaller, tooSmall := d.Plan(ctx, j.teacherBase(), teacherLimits)
 		if tooSmall != nil {
 			break
 		}
 		teacher = smaller
 	}
 	if err != nil {
-		err = fmt.Errorf("beside a teacher that takes %.2f GiB, %w", float64(teacher.Total())/(1<<30), err)
+		err = fmt.Errorf("beside a teacher that takes %.2f GiB, %w", float64(teacher.Total())/(1<<30), j.inSettings(err, "model"))
 	}
 	return student, teacher, err
 }
@@ -113,6 +120,7 @@ func (j *Job) limits() engine.Limits {
 		Context:   j.context(),
 		Sequences: 1,
 		Rank:      j.layout.Config.Rank,
+		Targets:   j.layout.Config.Targets,
 		Head:      j.layout.AdaptsHead(),
 		Inference: !j.trains(),
 		Packing:   j.packing,
@@ -125,6 +133,9 @@ func (j *Job) limits() engine.Limits {
 		limits.Snapshots++
 		limits.Rank = max(limits.Rank, j.teacherLimits().Rank)
 		limits.Head = limits.Head || j.teacherLimits().Head
+		if j.teacher.adapter != nil && !slices.Equal(limits.Targets, j.teacherLimits().Targets) {
+			limits.Targets = nil
+		}
 	}
 	switch {
 	case j.test != nil:
@@ -153,6 +164,7 @@ func (j *Job) teacherLimits() engine.Limits {
 	limits := engine.Limits{Memory: int(j.Config.Engine.Memory), Context: j.context(), Sequences: 1, Rank: 1, Inference: true}
 	if j.teacher != nil && j.teacher.adapter != nil {
 		limits.Rank = j.teacher.adapter.Layout.Config.Rank
+		limits.Targets = j.teacher.adapter.Layout.Config.Targets
 		limits.Head = j.teacher.adapter.Layout.AdaptsHead()
 	}
 	return limits

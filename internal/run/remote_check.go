@@ -93,6 +93,11 @@ func (c *serviceCheck) settings() {
 	if e.Memory != 0 || e.Threads != 0 {
 		c.notify([]string{"engine.memory and engine.threads are for this machine, and have no effect with engine.url"})
 	}
+	for _, b := range []struct{ key, kind string }{{"model.quantize", c.Config.Model.Quantize}, {"teacher.quantize", c.Config.Teacher.Quantize}} {
+		if b.kind != "" {
+			c.refuse(b.key, "is %s, but with engine.url the service decides, as by `lockstep serve --quantize`: use none", b.kind)
+		}
+	}
 	if ours == nil {
 		c.standardSettings()
 		return

@@ -88,7 +88,7 @@ func (t *training) deviceDifferences(ctx context.Context, d Device, earlier runs
 		return []string{"it ran on this machine, and its optimizer cannot be sent to a service (engine.url)"}
 	}
 	// A plan that fails here fails again, with its reason, when the engine is opened.
-	if plan, err := d.Plan(ctx, t.Config.Model.Path, t.limits()); err == nil && plan.Device.Kind != earlier.Device {
+	if plan, err := d.Plan(ctx, t.base(), t.limits()); err == nil && plan.Device.Kind != earlier.Device {
 		return []string{fmt.Sprintf("it ran on %s, and would now run on %s (engine.device)", earlier.Device, plan.Device.Kind)}
 	}
 	return nil

@@ -29,12 +29,18 @@ func (j *Job) multiTurn() bool {
 	return j.samples() && (j.Config.Rollout.MaxTurns > 1 || j.hasEnvironment())
 }
 
-// context returns the longest sequence of the job.
-func (j *Job) context() int {
+// longestRow returns the tokens of the longest prompt or example.
+func (j *Job) longestRow() int {
 	longest := max(j.train.longest, j.heldOut.longest)
 	for _, d := range j.periodic {
 		longest = max(longest, d.longest)
 	}
+	return longest
+}
+
+// context returns the longest sequence of the job.
+func (j *Job) context() int {
+	longest := j.longestRow()
 	window, _ := j.window()
 	switch {
 	case !j.samples():

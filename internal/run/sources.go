@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"lockstep/grpo"
@@ -22,7 +24,7 @@ type source struct {
 	name    string // a folder or a hub name
 	dir     string
 	config  model.Config
-	format  *chat.Format
+	format  *chat.Format  // nil if check was given only a config.json
 	adapter *lora.Weights // nil for the base alone
 }
 
@@ -31,6 +33,8 @@ type teacher struct {
 	source
 	policy grpo.Policy // while its engine is open
 }
+
+const unquantized = "none"
 
 // errUnavailable marks a model that the hub did not give, which may be no fault of the project.
 var errUnavailable = errors.New("cannot be fetched")
@@ -44,7 +48,7 @@ func (j *Job) readModels(ctx context.Context, p *project.Project, o Options) err
 			problems = append(problems, fmt.Errorf("%s: %s %w%s", p.Position(key), key, err, j.inputAdapterAdvice(role)))
 		}
 	}
-	read := func(section string, path, adapter *string) *source {
+	read := func(section string, path, adapter, quantize *string) *source {
 		if *path == "" {
 			return nil // which the config's problems explain
 		}
@@ -52,7 +56,7 @@ func (j *Job) readModels(ctx context.Context, p *project.Project, o Options) err
 		if *adapter == "" {
 			adapterKey = key // an earlier run may bring one
 		}
-		s, err := j.readSource(ctx, o, path, adapter)
+		s, err := j.readSource(ctx, o, path, adapter, quantize)
 		switch {
 		case o.Static && errors.Is(err, errUnavailable):
 			j.console.Printf("warning: %s %v\nIt was not checked, and `lockstep run` needs it.", key, err)
@@ -64,12 +68,12 @@ func (j *Job) readModels(ctx context.Context, p *project.Project, o Options) err
 		return s
 	}
 	c := &j.Config
-	student := read("model", &c.Model.Path, &c.Model.Adapter)
+	student := read("model", &c.Model.Path, &c.Model.Adapter, &c.Model.Quantize)
 	if student != nil {
 		problems = append(problems, j.useModel(student))
 	}
 	if c.DatasetType == project.Distill {
-		if s := read("teacher", &c.Teacher.Path, &c.Teacher.Adapter); s != nil {
+		if s := read("teacher", &c.Teacher.Path, &c.Teacher.Adapter, &c.Teacher.Quantize); s != nil {
 			j.teacher = &teacher{source: *s}
 			blame("teacher.path", checkTeacher(s, student))
 			j.warnOfIdleTeacher()
@@ -78,10 +82,14 @@ func (j *Job) readModels(ctx context.Context, p *project.Project, o Options) err
 	return errors.Join(problems...)
 }
 
-// readSource reads the model at path. If that names an earlier run, path and adapter become the run's.
-func (j *Job) readSource(ctx context.Context, o Options, path, adapter *string) (*source, error) {
-	if err := j.followRun(path, adapter); err != nil {
+// readSource reads the model at path. If that names an earlier run, path becomes the run's, and so do
+// adapter and quantize unless they are set.
+func (j *Job) readSource(ctx context.Context, o Options, path, adapter, quantize *string) (*source, error) {
+	if err := j.followRun(path, adapter, quantize); err != nil {
 		return nil, fmt.Errorf("cannot be used: %w", err)
+	}
+	if *quantize == unquantized {
+		*quantize = ""
 	}
 	dir, err := hub.Resolve(ctx, *path, hub.Options{SkipWeights: true, Progress: o.Downloads})
 	if err != nil && hub.IsName(*path) {
@@ -89,7 +97,7 @@ func (j *Job) readSource(ctx context.Context, o Options, path, adapter *string) 
 	}
 	s := &source{name: *path, dir: dir}
 	if err == nil {
-		err = s.read(!j.isRemote())
+		err = j.readFolder(s, *quantize)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot be used: %w", err)
@@ -97,7 +105,7 @@ func (j *Job) readSource(ctx context.Context, o Options, path, adapter *string) 
 	return s, nil
 }
 
-func (j *Job) followRun(path, adapter *string) error {
+func (j *Job) followRun(path, adapter, quantize *string) error {
 	earlier, err := runs.Find(j.dir, *path)
 	if errors.Is(err, runs.ErrNotFound) {
 		return refuseHosted(*path)
@@ -106,20 +114,39 @@ func (j *Job) followRun(path, adapter *string) error {
 		return err
 	}
 	*path, *adapter = earlier.Model, cmp.Or(*adapter, earlier.Adapter)
+	*quantize = cmp.Or(*quantize, earlier.Manifest.Config.Model.Quantize)
 	return nil
 }
 
-func (s *source) read(needsWeights bool) (err error) {
+func (j *Job) readFolder(s *source, quantize string) (err error) {
 	if s.config, err = model.ReadConfig(s.dir); err != nil {
 		return err
 	}
-	if needsWeights {
+	if s.config, err = s.config.Quantized(cmp.Or(quantize, unquantized)); err != nil {
+		return err
+	}
+	switch {
+	case j.isRemote():
+	case j.static && s.dir == s.name && !holds(s.dir, "*.safetensors", "*.index.json", "*.bin", "*.gguf"):
+		j.console.Printf("warning: %s has no weights yet, and `lockstep run` needs them", s.dir)
+		if !holds(s.dir, "tokenizer*") {
+			return nil // the memory plan needs only config.json
+		}
+	default:
 		if err := s.checkLocalWeights(); err != nil {
 			return err
 		}
 	}
 	s.format, err = chat.Load(s.dir)
 	return err
+}
+
+// holds reports whether a folder has a file that matches one of the patterns.
+func holds(dir string, patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		names, _ := fs.Glob(os.DirFS(dir), pattern)
+		return len(names) > 0
+	})
 }
 
 func (s *source) readAdapter(dir string) (err error) {
@@ -145,7 +172,10 @@ func (s *source) checkLocalWeights() error {
 }
 
 func (j *Job) useModel(s *source) (err error) {
-	j.modelDir, j.model, j.format, j.loaded = s.dir, s.config, s.format.At(j.started), s.adapter
+	j.modelDir, j.model, j.loaded = s.dir, s.config, s.adapter
+	if s.format != nil {
+		j.format = s.format.At(j.started)
+	}
 	m := &j.Config.Model
 	if j.loaded == nil {
 		j.layout, err = lora.NewLayout(j.model.Sites(), lora.Config{Rank: m.Rank, Alpha: m.Alpha, Targets: m.Targets, Seed: j.Config.Trainer.Seed})
@@ -164,7 +194,7 @@ func (j *Job) useModel(s *source) (err error) {
 func (j *Job) adapterName() string { return cmp.Or(j.Config.Model.Adapter, j.servicePath()) }
 
 func checkTeacher(teacher, student *source) error {
-	if student == nil {
+	if student == nil || student.format == nil || teacher.format == nil {
 		return nil
 	}
 	if err := student.format.Tokenizer().CheckSame(teacher.format.Tokenizer()); err != nil {

@@ -64,8 +64,11 @@ func (s Sizes) planWithin(device kernels.Backend, config model.Config, budget, w
 	for _, t := range tiers {
 		p = plan{limits: s.limits(info, t, leastRank), hostMemory: s.HostMemory}
 		layout, err := lora.NewLayout(config.Sites(), lora.Config{Rank: p.limits.Rank, Alpha: 1, Targets: lora.AllTargets(config.Sites())})
+		if err != nil && t != tiers[len(tiers)-1] {
+			continue // a large mixture has too many values at a high rank
+		}
 		if err != nil {
-			return plan{}, err
+			return plan{}, fmt.Errorf("%w (see --max-rank)", err)
 		}
 		p.divide(info, budget, weights, layout)
 		adapters := p.limits.Trainers*layout.AdapterBytes() + p.limits.Snapshots*layout.SnapshotBytes(info.DType)
@@ -108,9 +111,9 @@ func (p plan) check(device kernels.Backend, config model.Config) error {
 	case err == nil:
 		return nil
 	case device.Info().Kind == "cpu":
-		return fmt.Errorf("%w (see --memory, --context and --max-rank; another %s is set aside as --host-memory)", err, formatBytes(p.hostMemory))
+		return fmt.Errorf("%w\nSee --memory, --quantize, --context and --max-rank; another %s is set aside as --host-memory", err, formatBytes(p.hostMemory))
 	}
-	return fmt.Errorf("%w (see --memory, --context and --max-rank)", err)
+	return fmt.Errorf("%w\nSee --memory, --quantize, --context and --max-rank", err)
 }
 
 func formatBytes(bytes int) string {

@@ -22,6 +22,7 @@ import (
 // Options are the flags of the command.
 type Options struct {
 	Model    string // a folder or a Hugging Face name, which is also what clients call the base
+	Quantize string // "nf4", or else "" or "none"
 	Adapters []Adapter
 	State    string // "" chooses a folder of the user's for this model
 	Sizes    Sizes

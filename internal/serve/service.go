@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,6 +75,9 @@ func (s *service) open(ctx context.Context) (err error) {
 
 func (s *service) prepare(dir string) (p prepared, err error) {
 	if p.config, err = model.ReadConfig(dir); err != nil {
+		return p, err
+	}
+	if p.config, err = p.config.Quantized(cmp.Or(s.options.Quantize, "none")); err != nil {
 		return p, err
 	}
 	if p.format, err = chat.Load(dir); err != nil {
