@@ -71,8 +71,8 @@ check-toolkit: tool-cuda tool-cutlass
 	$(TOOLKIT) examples/gorgonia/check.sh
 
 # Lockstep agrees with Transformers, PEFT and PyTorch, run live. Downloads a small model.
-check-reference: tool-reference
-	LOCKSTEP_REFERENCE_PYTHON=$(TOOLS)/reference/bin/python \
+check-reference: tool-reference tool-harmony
+	LOCKSTEP_REFERENCE_PYTHON=$(TOOLS)/reference/bin/python LOCKSTEP_HARMONY_PYTHON=$(TOOLS)/harmony/bin/python \
 	go test -timeout 30m -count 1 -p 1 -tags reference $(call tagged,reference)
 
 # Lockstep agrees with the real rnow package, and runs its templates.
@@ -120,7 +120,7 @@ bench-recipes: build tool-cookbook tool-platoon
 
 # One at a time, since some are installed on top of others.
 tools:
-	@set -e; for tool in golangci lint cuda cutlass reference rnow tinker tinker-old wandb; do .ci/install-tool $(TOOLS) $$tool; done
+	@set -e; for tool in golangci lint cuda cutlass reference harmony rnow tinker tinker-old wandb; do .ci/install-tool $(TOOLS) $$tool; done
 
 tool-%:
 	@.ci/install-tool $(TOOLS) $*

@@ -3,7 +3,6 @@
 package lockstep
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,7 +103,7 @@ func Plan(ctx context.Context, name string, o Options) (engine.MemoryPlan, error
 func plan(device kernels.Backend, dir string, o Options) (model.Config, engine.MemoryPlan, error) {
 	config, err := model.ReadConfig(dir)
 	if err == nil {
-		config, err = config.Quantized(cmp.Or(o.Quantize, "none"))
+		config, err = config.Quantized(o.Quantize)
 	}
 	if err != nil {
 		return model.Config{}, engine.MemoryPlan{}, err

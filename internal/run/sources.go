@@ -34,8 +34,6 @@ type teacher struct {
 	policy grpo.Policy // while its engine is open
 }
 
-const unquantized = "none"
-
 // errUnavailable marks a model that the hub did not give, which may be no fault of the project.
 var errUnavailable = errors.New("cannot be fetched")
 
@@ -88,7 +86,7 @@ func (j *Job) readSource(ctx context.Context, o Options, path, adapter, quantize
 	if err := j.followRun(path, adapter, quantize); err != nil {
 		return nil, fmt.Errorf("cannot be used: %w", err)
 	}
-	if *quantize == unquantized {
+	if *quantize == "none" {
 		*quantize = ""
 	}
 	dir, err := hub.Resolve(ctx, *path, hub.Options{SkipWeights: true, Progress: o.Downloads})
@@ -122,7 +120,7 @@ func (j *Job) readFolder(s *source, quantize string) (err error) {
 	if s.config, err = model.ReadConfig(s.dir); err != nil {
 		return err
 	}
-	if s.config, err = s.config.Quantized(cmp.Or(quantize, unquantized)); err != nil {
+	if s.config, err = s.config.Quantized(quantize); err != nil {
 		return err
 	}
 	switch {

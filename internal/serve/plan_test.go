@@ -2,6 +2,7 @@ package serve
 
 import (
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -85,7 +86,7 @@ func TestFlagsWinOverThePlan(t *testing.T) {
 	s := Sizes{Memory: 20 * gibibyte, HostMemory: gibibyte, Context: 999, Rank: 48, Trainers: 3, Samplers: 5, StepTokens: -1}
 	p, _ := planned(t, device, config, s, 0)
 	want := engine.Limits{Memory: 19 * gibibyte, Context: 999, Rank: 48, Head: true, Trainers: 3, Snapshots: 8}
-	if p != (plan{want, gibibyte}) {
+	if !reflect.DeepEqual(p, plan{want, gibibyte}) {
 		t.Errorf("got %+v, want %+v", p, want)
 	}
 	if _, memory := planned(t, device, config, Sizes{}, 80); memory.Rank != 80 {

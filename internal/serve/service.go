@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +76,7 @@ func (s *service) prepare(dir string) (p prepared, err error) {
 	if p.config, err = model.ReadConfig(dir); err != nil {
 		return p, err
 	}
-	if p.config, err = p.config.Quantized(cmp.Or(s.options.Quantize, "none")); err != nil {
+	if p.config, err = p.config.Quantized(s.options.Quantize); err != nil {
 		return p, err
 	}
 	if p.format, err = chat.Load(dir); err != nil {
