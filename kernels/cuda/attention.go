@@ -33,28 +33,42 @@ func keysShared(dim int) int {
 
 func scoreScale(h kernels.Heads) C.float { return C.float(1 / math.Sqrt(float64(h.Dim))) }
 
+func windowOf(f kernels.Focus) C.int {
+	require(f.Window >= 0, "a window of %d positions", f.Window)
+	if f.Window == 0 {
+		return C.kNoWindow
+	}
+	return C.int(min(f.Window, C.kNoWindow))
+}
+
 func (b *backend) Attention(dst, lse, qkv, pages kernels.Tensor, focus kernels.Focus, loaded kernels.Plan) {
 	p := b.planOf(loaded)
 	h := p.limits.Heads
 	params := C.AttentionParams{
-		dst:          activation("Attention's dst", dst, len(p.rows), h.QueryWidth()),
-		qkv:          p.qkv("Attention's qkv", qkv),
-		pages:        p.pool(pages),
-		partials:     C.uint64_t(p.scratch.Addr),
-		tiles:        p.prefillAt,
-		page_table:   p.pageTableAt,
-		first_tiles:  p.firstTilesAt,
-		shared_tiles: C.int(len(p.shared)),
-		heads:        p.heads(),
-		scale:        scoreScale(h),
+		dst:         activation("Attention's dst", dst, len(p.rows), h.QueryWidth()),
+		qkv:         p.qkv("Attention's qkv", qkv),
+		pages:       p.pool(pages),
+		partials:    C.uint64_t(p.scratch.Addr),
+		tiles:       p.prefillAt,
+		page_table:  p.pageTableAt,
+		first_tiles: p.firstTilesAt,
+		heads:       p.heads(),
+		scale:       scoreScale(h),
+		window:      windowOf(focus),
 	}
 	if !lse.Absent() {
 		params.lse = dense("Attention's lse", lse, kernels.F32, len(p.rows), h.Query)
 	}
+	if !focus.Sinks.Absent() {
+		params.sinks = dense("Attention's sinks", focus.Sinks, kernels.F32, 1, h.Query)
+	}
 	launch(b, forDim("attention_prefill", h.Dim), blocks(len(p.prefill)*h.KV), params)
 
-	params.tiles = p.sharedAt
-	launch(b, forDim("attention_shared", h.Dim), blocks(min(len(p.shared)*h.KV, sharedBlocks*b.device.Processors)), params)
+	// The rows of a cohort see their common pages whole, which they need not through a window.
+	if focus.Window == 0 {
+		params.tiles, params.shared_tiles = p.sharedAt, C.int(len(p.shared))
+		launch(b, forDim("attention_shared", h.Dim), blocks(min(len(p.shared)*h.KV, sharedBlocks*b.device.Processors)), params)
+	}
 
 	params.tiles = p.decodeAt
 	if p.spanShare > 1 {
@@ -82,6 +96,7 @@ func (b *backend) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, fo
 		tile_count: C.int(len(p.rowTiles)),
 		heads:      p.heads(),
 		scale:      scoreScale(h),
+		window:     windowOf(focus),
 	}
 	launch(b, forDim("attention_queries", h.Dim), blocks(len(p.rowTiles)*h.Query), params)
 	launch(b, forDim("attention_keys", h.Dim), blocks(len(p.rowTiles)*h.KV), params)

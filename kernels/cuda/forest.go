@@ -211,6 +211,7 @@ func (r *records) addRowTiles(segments []kernels.Segment) {
 			r.rowTiles = append(r.rowTiles, C.RowTile{
 				first_row:   C.int(first),
 				end_row:     C.int(min(first+C.kRowTileSize, end)),
+				position:    C.int(s.Pos + first - row),
 				subtree_end: C.int(row + subtreeRows[i]),
 				previous:    C.int(lastTile[i]),
 			})
@@ -218,7 +219,18 @@ func (r *records) addRowTiles(segments []kernels.Segment) {
 		}
 		row = end
 	}
+	r.linkRowTiles()
 	r.rankRowTiles()
+}
+
+// linkRowTiles lets a walk through a window skip a tile's whole subtree.
+func (r *records) linkRowTiles() {
+	for i, tile := range r.rowTiles {
+		after, _ := slices.BinarySearchFunc(r.rowTiles, tile.subtree_end, func(t C.RowTile, row C.int) int {
+			return cmp.Compare(t.first_row, row)
+		})
+		r.rowTiles[i].after_subtree = C.int(after)
+	}
 }
 
 // rankRowTiles lets the tiles of a shared prompt, which walk all its completions, start first.

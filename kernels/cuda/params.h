@@ -49,6 +49,9 @@ enum {
   kSpanStatistics = 8,
 };
 
+// The window of a layer that has none.
+enum { kNoWindow = INT32_MAX };
+
 // spin's blocks on each multiprocessor, and independent tiles of sums in each warp.
 enum { kSpinBlocks = 4, kSpinSums = 8 };
 
@@ -100,9 +103,11 @@ typedef struct {
 // Up to kRowTileSize rows of one segment, for attention's backward.
 typedef struct {
   int first_row, end_row;
-  int subtree_end;  // the rows before this one, from first_row on, see the tile's keys
-  int previous;     // the tile with the positions just before, or -1
-  int by_work;      // entry i names the tile with the i-th most rows to walk
+  int position;       // of the first row
+  int subtree_end;    // the rows before this one, from first_row on, see the tile's keys
+  int after_subtree;  // the index of the tile that starts at subtree_end
+  int previous;       // the tile with the positions just before, or -1
+  int by_work;        // entry i names the tile with the i-th most rows to walk
 } RowTile;
 
 // The kernels' parameters.
@@ -149,10 +154,12 @@ typedef struct {
   DEVICE(const QueryTile) tiles;
   DEVICE(const int) page_table;
   DEVICE(const int) first_tiles;  // each row's first decode tile
+  DEVICE(const float) sinks;      // one for each query head, or absent
   Heads heads;
   float scale;
-  int shared_tiles;
-  int folded;  // whether decode leaves partial results for attention_fold
+  int window;
+  int shared_tiles;  // with 0, decode ignores its tiles' shared_pages
+  int folded;        // whether decode leaves partial results for attention_fold
 } AttentionParams;
 
 typedef struct {
@@ -163,6 +170,7 @@ typedef struct {
   int tile_count;
   Heads heads;
   float scale;
+  int window;
 } AttentionBackwardParams;
 
 // Backward, dst is dqkv.
@@ -195,11 +203,18 @@ typedef struct {
 } NormBackwardParams;
 
 typedef struct {
+  int width;               // of one slot's result
+  float limit, sharpness;  // a limit of 0 stands for the plain gate
+} Gate;
+
+typedef struct {
   BF16Tensor dst, gate_up;
+  Gate gate;
 } SwiGLUParams;
 
 typedef struct {
   BF16Tensor dgate_up, ddst, gate_up;
+  Gate gate;
 } SwiGLUBackwardParams;
 
 typedef struct {

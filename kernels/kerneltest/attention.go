@@ -2,6 +2,7 @@ package kerneltest
 
 import (
 	"fmt"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -55,14 +56,14 @@ func attentionChecks(size Size) []Check {
 	var checks []Check
 	for _, c := range attentionCases(size) {
 		checks = append(checks,
-			newCheck(fmt.Sprint("Attention/", c), func(r *rig) { checkAttention(r, c) }),
-			newCheck(fmt.Sprint("AttentionBackward/", c), func(r *rig) { checkAttentionBackward(r, c) }),
+			newCheck(fmt.Sprint("Attention/", c), func(r *rig) { checkAttention(r, c, focus{}) }),
+			newCheck(fmt.Sprint("AttentionBackward/", c), func(r *rig) { checkAttentionBackward(r, c, focus{}) }),
 		)
 	}
 	checks = append(checks, repeatCheck("AttentionBackward", func(r *rig) {
-		checkAttentionBackward(r, attentionCase{"", heads(2, 1, 64), bushy, 1.5})
+		checkAttentionBackward(r, attentionCase{"", heads(2, 1, 64), bushy, 1.5}, focus{})
 	}))
-	return append(checks, decodeChecks(size)...)
+	return slices.Concat(checks, decodeChecks(size), focusChecks(size))
 }
 
 // attended holds what RopeStore and Attention wrote, side by side.
@@ -80,36 +81,37 @@ func (a attended) lse() *mat.Dense {
 }
 
 // attend stores and attends to the rows of the loaded forest.
-func (r *rig) attend(h kernels.Heads, qkv *mat.Dense, pages kernels.Tensor, rope kernels.Rope, plan kernels.Plan) attended {
+func (r *rig) attend(h kernels.Heads, qkv *mat.Dense, pages kernels.Tensor, rope kernels.Rope, focus focus, plan kernels.Plan) attended {
 	rows := shapeOf(qkv).rows
 	rotated, dst, lse := r.inout(qkv), r.output(rows, h.QueryWidth()), r.denseOutput(kernels.F32, rows, h.Query)
 	r.RopeStore(rotated, pages, rotated, rope, plan)
-	r.Attention(dst, lse, rotated, pages, kernels.Focus{}, plan)
+	r.Attention(dst, lse, rotated, pages, r.focus(focus, h), plan)
 	return attended{h, sideBySide(r.read(rotated), r.read(dst), r.read(lse))}
 }
 
-func (r *rig) expectAttention(got attended, l lineage) {
-	dst, lse := attention{got.heads, got.rotated(), l, roundoff(r.dtype)}.forward()
+func (r *rig) expectAttention(got attended, l lineage, focus focus) {
+	dst, lse := attention{got.heads, got.rotated(), l, roundoff(r.dtype), focus}.forward()
 	r.expectValues("dst", got.dst(), r.dtype, dst)
 	r.expectValues("lse", got.lse(), kernels.F32, lse)
 }
 
-func checkAttention(r *rig, c attentionCase) {
+func checkAttention(r *rig, c attentionCase, focus focus) {
 	f, pool := r.newForest(c.branches)
 	_, rope := r.newRope(ropeCase{heads: c.heads}, limitsOf(c.heads, 0, f).Context)
 	qkv := r.random(r.dtype, f.Rows(), c.heads.QKVWidth(), c.deviation)
-	got := r.attend(c.heads, qkv, r.pages(pool, c.heads), rope, r.load(f, c.heads, 0))
-	r.expectAttention(got, lineageOf(c.branches))
+	got := r.attend(c.heads, qkv, r.pages(pool, c.heads), rope, focus, r.load(f, c.heads, 0))
+	r.expectAttention(got, lineageOf(c.branches), focus)
 }
 
-func checkAttentionBackward(r *rig, c attentionCase) {
+func checkAttentionBackward(r *rig, c attentionCase, focus focus) {
 	f, _ := r.newForest(c.branches)
 	qkv := r.random(r.dtype, f.Rows(), c.heads.QKVWidth(), c.deviation)
-	oracle := attention{c.heads, qkv, lineageOf(c.branches), roundoff(r.dtype)}
+	oracle := attention{c.heads, qkv, lineageOf(c.branches), roundoff(r.dtype), focus}
 	exactDst, exactLSE := oracle.forward()
 	dst, lse := rounded(r.dtype, exactDst.value), rounded(kernels.F32, exactLSE.value)
 	ddst := r.activations(f.Rows(), c.heads.QueryWidth())
 	dqkv := r.output(f.Rows(), c.heads.QKVWidth())
-	r.AttentionBackward(dqkv, r.input(ddst), r.input(dst), r.denseInput(kernels.F32, lse), r.input(qkv), kernels.Focus{}, r.load(f, c.heads, 0))
+	r.AttentionBackward(dqkv, r.input(ddst), r.input(dst), r.denseInput(kernels.F32, lse), r.input(qkv),
+		r.focus(focus, c.heads), r.load(f, c.heads, 0))
 	r.expect("dqkv", dqkv, oracle.backward(ddst, dst, lse))
 }

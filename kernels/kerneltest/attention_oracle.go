@@ -13,6 +13,19 @@ import (
 // rounding error's standard deviation is under 0.6 of its bound, so this is more than six of them.
 const deviations = 4
 
+// focus is a kernels.Focus on the host. The query heads take turns at its sinks, if it has any.
+type focus struct {
+	window int
+	sinks  []float64
+}
+
+func (f focus) sink(head int) float64 {
+	if len(f.sinks) == 0 {
+		return math.Inf(-1)
+	}
+	return f.sinks[head%len(f.sinks)]
+}
+
 // attention is the oracle for one set of rows.
 type attention struct {
 	heads   kernels.Heads
@@ -20,6 +33,16 @@ type attention struct {
 	lineage lineage
 	// roundoff is that of the type in which probabilities, and their gradients, enter a product.
 	roundoff float64
+	focus
+}
+
+// keys returns the rows that row attends to.
+func (a attention) keys(row int) []int {
+	keys := a.lineage.visible(row)
+	if a.window > 0 {
+		return keys[:min(a.window, len(keys))]
+	}
+	return keys
 }
 
 func (a attention) scale() float64 { return 1 / math.Sqrt(float64(a.heads.Dim)) }
@@ -83,9 +106,9 @@ func (a attention) forward() (dst, lse estimate) {
 		q, k, v := a.operands(head)
 		out := dst.cols(head*a.heads.Dim, a.heads.Dim)
 		for row := range a.lineage {
-			keys := a.lineage.visible(row)
+			keys := a.keys(row)
 			scores, relative := a.scores(q, row, k, keys)
-			logSum, sumSquares := floats.LogSumExp(scores), 0.0
+			logSum, sumSquares := floats.LogSumExp(append(scores, a.sink(head))), 0.0
 			for i, key := range keys {
 				p := math.Exp(scores[i] - logSum)
 				v.addTo(out, row, p, p*relative[i], key)
@@ -107,7 +130,7 @@ func (a attention) backward(ddst, dst, lse *mat.Dense) estimate {
 		dq, dk, dv := dqkv.cols(qCol, dim), dqkv.cols(kCol, dim), dqkv.cols(vCol, dim)
 		out, dout := newOperand(colsOf(dst, qCol, dim)), newOperand(colsOf(ddst, qCol, dim))
 		for row := range a.lineage {
-			keys := a.lineage.visible(row)
+			keys := a.keys(row)
 			scores, relative := a.scores(q, row, k, keys)
 			mean, meanSlack := dout.dot(row, out, row)
 			for i, key := range keys {

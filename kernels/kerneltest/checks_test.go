@@ -57,7 +57,7 @@ func TestBF16ToleranceCatchesOneDroppedTerm(t *testing.T) {
 	}
 
 	h := heads(1, 1, 64)
-	a := attention{h, r.random(kernels.BF16, 600, h.QKVWidth(), 1.5), lineageOf(roots(600)), roundoff(kernels.BF16)}
+	a := attention{h, r.random(kernels.BF16, 600, h.QKVWidth(), 1.5), lineageOf(roots(600)), roundoff(kernels.BF16), focus{}}
 	want, _ = a.forward()
 	if !accepts(want.value, want) {
 		t.Error("correctly rounded attention fails")

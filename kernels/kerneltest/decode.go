@@ -43,7 +43,7 @@ func decodeChecks(size Size) []Check {
 		{heads(16, 8, 128), decodeAfter(2, slices.Repeat([]int{3, 17, 1, 9}, 18)...)},
 	}) {
 		name := "Attention/decode/" + headsName(c.heads)
-		checks = append(checks, newCheck(name, func(r *rig) { checkDecode(r, c.heads, c.schedule) }))
+		checks = append(checks, newCheck(name, func(r *rig) { checkDecode(r, c.heads, c.schedule, focus{}) }))
 	}
 	type equalityCase struct {
 		ropeCase
@@ -54,7 +54,7 @@ func decodeChecks(size Size) []Check {
 		[]equalityCase{{ropeCase{heads(14, 2, 64), false}, 4}, {ropeCase{heads(16, 8, 128), true}, 2}},
 	) {
 		checks = append(checks, newCheck(fmt.Sprint("Attention/bits/any-cut/", c.ropeCase), func(r *rig) {
-			checkAnyCut(r, c.ropeCase, c.spans*kernels.SpanSize)
+			checkAnyCut(r, c.ropeCase, c.spans*kernels.SpanSize, focus{})
 		}))
 	}
 	return append(checks, newCheck("Attention/bits/without-lse", checkWithoutLSE))
@@ -81,7 +81,7 @@ func (r *rig) forests(s schedule) ([]*kernels.Forest, *pagePool) {
 }
 
 // attendInBatches follows s with one plan. The rows of qkv and of the result go sequence by sequence.
-func (r *rig) attendInBatches(h kernels.Heads, qkv *mat.Dense, rope kernels.Rope, s schedule) attended {
+func (r *rig) attendInBatches(h kernels.Heads, qkv *mat.Dense, rope kernels.Rope, focus focus, s schedule) attended {
 	forests, pool := r.forests(s)
 	pages, plan := r.pages(pool, h), r.newPlan(limitsOf(h, 0, forests...))
 	next := []int{0}
@@ -98,7 +98,7 @@ func (r *rig) attendInBatches(h kernels.Heads, qkv *mat.Dense, rope kernels.Rope
 			}
 		}
 		plan.Load(forests[b])
-		got := r.attend(h, gathered(qkv, rows), pages, rope, plan)
+		got := r.attend(h, gathered(qkv, rows), pages, rope, focus, plan)
 		for i, row := range rows {
 			result.SetRow(row, got.RawRowView(i))
 		}
@@ -106,35 +106,35 @@ func (r *rig) attendInBatches(h kernels.Heads, qkv *mat.Dense, rope kernels.Rope
 	return attended{h, result}
 }
 
-func checkDecode(r *rig, h kernels.Heads, s schedule) {
+func checkDecode(r *rig, h kernels.Heads, s schedule, focus focus) {
 	l := lineageOf(roots(s.lengths()...))
 	_, rope := r.newRope(ropeCase{heads: h}, slices.Max(s.lengths()))
 	qkv := r.random(r.dtype, len(l), h.QKVWidth(), 1.5)
-	r.expectAttention(r.attendInBatches(h, qkv, rope, s), l)
+	r.expectAttention(r.attendInBatches(h, qkv, rope, focus, s), l, focus)
 }
 
 // checkAnyCut computes one sequence, which goes past the span that ends at edge, in four ways.
-func checkAnyCut(r *rig, c ropeCase, edge int) {
+func checkAnyCut(r *rig, c ropeCase, edge int, focus focus) {
 	h, length := c.heads, edge+70
 	_, rope := r.newRope(c, length)
 	const neighbour = 20 // rows of an unrelated sequence, after those of the first
 	qkv := r.random(r.dtype, length+neighbour, h.QKVWidth(), 1.5)
 	sequence := rowsOf(qkv, 0, length)
-	whole := r.attendInBatches(h, sequence, rope, schedule{{length}})
+	whole := r.attendInBatches(h, sequence, rope, focus, schedule{{length}})
 
 	chunks := schedule{{37, 3}, {1, 15}, {90, 0}, {edge - 135, 1}, {20, 0}, {2, 0}, {55, 1}}
-	requireSameBits("chunked prefill", r.attendInBatches(h, qkv, rope, chunks).Dense, whole.Dense)
+	requireSameBits("chunked prefill", r.attendInBatches(h, qkv, rope, focus, chunks).Dense, whole.Dense)
 
 	steps := schedule{
 		{1, 0}, {1, 16}, {61, 0}, {1, 1}, {1, 0}, {edge - 66, 0},
 		{1, 1}, {1, 0}, {1, 1}, {61, 0}, {1, 0}, {1, 1}, {4, 0}, {1, 0},
 	}
-	requireSameBits("decode", r.attendInBatches(h, qkv, rope, steps).Dense, whole.Dense)
-	requireSameBits("forest", r.attendInForest(h, sequence, rope, edge), whole.Dense)
+	requireSameBits("decode", r.attendInBatches(h, qkv, rope, focus, steps).Dense, whole.Dense)
+	requireSameBits("forest", r.attendInForest(h, sequence, rope, focus, edge), whole.Dense)
 }
 
 // attendInForest computes a sequence as one path through a forest whose other rows are random.
-func (r *rig) attendInForest(h kernels.Heads, sequence *mat.Dense, rope kernels.Rope, edge int) *mat.Dense {
+func (r *rig) attendInForest(h kernels.Heads, sequence *mat.Dense, rope kernels.Rope, focus focus, edge int) *mat.Dense {
 	const siblings = 5 // rows of the forest after the path's last
 	branches := []branch{
 		{none, 3}, {none, 70}, {1, 9}, {1, 1}, {3, edge - 81}, {4, 30}, {4, 6},
@@ -147,7 +147,7 @@ func (r *rig) attendInForest(h kernels.Heads, sequence *mat.Dense, rope kernels.
 	for position, row := range path {
 		qkv.SetRow(row, sequence.RawRowView(position))
 	}
-	return gathered(r.attend(h, qkv, r.pages(pool, h), rope, r.load(f, h, 0)).Dense, path)
+	return gathered(r.attend(h, qkv, r.pages(pool, h), rope, focus, r.load(f, h, 0)).Dense, path)
 }
 
 func checkWithoutLSE(r *rig) {
@@ -158,7 +158,7 @@ func checkWithoutLSE(r *rig) {
 	pages, plan := r.pages(pool, h), r.newPlan(limits)
 	for _, f := range forests {
 		plan.Load(f)
-		want := r.attend(h, r.activations(f.Rows(), h.QKVWidth()), pages, rope, plan)
+		want := r.attend(h, r.activations(f.Rows(), h.QKVWidth()), pages, rope, focus{}, plan)
 		dst := r.output(f.Rows(), h.QueryWidth())
 		r.Attention(dst, absent, r.input(want.rotated()), pages, kernels.Focus{}, plan)
 		requireSameBits("dst without lse", r.read(dst), want.dst())

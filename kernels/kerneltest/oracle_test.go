@@ -25,7 +25,10 @@ func hostRig() *rig { return &rig{dtype: kernels.F32, rng: rand.New(rand.NewPCG(
 
 func oracleOps() []oracleOp {
 	r := hostRig()
-	return []oracleOp{normOp(r), linearOp(r), ropeOp(r, false), ropeOp(r, true), attentionOp(r), swigluOp(r), logprobsOp(r)}
+	return []oracleOp{
+		normOp(r), linearOp(r), ropeOp(r, false), ropeOp(r, true), attentionOp(r), swigluOp(r), logprobsOp(r),
+		focusOp(r), clampedGateOp(r),
+	}
 }
 
 func normOp(r *rig) oracleOp {
@@ -107,7 +110,7 @@ func ropeOp(r *rig, norms bool) oracleOp {
 
 func attentionOp(r *rig) oracleOp {
 	h := heads(4, 2, 4)
-	a := attention{h, r.activations(6, h.QKVWidth()), lineageOf([]branch{{none, 2}, {0, 2}, {0, 1}, {none, 1}}), 0}
+	a := attention{h, r.activations(6, h.QKVWidth()), lineageOf([]branch{{none, 2}, {0, 2}, {0, 1}, {none, 1}}), 0, focus{}}
 	visible := mat.NewDense(6, 6, []float64{
 		1, 0, 0, 0, 0, 0,
 		1, 1, 0, 0, 0, 0,
@@ -143,8 +146,8 @@ func swigluOp(r *rig) oracleOp {
 	return oracleOp{
 		name:     "swiglu",
 		inputs:   []*mat.Dense{gateUp},
-		forward:  func() *mat.Dense { return swiglu(gateUp) },
-		backward: func(ddst *mat.Dense) []*mat.Dense { return []*mat.Dense{swigluBackward(ddst, gateUp)} },
+		forward:  func() *mat.Dense { return gated(gateUp, kernels.Gate{}) },
+		backward: func(ddst *mat.Dense) []*mat.Dense { return []*mat.Dense{gatedBackward(ddst, gateUp, kernels.Gate{})} },
 		autodiff: func(g graph, in []node) node { return g.swiglu(g.cols(in[0], 0, 4), g.cols(in[0], 4, 4)) },
 	}
 }

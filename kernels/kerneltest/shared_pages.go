@@ -29,7 +29,7 @@ func sharedPagesChecks(size Size) []Check {
 		{"three-spans", heads(2, 1, 128), group(2*span+page+7, 1, 60, span), 1.5},
 	}) {
 		checks = append(checks, newCheck(fmt.Sprint("Attention/bits/shared-pages/", c), func(r *rig) {
-			checkSharedPages(r, c)
+			checkSharedPages(r, c, focus{})
 		}))
 	}
 	return checks
@@ -52,28 +52,43 @@ func lastTokens(f *kernels.Forest, back int) (*kernels.Forest, []int) {
 }
 
 // checkSharedPages computes a forest whole, and then some of its rows again, with a graph for each Shape.
-func checkSharedPages(r *rig, c attentionCase) {
+// That graph has a layer for each focus, and they all share one plan.
+func checkSharedPages(r *rig, c attentionCase, focuses ...focus) {
+	type layer struct {
+		focus    kernels.Focus
+		whole    attended
+		dst, lse kernels.Tensor
+	}
 	h := c.heads
 	f, pool := r.newForest(c.branches)
 	_, rope := r.newRope(ropeCase{heads: h}, limitsOf(h, 0, f).Context)
 	pages, plan := r.pages(pool, h), r.load(f, h, 0)
-	whole := r.attend(h, r.random(r.dtype, f.Rows(), h.QKVWidth(), c.deviation), pages, rope, plan)
-	r.expectAttention(whole, lineageOf(c.branches))
+	values, count := r.random(r.dtype, f.Rows(), h.QKVWidth(), c.deviation), len(f.Segments)
+	var layers []layer
+	for _, focus := range focuses {
+		whole := r.attend(h, values, pages, rope, focus, plan)
+		r.expectAttention(whole, lineageOf(c.branches), focus)
+		dst, lse := r.output(count, h.QueryWidth()), r.denseOutput(kernels.F32, count, h.Query)
+		layers = append(layers, layer{r.focus(focus, h), whole, dst, lse})
+	}
 
-	count := len(f.Segments)
 	qkv := r.denseOutput(r.dtype, count, h.QKVWidth())
-	dst, lse := r.output(count, h.QueryWidth()), r.denseOutput(kernels.F32, count, h.Query)
 	graphs := map[kernels.Shape]kernels.Graph{}
 	for back := range 3 {
 		decode, rows := lastTokens(f, back)
-		want := attended{h, gathered(whole.Dense, rows)}
 		shape := plan.Load(decode)
 		if graphs[shape] == nil {
-			graphs[shape] = r.capture(func() { r.Attention(dst, lse, qkv, pages, kernels.Focus{}, plan) })
+			graphs[shape] = r.capture(func() {
+				for _, l := range layers {
+					r.Attention(l.dst, l.lse, qkv, pages, l.focus, plan)
+				}
+			})
 		}
-		r.Convert(qkv, r.denseInout(want.rotated()))
+		r.Convert(qkv, r.denseInout(gathered(layers[0].whole.rotated(), rows)))
 		graphs[shape].Launch()
-		requireSameBits("dst", r.read(dst), want.dst())
-		requireSameBits("lse", r.read(lse), want.lse())
+		for i, l := range layers {
+			requireSameBits(fmt.Sprint("dst of layer ", i), r.read(l.dst), gathered(l.whole.dst(), rows))
+			requireSameBits(fmt.Sprint("lse of layer ", i), r.read(l.lse), gathered(l.whole.lse(), rows))
+		}
 	}
 }

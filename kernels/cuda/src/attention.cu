@@ -5,6 +5,9 @@
 // The rows of the tensor-core tile are the query heads of one K/V head, token by token, so that a page
 // is read once for the whole group. In decode, the rows of a cohort go through their common pages as
 // one such tile, and each then resumes from the very state that it would have reached alone.
+//
+// A window only masks more keys. So the pages and spans before it can be skipped: for a row that does not
+// see them, the state after them is the empty one with which it would otherwise start.
 #include "attention.cuh"
 #include "pages.cuh"
 
@@ -20,17 +23,22 @@ struct Softmax {
   Sums out[kCols / kMmaCols] = {};
 };
 
-// Takes in one page for the queries from first_query on. A row sees the keys up to last_key. span.sum is
-// the lane's share.
+// What to subtract from scores. A row that has seen no key must not get NaN.
+INLINE float shift_for(float max) {
+  return max == -INFINITY ? 0.0f : max;
+}
+
+// Takes in one page for the queries from first_query on. A row sees a window of keys that ends with
+// last_key. span.sum is the lane's share.
 template <int kCols, int kDim, int kSlots>
 INLINE void add_page(Softmax<kCols>& span, const SharedTile<kSlots, kDim>& queries, int first_query,
-                     const TilePair<kPageSize, kDim>& page, const int (&last_key)[2], int first_col,
-                     float scale) {
+                     const TilePair<kPageSize, kDim>& page, const int (&last_key)[2], int window,
+                     int first_col, float scale) {
   Sums scores[kPageSize / kMmaCols] = {};
   add_dots(scores, queries, first_query, page.first);
-  if (min(last_key[0], last_key[1]) < kPageSize - 1) {
+  if (min(last_key[0], last_key[1]) < kPageSize - 1 || max(last_key[0], last_key[1]) >= window) {
     each_value(scores, [&](int i, int value, int half, int key) {
-      scores[i][value] = key <= last_key[half] - lane_col() ? scores[i][value] : -INFINITY;
+      scores[i][value] = in_window(last_key[half] - lane_col() - key, window) ? scores[i][value] : -INFINITY;
     });
   }
 
@@ -43,7 +51,7 @@ INLINE void add_page(Softmax<kCols>& span, const SharedTile<kSlots, kDim>& queri
 #pragma unroll
   for (int half = 0; half < 2; half++) {
     float max = fmaxf(span.max[half], reduce_lanes(largest[half], kLanesPerRow, Max()) * scale);
-    shift[half] = max == -INFINITY ? 0.0f : max;  // a row that has seen no key must not get NaN
+    shift[half] = shift_for(max);
     decay[half] = power_of_two(span.max[half] - shift[half]);
     span.max[half] = max;
     span.sum[half] *= decay[half];
@@ -63,8 +71,8 @@ struct Fold {
 
   INLINE Fold(float total_max, float span_max)
       : max(fmaxf(total_max, span_max)),
-        total_weight(power_of_two(total_max - max)),
-        span_weight(power_of_two(span_max - max)) {}
+        total_weight(power_of_two(total_max - shift_for(max))),
+        span_weight(power_of_two(span_max - shift_for(max))) {}
 
   INLINE float operator()(float total, float span) const {
     return fmaf(span, span_weight, total * total_weight);
@@ -84,11 +92,29 @@ INLINE void add_span(Softmax<kCols>& total, const Softmax<kCols>& span) {
   });
 }
 
-INLINE void store_lse(const AttentionParams& p, int row, int head, float max, float sum) {
-  if (p.lse != nullptr) {
-    p.lse[int64_t{row} * p.heads.query + head] = fmaf(max, kLn2, logf(sum));
+// The end of one head's softmax, after its last span. A sink is one more span, of one key without a value.
+struct Ending {
+  float max, sum;
+  float factor;  // turns the weighted sum of values into the output
+
+  INLINE Ending(const AttentionParams& p, int head, float total_max, float total_sum)
+      : max(total_max), sum(total_sum) {
+    float kept = 1.0f;
+    if (p.sinks != nullptr) {
+      Fold fold(max, p.sinks[head] * kLog2E);
+      max = fold.max;
+      sum = fold(sum, 1.0f);
+      kept = fold.total_weight;
+    }
+    factor = kept * (1.0f / sum);
   }
-}
+
+  INLINE void store_lse(const AttentionParams& p, int row, int head) const {
+    if (p.lse != nullptr) {
+      p.lse[int64_t{row} * p.heads.query + head] = fmaf(max, kLn2, logf(sum));
+    }
+  }
+};
 
 INLINE float* partial(const AttentionParams& p, int tile, int head) {
   return p.partials + (int64_t{tile} * p.heads.query + head) * (p.heads.dim + kSpanStatistics);
@@ -113,6 +139,11 @@ struct Slot {
     head = kv_head * group + slot % group;
   }
 };
+
+// Drops the tile's pages that lie before the window of its first slot, which is at position.
+INLINE void skip_to_window(QueryTile& tile, int position, int window) {
+  tile.first_page = max(tile.first_page, window_start(position, window) / kPageSize);
+}
 
 // A warp's work in a block of kSlots slots from first_slot on: 16 of them from first_query on, and kCols of
 // their output columns from first_col on. Shared memory holds the stages of pages, and then the queries.
@@ -156,6 +187,7 @@ struct Attender {
     load_page(tile.first_page, first_id, end_key);
     int positions[2] = {slot(lane_row(0)).position, slot(lane_row(1)).position};
     int last_position = slot(0).present ? slot(kMmaRows - 1).position : -1;
+    int first_page = window_start(slot(0).position, p.window) / kPageSize;
 
 #pragma unroll 1
     for (int page = tile.first_page; page < tile.end_page; page++) {
@@ -165,9 +197,9 @@ struct Attender {
         next_id = page_id(page + 2);
       }
       int start = page * kPageSize;
-      if (start <= last_position) {
+      if (page >= first_page && start <= last_position) {
         int last_key[2] = {positions[0] - start, positions[1] - start};
-        add_page(span, queries, first_query, Page(shared_memory(), page), last_key, first_col,
+        add_page(span, queries, first_query, Page(shared_memory(), page), last_key, p.window, first_col,
                  p.scale * kLog2E);
       }
       after_page(page);
@@ -191,9 +223,10 @@ struct Attender {
     for (int half = 0; half < 2; half++) {
       Slot s = slot(lane_row(half));
       bf16* dst = at(p.dst, s.row, s.head * kDim + first_col);
-      store_row(dst, total.out, half, 1.0f / total.sum[half], s.present);
+      Ending ending(p, s.head, total.max[half], total.sum[half]);
+      store_row(dst, total.out, half, ending.factor, s.present);
       if (s.present && first_col + lane_col() == 0) {
-        store_lse(p, s.row, s.head, total.max[half], total.sum[half]);
+        ending.store_lse(p, s.row, s.head);
       }
     }
   }
@@ -263,6 +296,7 @@ INLINE void prefill(const AttentionParams& p) {
   static_assert(kPrefillSlots == kThreads / kWarp * kMmaRows);
   QueryTile tile = p.tiles[blockIdx.x / p.heads.kv];
   int kv_head = blockIdx.x % p.heads.kv;
+  skip_to_window(tile, Slot(p.heads, tile, kv_head, tile.first_slot).position, p.window);
   Attender<kPrefillSlots, kDim, kDim> warp{p, tile, kv_head, tile.first_slot, warp_index() * kMmaRows, 0};
   warp.store(warp.attend({}));
 }
@@ -295,8 +329,12 @@ INLINE void decode(const AttentionParams& p) {
   int kv_head = blockIdx.x % p.heads.kv;
   int first_slot = blockIdx.y * kDecodeSlots;
   QueryTile tile = p.tiles[tile_index];
+  if (p.shared_tiles == 0) {
+    tile.shared_pages = 0;
+  }
   tile.first_page += tile.shared_pages;
-  if (tile.first_page == tile.end_page) {
+  skip_to_window(tile, tile.position, p.window);
+  if (tile.first_page >= tile.end_page) {
     return;
   }
   Attender<kDecodeSlots, kDim, kCols> warp{p, tile, kv_head, first_slot, 0, warp_index() * kCols};
@@ -330,7 +368,7 @@ KERNEL(kThreads, 3) attention_decode_128(AttentionParams p) {
 }
 
 // Folds the spans that decode ran in parallel. A row's spans are neighbouring tiles, and the blocks of
-// its first one do the work, with a thread for each pair of outputs.
+// its first one do the work, with a thread for each pair of outputs. Spans before the window have no result.
 KERNEL(kThreads) attention_fold(AttentionParams p) {
   QueryTile tile = p.tiles[blockIdx.x];
   int col = 2 * (blockIdx.y * kThreads + threadIdx.x);
@@ -342,7 +380,8 @@ KERNEL(kThreads) attention_fold(AttentionParams p) {
   float max = -INFINITY;
   float sum = 0.0f;
   float2 out = {};
-  for (int span = 0; span <= tile.position / kSpanSize; span++) {
+  for (int span = window_start(tile.position, p.window) / kSpanSize; span <= tile.position / kSpanSize;
+       span++) {
     const float2* pairs = reinterpret_cast<const float2*>(partial(p, blockIdx.x + span, head));
     float2 statistics = pairs[p.heads.dim / 2];
     float2 values = pairs[head_col / 2];
@@ -351,8 +390,9 @@ KERNEL(kThreads) attention_fold(AttentionParams p) {
     sum = fold(sum, statistics.y);
     out = {fold(out.x, values.x), fold(out.y, values.y)};
   }
-  store_pair(at(p.dst, tile.row, col), scaled(out.x, 1.0f / sum), scaled(out.y, 1.0f / sum));
+  Ending ending(p, head, max, sum);
+  store_pair(at(p.dst, tile.row, col), scaled(out.x, ending.factor), scaled(out.y, ending.factor));
   if (head_col == 0) {
-    store_lse(p, tile.row, head, max, sum);
+    ending.store_lse(p, tile.row, head);
   }
 }

@@ -15,6 +15,16 @@ struct TilePair {
       : first{base + step % kAttentionStages * kBytes}, second{first.base + Tile::kBytes} {}
 };
 
+// The first position that a query sees.
+INLINE int window_start(int position, int window) {
+  return max(position + 1 - window, 0);
+}
+
+// Whether a query sees the key that is `distance` positions before it. A later key's is negative.
+INLINE bool in_window(int distance, int window) {
+  return static_cast<unsigned>(distance) < static_cast<unsigned>(window);
+}
+
 // Adds the dot product of each of a's 16 rows from first_row on with each row of b.
 template <int kCount, int kRowsOfA, int kDim>
 INLINE void add_dots(Sums (&sums)[kCount], const SharedTile<kRowsOfA, kDim>& a, int first_row,

@@ -2,7 +2,8 @@
 // probabilities. Every gradient has one writer, so there are no atomics and the bits repeat.
 //
 // Rows are in depth-first order. Along a path from the root, a query therefore sees a key exactly if the
-// key's row is not after its own, and the queries that see a segment are one range of rows.
+// key's row is not after its own, and the queries that see a segment are one range of rows. A window
+// ends both walks early. Sinks are frozen and have no value, so all that they change is in lse and dst.
 #include "attention.cuh"
 
 namespace {
@@ -75,11 +76,13 @@ INLINE float row_dot(const HeadRows<kDim>& a, const HeadRows<kDim>& b, int half)
 template <int kDim>
 struct Queries {
   int rows[2];
+  int row_to_position;  // what to add
   HeadRows<kDim> queries, ddst;
   float lse[2], delta[2];
 
-  INLINE Queries(const AttentionBackwardParams& p, int first_row, int end_row, int head)
-      : rows{min(first_row + lane_row(0), end_row - 1), min(first_row + lane_row(1), end_row - 1)},
+  INLINE Queries(const AttentionBackwardParams& p, const RowTile& tile, int first_row, int head)
+      : rows{min(first_row + lane_row(0), tile.end_row - 1), min(first_row + lane_row(1), tile.end_row - 1)},
+        row_to_position(tile.position - tile.first_row),
         queries(read(p.qkv, head)),
         ddst(read(p.ddst, head)) {
     HeadRows<kDim> dst = read(p.dst, head);
@@ -105,8 +108,10 @@ struct Queries {
       Sums dscores[kKeyStep / kMmaCols] = {};
       queries.add_dots(scores, keys);
       ddst.add_dots(dscores, values);
+      int key_position = tile.position + first_key - tile.first_row + lane_col();
       each_value(scores, [&](int i, int value, int half, int key) {
-        bool seen = key <= min(rows[half], tile.end_row - 1) - first_key - lane_col();
+        bool seen = key < tile.end_row - first_key - lane_col() &&
+                    in_window(rows[half] + row_to_position - key_position - key, p.window);
         float gradient = probability(p, scores[i][value], lse[half]) * (dscores[i][value] - delta[half]);
         dscores[i][value] = seen ? gradient : 0.0f;
       });
@@ -117,16 +122,17 @@ struct Queries {
   }
 };
 
-// Past the root, this is a tile without rows.
-INLINE RowTile previous_tile(const AttentionBackwardParams& p, const RowTile& tile) {
-  if (tile.previous < 0) {
-    return {0, 0, 0, -1, 0};
+// Once a tile reaches back to the earliest position that is wanted, this is a tile without rows.
+INLINE RowTile previous_tile(const AttentionBackwardParams& p, const RowTile& tile, int earliest) {
+  if (tile.position <= earliest) {
+    return {};
   }
   return p.tiles[tile.previous];
 }
 
 // The first pass: a block has one tile of one query head, and walks the keys from there back to the
-// root. It also leaves delta for the second pass. Later tiles have more to walk, so they start first.
+// root, or as far as the window goes. It also leaves delta for the second pass. Later tiles have more to
+// walk, so they start first.
 template <int kDim>
 INLINE void query_gradients(const AttentionBackwardParams& p) {
   const RowTile tile = p.tiles[p.tile_count - 1 - blockIdx.x / p.heads.query];
@@ -135,8 +141,9 @@ INLINE void query_gradients(const AttentionBackwardParams& p) {
   int first_row = tile.first_row + warp_index() * kMmaRows;
   load_keys_and_values<kDim>({shared_memory(), 0}, p, tile, kv_head);
   RowTile keys = tile;
-  RowTile next = previous_tile(p, tile);
-  Queries<kDim> queries(p, first_row, tile.end_row, head);
+  int earliest = window_start(tile.position, p.window);
+  RowTile next = previous_tile(p, tile, earliest);
+  Queries<kDim> queries(p, tile, first_row, head);
 
   Sums dquery[kDim / kMmaCols] = {};
 #pragma unroll 1
@@ -145,7 +152,7 @@ INLINE void query_gradients(const AttentionBackwardParams& p) {
     if (next.end_row > 0) {
       load_keys_and_values<kDim>({shared_memory(), step + 1}, p, next, kv_head);
     }
-    RowTile after_next = previous_tile(p, next);
+    RowTile after_next = previous_tile(p, next, earliest);
     if (first_row < tile.end_row) {
       queries.add_gradient(dquery, p, keys, {shared_memory(), step});
     }
@@ -200,7 +207,7 @@ struct KeyGradients {
   Sums dkey[kDim / kMmaCols] = {};
   Sums dvalue[kDim / kMmaCols] = {};
 
-  // Here the keys are the rows of the scores. The warp's first key is `lead` rows after the first query.
+  // Here the keys are the rows of the scores. The warp's first key is `lead` positions after the first query.
   INLINE void add(const AttentionBackwardParams& p, const TilePair<kRowTileSize, kDim>& own,
                   const QueryStage<kDim>& stage, int lead) {
     Sums scores[kQueryStep / kMmaCols] = {};
@@ -215,7 +222,7 @@ struct KeyGradients {
       float2 delta = load_shared_floats(stage.delta + query * sizeof(float));
 #pragma unroll
       for (int value = 0; value < 4; value++) {
-        bool seen = lead + lane_row(value / 2) <= query + value % 2;
+        bool seen = in_window(query + value % 2 - lead - lane_row(value / 2), p.window);
         float weight = probability(p, scores[i][value], value % 2 == 0 ? lse.x : lse.y);
         scores[i][value] = seen ? weight : 0.0f;
         dscores[i][value] = scores[i][value] * (dscores[i][value] - (value % 2 == 0 ? delta.x : delta.y));
@@ -226,35 +233,81 @@ struct KeyGradients {
   }
 };
 
-// The second pass: a block has one tile of one K/V head, and walks the rows of the tile's subtree for
-// each query head of the group.
+// The steps through the queries that see a tile of keys, head by head. Without a window, the tile's subtree
+// is one run of rows, and positions are counted as if it were one sequence: only their order matters. With
+// a window, each tile that starts within it is a run.
+struct QueryWalk {
+  const AttentionBackwardParams& p;
+  const RowTile& keys;
+  const int keys_index;
+  int head, run;
+  int row, end_row, position;
+
+  INLINE QueryWalk(const AttentionBackwardParams& p, const RowTile& keys, int keys_index, int head)
+      : p(p), keys(keys), keys_index(keys_index), head(head) {
+    start(keys_index, keys);
+  }
+
+  INLINE void advance() {
+    row += kQueryStep;
+    position += kQueryStep;
+    if (row < end_row) {
+      return;
+    }
+    int next = p.window == kNoWindow ? keys.after_subtree : next_in_window();
+    if (next < keys.after_subtree) {
+      start(next, p.tiles[next]);
+    } else {
+      head++;
+      start(keys_index, keys);
+    }
+  }
+
+ private:
+  INLINE void start(int index, const RowTile& tile) {
+    run = index;
+    row = tile.first_row;
+    end_row = p.window == kNoWindow ? tile.subtree_end : tile.end_row;
+    position = tile.position;
+  }
+
+  // If a tile is too late to see the last key, so is its subtree.
+  INLINE int next_in_window() const {
+    int last_key = keys.position + keys.end_row - keys.first_row - 1;
+    int next = run + 1;
+    while (next < keys.after_subtree && !in_window(p.tiles[next].position - last_key, p.window)) {
+      next = p.tiles[next].after_subtree;
+    }
+    return next;
+  }
+};
+
+// The second pass: a block has one tile of one K/V head, and walks the rows that see it for each query
+// head of the group.
 template <int kDim>
 INLINE void key_gradients(const AttentionBackwardParams& p) {
-  const RowTile tile = p.tiles[p.tiles[blockIdx.x / p.heads.kv].by_work];
+  int tile_index = p.tiles[blockIdx.x / p.heads.kv].by_work;
+  const RowTile tile = p.tiles[tile_index];
   int kv_head = blockIdx.x % p.heads.kv;
   int group = p.heads.query / p.heads.kv;
   int first_key = tile.first_row + warp_index() * kMmaRows;
-  int row = tile.first_row;
-  int head = kv_head * group;
-  int end_head = head + group;
+  int end_head = (kv_head + 1) * group;
+  QueryWalk walk(p, tile, tile_index, kv_head * group);
   TilePair<kRowTileSize, kDim> own(shared_memory(), 0);
   load_keys_and_values(own, p, tile, kv_head);
-  QueryStage<kDim>(0).load(p, row, tile.subtree_end, head);
+  QueryStage<kDim>(0).load(p, walk.row, walk.end_row, walk.head);
 
   KeyGradients<kDim> gradients;
 #pragma unroll 1
-  for (unsigned step = 0; head < end_head; step++) {
-    int lead = first_key - row;
-    row += kQueryStep;
-    if (row >= tile.subtree_end) {
-      row = tile.first_row;
-      head++;
-    }
+  for (unsigned step = 0; walk.head < end_head; step++) {
+    int lead = tile.position + warp_index() * kMmaRows - walk.position;
+    walk.advance();
     await_copies<0>();
-    if (head < end_head) {
-      QueryStage<kDim>(step + 1).load(p, row, tile.subtree_end, head);
+    if (walk.head < end_head) {
+      QueryStage<kDim>(step + 1).load(p, walk.row, walk.end_row, walk.head);
     }
-    if (first_key < tile.end_row && lead < kQueryStep) {
+    bool seen = lead < kQueryStep && -lead - (kMmaRows - 1) < p.window;
+    if (first_key < tile.end_row && seen) {
       gradients.add(p, own, QueryStage<kDim>(step), lead);
     }
   }
