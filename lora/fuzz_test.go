@@ -16,10 +16,12 @@ func FuzzPEFTConfig(f *testing.F) {
 	f.Add(`{"peft_type":"LORA","r":4,"lora_alpha":1.5e1,"use_rslora":true,"target_modules":"all-linear","exclude_modules":["0.mlp.up_proj"]}`)
 	f.Add(`{"target_modules":["q_proj","model.layers.0.mlp.down_proj"],"layers_to_transform":[1],"init_lora_weights":"eva"}`)
 	f.Add(`{"target_modules":".*\\.(q|v)_proj","bias":"none","use_dora":false,"rank_pattern":{}}`)
-	dir, sites := f.TempDir(), transformerSites(2, 128, 128, 64, 256)
+	f.Add(`{"target_parameters":["1.mlp.experts.down_proj"],"rank_pattern":{".*\\.down_proj":4,"q_proj":2},"alpha_pattern":null}`)
+	dir, sites := f.TempDir(), sparseSites("qwen3_moe")
 	read := func(t *testing.T, text []byte) (Config, error) {
 		noError(t, os.WriteFile(filepath.Join(dir, peftConfigFile), text, 0o600))
-		return readPEFTConfig(dir, sites)
+		config, err := readPEFTConfig(dir, sites)
+		return config.Config, err
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		config, err := read(t, []byte(text))
@@ -30,13 +32,13 @@ func FuzzPEFTConfig(f *testing.F) {
 			return
 		}
 		layout, err := NewLayout(sites, config)
-		if err != nil {
+		if err != nil || len(config.Targets) == 0 {
 			return
 		}
 		if scale := float64(layout.Scale); math.IsNaN(scale) || math.IsInf(scale, 0) {
 			t.Errorf("%+v has the scale %v", config, scale)
 		}
-		written, err := jsonfile.Encode(layout.peftConfig("base"))
+		written, err := jsonfile.Encode(layout.peftKeys("base"))
 		noError(t, err)
 		if again, err := read(t, written); !reflect.DeepEqual(again, config) {
 			t.Errorf("%+v is read back as %+v, %v", config, again, err)

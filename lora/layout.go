@@ -125,11 +125,13 @@ func (c Config) check() error {
 	return nil
 }
 
-func (c Config) scale() float32 {
+func (c Config) scale() float32 { return float32(c.Alpha / c.divisor()) }
+
+func (c Config) divisor() float64 {
 	if c.RSLoRA {
-		return float32(c.Alpha / math.Sqrt(float64(c.Rank)))
+		return math.Sqrt(float64(c.Rank))
 	}
-	return float32(c.Alpha / float64(c.Rank))
+	return float64(c.Rank)
 }
 
 func errRankTooLarge(rank int) error {

@@ -159,7 +159,7 @@ func TestSelectionAndScaleMatchPEFT(t *testing.T) {
 		noError(t, os.WriteFile(filepath.Join(dir, peftConfigFile), c.Settings, 0o666))
 		config, err := readPEFTConfig(dir, sites)
 		noError(t, err)
-		layout, err := NewLayout(sites, config)
+		layout, err := NewLayout(sites, config.Config)
 		noError(t, err)
 		var modules []string
 		for _, p := range layout.placed {
@@ -182,8 +182,8 @@ func TestUnsupportedSettingsAreRefusedByName(t *testing.T) {
 		"lora_bias":               true,
 		"fan_in_fan_out":          true,
 		"modules_to_save":         []string{"lm_head"},
-		"rank_pattern":            map[string]int{"q_proj": 2},
-		"alpha_pattern":           map[string]int{"q_proj": 2},
+		"rank_pattern":            map[string]int{"q_proj": 0},
+		"alpha_pattern":           map[string]int{"(": 2},
 		"init_lora_weights":       "pissa",
 		"layer_replication":       [][]int{{0, 2}},
 		"target_parameters":       []string{"mlp.up_proj.weight"},

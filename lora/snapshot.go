@@ -26,13 +26,19 @@ func NewSnapshot(st *Store, w *Weights) (*Snapshot, error) {
 		st.device.Upload(s.view.Weights.Buffer(), kernels.Bytes(w.Values))
 		return s, nil
 	}
-	rounded := make([]uint16, len(w.Values))
-	for i, value := range w.Values {
-		rounded[i] = kernels.ToBF16(value)
+	rounded := make([]uint16, min(len(w.Values), roundedAtOnce))
+	for first := 0; first < len(w.Values); first += roundedAtOnce {
+		piece := rounded[:min(roundedAtOnce, len(w.Values)-first)]
+		for i := range piece {
+			piece[i] = kernels.ToBF16(w.Values[first+i])
+		}
+		st.device.Upload(s.view.Weights.SliceCols(first, len(piece)).Buffer(), kernels.Bytes(piece))
 	}
-	st.device.Upload(s.view.Weights.Buffer(), kernels.Bytes(rounded))
 	return s, nil
 }
+
+// roundedAtOnce bounds the host's copy of an adapter on its way to the device.
+const roundedAtOnce = 1 << 22
 
 // emptySnapshot returns a snapshot with one reference, whose weights the caller fills.
 func emptySnapshot(st *Store, l *Layout) (*Snapshot, error) {

@@ -39,15 +39,16 @@ func (s *State) moments() map[string]*Weights {
 // values that are not finite, which [ReadState] would not take back.
 func (s *State) Write(dir, baseModel string) error {
 	for _, values := range [][]float32{s.Weights.Values, s.Moment1, s.Moment2} {
-		if slices.ContainsFunc(values, func(v float32) bool { return !(v >= -math.MaxFloat32 && v <= math.MaxFloat32) }) {
+		if slices.ContainsFunc(values, func(v float32) bool { return !isFinite(v) }) {
 			return errors.New("the adapter holds values that are not finite, so training has diverged: lower the learning rate")
 		}
 	}
 	tensors := map[string]safetensors.Entry{stepsTensor: {DType: safetensors.I64, Data: func() []byte {
 		return binary.LittleEndian.AppendUint64(nil, uint64(s.Steps))
 	}}}
+	var buffer scratch
 	for suffix, moment := range s.moments() {
-		for name, tensor := range moment.peftTensors() {
+		for name, tensor := range moment.peftTensors(&buffer) {
 			tensors[name+suffix] = tensor
 		}
 	}
@@ -92,13 +93,21 @@ func (s *State) decodeOptimizer(file *safetensors.Set) error {
 	}
 	s.Steps = int(binary.LittleEndian.Uint64(count))
 	for suffix, moment := range s.moments() {
-		for name, wanted := range moment.peftTensors() {
-			if t, found := file.Tensor(name + suffix); !found || t.DType != wanted.DType || !slices.Equal(t.Shape, wanted.Shape) {
-				return fmt.Errorf("it has no fp32 tensor %q of shape %v", name+suffix, wanted.Shape)
-			}
+		if err := moment.decodeMoment(file, suffix); err != nil {
+			return err
 		}
-		for _, p := range moment.Layout.placed {
-			if err := moment.decode(file, p, suffix); err != nil {
+	}
+	return nil
+}
+
+func (w *Weights) decodeMoment(file *safetensors.Set, suffix string) error {
+	var buffer scratch
+	for _, p := range w.Layout.pairs() {
+		for _, f := range []factor{p.a, p.b} {
+			if t, found := file.Tensor(f.name + suffix); !found || t.DType != safetensors.F32 || !slices.Equal(t.Shape, f.shape) {
+				return fmt.Errorf("it has no fp32 tensor %q of shape %v", f.name+suffix, f.shape)
+			}
+			if err := w.decode(file, p, f, suffix, 1, &buffer); err != nil {
 				return err
 			}
 		}
