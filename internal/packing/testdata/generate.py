@@ -26,7 +26,9 @@ def hard_blocks() -> torch.Tensor:
     """Returns blocks with weights on and beside every tie, at scales from zero to the largest."""
     levels = bnb.get_4bit_type("nf4", device="cpu")
     ties = (levels[:-1] + levels[1:]) / 2
-    block = torch.cat([levels, ties, ties.nextafter(ties + 1), ties.nextafter(ties - 1), torch.tensor([-0.0] * 3)])
+    block = torch.cat(
+        [levels, ties, ties.nextafter(ties + 1), ties.nextafter(ties - 1), torch.tensor([-0.0] * 3)]
+    )
     extremes = [0, 1e-45, 1e-42, 9e-39, 1e-38, 1.1e-38, 1.2e-38, 1, 3, 1e38, torch.finfo().max]
     scales = torch.cat([torch.tensor(extremes), torch.randn(21).exp()])
     ordinary = (torch.randn(32, BLOCK) * 0.02).bfloat16().float()
