@@ -27,7 +27,7 @@ func oracleOps() []oracleOp {
 	r := hostRig()
 	return []oracleOp{
 		normOp(r), linearOp(r), ropeOp(r, false), ropeOp(r, true), attentionOp(r), swigluOp(r), logprobsOp(r),
-		focusOp(r), clampedGateOp(r),
+		focusOp(r), clampedGateOp(r), routeOp(true), routeOp(false), combineOp(r),
 	}
 }
 
