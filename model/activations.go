@@ -17,6 +17,7 @@ type Activations struct {
 	normed, rotated, gated, delta kernels.Tensor
 
 	gradients
+	routing
 }
 
 // layerActivations is what a layer's backward needs. The u tensors are x·Aᵀ of each matmul.
@@ -28,7 +29,7 @@ type layerActivations struct {
 // essentials is what the rest of a layer can be computed from, without its last matmul.
 type essentials struct {
 	essentialRows kernels.Tensor // the others, side by side
-	input, uDown  kernels.Tensor
+	input, uDown  kernels.Tensor // only a dense MLP uses uDown
 }
 
 type details struct {
@@ -40,6 +41,15 @@ type details struct {
 // gradients holds the backward pass's buffers.
 type gradients struct {
 	dstream, dnormed, dgated, dattended, dqkv, du kernels.Tensor
+}
+
+// routing holds what sparse layers need besides. None of it is kept: the experts' outputs are the largest
+// result of a layer and, per byte, the cheapest to make again.
+type routing struct {
+	logits, choices, weights, uExpertDown kernels.Tensor
+	// slots has the experts' outputs. In a backward pass it has one more, for the router's share of dnormed.
+	slots             kernels.Tensor
+	dlogits, dweights kernels.Tensor
 }
 
 // Pass describes the buffers that NewActivations, NewHead and NewTape lay out.
@@ -56,8 +66,13 @@ type Pass struct {
 func (p Pass) essentialWidths(c Config) []int { return []int{c.Hidden, p.Rank} }
 
 func (p Pass) detailWidths(c Config) []int {
-	return []int{c.Heads.QKVWidth(), c.Hidden, 2 * c.FFN, 3 * p.Rank, p.Rank, 2 * p.Rank}
+	return []int{c.Heads.QKVWidth(), c.Hidden, 2 * c.gatedWidth(), 3 * p.Rank, p.Rank, max(2, c.Mixture.Active) * p.Rank}
 }
+
+// gatedWidth returns the most results of the gate in a row. Layers share buffers, which fit either kind of MLP.
+func (c Config) gatedWidth() int { return max(c.denseWidth(), c.Mixture.Active*c.ExpertFFN) }
+
+func (c Config) paddedExperts() int { return kernels.RoundUp(c.Mixture.Experts, kernels.Align) }
 
 // rowAlign, in elements, starts every row of a joined tensor on a cache line.
 const rowAlign = 64
@@ -84,7 +99,7 @@ func NewActivations(arena *kernels.Arena, c Config, p Pass) *Activations {
 	a := &Activations{
 		normed:    rows(c.Hidden),
 		rotated:   rows(c.Heads.QKVWidth()),
-		gated:     rows(c.FFN),
+		gated:     rows(c.gatedWidth()),
 		delta:     rows(c.Hidden),
 		firstKept: c.Layers - p.KeptLayers,
 	}
@@ -102,13 +117,34 @@ func NewActivations(arena *kernels.Arena, c Config, p Pass) *Activations {
 		a.gradients = gradients{
 			dstream:   rows(c.Hidden),
 			dnormed:   rows(c.Hidden),
-			dgated:    rows(c.FFN),
+			dgated:    rows(c.gatedWidth()),
 			dattended: rows(c.Heads.QueryWidth()),
 			dqkv:      rows(c.Heads.QKVWidth()),
-			du:        rows(kernels.MaxParts * p.Rank),
+			du:        rows(max(kernels.MaxParts, c.Mixture.Active) * p.Rank),
 		}
 	}
+	if c.Mixture.Experts > 0 {
+		a.routing = newRouting(arena, c, p)
+	}
 	return a
+}
+
+func newRouting(arena *kernels.Arena, c Config, p Pass) routing {
+	active := c.Mixture.Active
+	r := routing{
+		logits:      arena.Tensor(kernels.F32, p.Rows, c.paddedExperts()),
+		choices:     arena.Tensor(kernels.I32, p.Rows, active),
+		weights:     arena.Tensor(kernels.F32, p.Rows, active),
+		uExpertDown: arena.Tensor(p.DType, p.Rows, active*p.Rank),
+	}
+	slots := active
+	if p.KeptLayers > 0 {
+		slots++
+		r.dlogits = arena.Tensor(p.DType, p.Rows, c.paddedExperts()).SliceCols(0, c.Mixture.Experts)
+		r.dweights = arena.Tensor(kernels.F32, p.Rows, active)
+	}
+	r.slots = arena.Tensor(p.DType, p.Rows, slots*c.Hidden)
+	return r
 }
 
 func newEssentials(arena *kernels.Arena, c Config, p Pass) essentials {
@@ -127,5 +163,11 @@ func newDetails(arena *kernels.Arena, c Config, p Pass) details {
 	return d
 }
 
+// rank returns the forest's.
+func (l *layerActivations) rank() int { return l.uOut.Cols }
+
 // HiddenGrad returns the tensor in which Backward expects the gradient of Forward's result.
 func (a *Activations) HiddenGrad() kernels.Tensor { return a.dnormed }
+
+// duLike returns a buffer for the gradient of u.
+func (a *Activations) duLike(u kernels.Tensor) kernels.Tensor { return a.du.SliceCols(0, u.Cols) }

@@ -3,125 +3,81 @@ package model
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"lockstep/internal/packing"
 	"lockstep/internal/safetensors"
 	"lockstep/kernels"
 )
 
-// Source provides the frozen weights of a model.
-type Source interface {
-	// Read passes the tensor with the given Hugging Face name to use, in pieces of whole rows from the
-	// first row on. A piece is row-major little-endian bf16, may be unaligned, and is valid only during
-	// the call. A vector has one row and comes in one piece.
-	Read(name string, rows, cols int, use func(firstRow int, bf16 []byte)) error
-}
-
-// pieceValues is about the most that a Source holds in memory at once.
-const pieceValues = 1 << 21
-
-// rowsPerPiece is a multiple of 64, so that a back end can pack whole tiles.
-func rowsPerPiece(cols int) int { return kernels.RoundUp(max(pieceValues/cols, 1), 64) }
-
 // Checkpoint is a Source that reads safetensors files. It is for one goroutine.
 type Checkpoint struct {
-	files   *safetensors.Set
-	tensors map[string]safetensors.Tensor
+	dir       string
+	files     *safetensors.Set
+	unclaimed map[string]safetensors.Tensor
+	matrices  map[string]storedMatrix // by the names that a Source is asked for
+	rounded   map[safetensors.DType]bool
 
-	// The piece that is being read, in bf16, and as stored if that is another type.
-	piece []byte
-	exact []float32
+	// Buffers for the piece that is being read, and for the expert that it is picked from.
+	piece, scales []byte
+	exact         []float32
+	expert        expertBuffers
 }
 
 // OpenCheckpoint opens the weights in dir and checks that they are exactly the tensors that c needs.
-// If some must be rounded to bf16, it says so once through notice, which may be nil.
+// If some must be rounded to bf16, or cannot be packed, it says so once through notice, which may be nil.
 func OpenCheckpoint(dir string, c Config, notice func(string)) (*Checkpoint, error) {
 	files, err := safetensors.OpenModel(dir)
 	if err != nil {
 		return nil, err
 	}
-	k := &Checkpoint{files: files, tensors: map[string]safetensors.Tensor{}}
+	k := &Checkpoint{
+		dir: dir, files: files, unclaimed: map[string]safetensors.Tensor{},
+		matrices: map[string]storedMatrix{}, rounded: map[safetensors.DType]bool{},
+	}
 	for _, name := range files.Names() {
 		// Old versions of Transformers stored these, and no version reads them.
 		if !strings.HasSuffix(name, ".rotary_emb.inv_freq") {
-			k.tensors[name], _ = files.Tensor(name)
+			k.unclaimed[name], _ = files.Tensor(name)
 		}
 	}
-	if err := k.check(dir, c); err != nil {
+	if err := k.claimAll(c); err != nil {
 		return nil, errors.Join(err, k.Close())
 	}
 	if types := k.roundedTypes(); len(types) > 0 && notice != nil {
 		notice(fmt.Sprintf("the model's %s weights are rounded to bf16", strings.Join(types, " and ")))
+	}
+	if c.unpackable() && notice != nil {
+		notice(fmt.Sprintf("the model's matrices whose inputs are no multiple of %d are held in bf16, not nf4", kernels.NF4.Block()))
 	}
 	return k, nil
 }
 
 // Close closes the files.
 func (k *Checkpoint) Close() error {
-	k.tensors, k.piece, k.exact = nil, nil, nil
+	*k = Checkpoint{files: k.files}
 	return k.files.Close()
 }
 
-// Read implements Source.
-func (k *Checkpoint) Read(name string, rows, cols int, use func(firstRow int, bf16 []byte)) error {
-	t, ok := k.tensors[name]
-	if !ok || t.Len() != rows*cols || t.Shape[len(t.Shape)-1] != cols {
-		return fmt.Errorf("the checkpoint has no tensor %q of %d×%d values", name, rows, cols)
-	}
-	step := min(rowsPerPiece(cols), rows)
-	for first := 0; first < rows; first += step {
-		if err := k.readPiece(t.Slice(first*cols, min(step, rows-first)*cols)); err != nil {
-			return err
-		}
-		use(first, k.piece)
-	}
-	return nil
-}
-
-func (k *Checkpoint) readPiece(t safetensors.Tensor) (err error) {
-	if t.DType == safetensors.BF16 {
-		k.piece, err = t.Read(k.piece)
-		return err
-	}
-	k.exact = slices.Grow(k.exact[:0], t.Len())[:t.Len()]
-	if err := t.Decode(k.exact); err != nil {
-		return err
-	}
-	k.piece = slices.Grow(k.piece[:0], 2*t.Len())
-	for _, value := range k.exact {
-		k.piece = binary.LittleEndian.AppendUint16(k.piece, kernels.ToBF16(value))
-	}
-	return nil
-}
-
-func (k *Checkpoint) check(dir string, c Config) error {
+func (k *Checkpoint) claimAll(c Config) error {
 	if c.Tied {
 		if err := k.tieHead(); err != nil {
 			return err
 		}
 	}
-	needed := map[string]bool{}
-	for _, want := range c.storedTensors() {
-		needed[want.name] = true
-		t, ok := k.tensors[want.name]
-		switch {
-		case !ok && want.name == headTensor:
-			return fmt.Errorf("%s: tensor %q is missing: if the model uses its embedding as the head, set tie_word_embeddings to true in %s",
-				dir, want.name, configFile)
-		case !ok:
-			return fmt.Errorf("%s: tensor %q is missing: the weights are incomplete or do not belong to this %s", dir, want.name, configFile)
-		case !t.IsFloat():
-			return fmt.Errorf("%s: tensor %q has type %v: use the model's bf16, fp16 or fp32 release", t.Path, want.name, t.DType)
-		case !slices.Equal(t.Shape, want.shape):
-			return fmt.Errorf("%s: tensor %q has shape %v, but %s gives %v", t.Path, want.name, t.Shape, configFile, want.shape)
+	fused := c.Family == gptOSS || slices.ContainsFunc(k.files.Names(), func(name string) bool {
+		return strings.HasSuffix(name, ".experts.gate_up_proj")
+	})
+	for _, want := range c.tensors(fused) {
+		if err := k.claim(want, c); err != nil {
+			return err
 		}
 	}
 	for _, name := range k.files.Names() {
-		if t, ok := k.tensors[name]; ok && !needed[name] {
+		if t, ok := k.unclaimed[name]; ok {
 			return fmt.Errorf("%s: tensor %q has no place in the %s model that %s describes, which would compute something else without it",
 				t.Path, name, c.Family, configFile)
 		}
@@ -129,16 +85,92 @@ func (k *Checkpoint) check(dir string, c Config) error {
 	return nil
 }
 
+// claim checks the tensors that hold want, and enters its matrices.
+func (k *Checkpoint) claim(want storedTensor, c Config) error {
+	switch {
+	case want.format == kernels.MXFP4:
+		return k.claimMXFP4(want)
+	case packing.IsBitsandbytes(k.files, want.name):
+		return k.claimNF4(want)
+	}
+	t, err := k.take(want.name, want.shape)
+	switch {
+	case err != nil:
+		return err
+	case !t.IsFloat():
+		return fmt.Errorf("%s: tensor %q has type %v: use the model's bf16, fp16 or fp32 release", t.Path, want.name, t.DType)
+	case want.format == kernels.Plain:
+		k.rounded[t.DType] = true
+	case c.Unpacked != nil && !strings.Contains(want.name, ".experts."):
+		return fmt.Errorf("%s: tensor %q is not packed, though %s says so: add %q to its llm_int8_skip_modules",
+			t.Path, want.name, configFile, strings.TrimSuffix(want.name, ".weight"))
+	}
+	if want.fusion != nil {
+		k.splitExperts(t, want.fusion)
+	} else {
+		rows, cols := want.matrixShape()
+		k.matrices[want.name] = storedMatrix{rows: rows, cols: cols, decoder: floats{t}}
+	}
+	return nil
+}
+
+func (k *Checkpoint) claimNF4(want storedTensor) error {
+	w, err := packing.OpenNF4(k.files, want.name)
+	if err != nil {
+		return err
+	}
+	if shape := []int{w.Rows, w.Cols}; !slices.Equal(shape, want.shape) {
+		return errShape(k.dir, want.name, shape, want.shape)
+	}
+	for _, name := range w.Tensors {
+		delete(k.unclaimed, name)
+	}
+	k.matrices[want.name] = storedMatrix{rows: w.Rows, cols: w.Cols, decoder: w, format: kernels.NF4, packed: w}
+	return nil
+}
+
+// take returns an unclaimed tensor that must have the given shape.
+func (k *Checkpoint) take(name string, shape []int) (safetensors.Tensor, error) {
+	t, ok := k.unclaimed[name]
+	delete(k.unclaimed, name)
+	switch {
+	case !ok:
+		return t, fmt.Errorf("%s: tensor %q is missing: %s", k.dir, name, k.whyMissing(name))
+	case !slices.Equal(t.Shape, shape):
+		return t, errShape(t.Path, name, t.Shape, shape)
+	}
+	return t, nil
+}
+
+func (k *Checkpoint) whyMissing(name string) string {
+	has := func(name string) bool { _, ok := k.files.Tensor(name); return ok }
+	switch {
+	case name == headTensor:
+		return "if the model uses its embedding as the head, set tie_word_embeddings to true in " + configFile
+	case has(name + blocksSuffix):
+		return "the experts are in MXFP4, so " + configFile + " needs a quantization_config with the quant_method mxfp4"
+	case has(strings.TrimSuffix(name, blocksSuffix)):
+		return "the experts are not in MXFP4, so remove quantization_config from " + configFile
+	case has(parentOf(name) + "linear.weight"):
+		return "the experts were rearranged for bitsandbytes, so use the model's MXFP4 or bf16 release"
+	}
+	return "the weights are incomplete or do not belong to this " + configFile
+}
+
+func errShape(path, name string, got, want []int) error {
+	return fmt.Errorf("%s: tensor %q has shape %v, but %s gives %v", path, name, got, configFile, want)
+}
+
 // tieHead leaves the shared matrix under the embedding's name. It may be stored under either or both.
 func (k *Checkpoint) tieHead() error {
-	output, hasOutput := k.tensors[headTensor]
+	output, hasOutput := k.unclaimed[headTensor]
 	if !hasOutput {
 		return nil
 	}
-	delete(k.tensors, headTensor)
-	input, hasInput := k.tensors[embeddingTensor]
+	delete(k.unclaimed, headTensor)
+	input, hasInput := k.unclaimed[embeddingTensor]
 	if !hasInput {
-		k.tensors[embeddingTensor] = output
+		k.unclaimed[embeddingTensor] = output
 		return nil
 	}
 	if alike, err := storedAlike(input, output); err != nil || alike {
@@ -165,16 +197,12 @@ func storedAlike(a, b safetensors.Tensor) (bool, error) {
 	return true, nil
 }
 
-func (k *Checkpoint) roundedTypes() []string {
-	var types []string
-	for _, t := range k.tensors {
-		switch t.DType {
-		case safetensors.F16:
-			types = append(types, "fp16")
-		case safetensors.F32:
-			types = append(types, "fp32")
-		}
+func (k *Checkpoint) roundedTypes() (types []string) {
+	if k.rounded[safetensors.F16] {
+		types = append(types, "fp16")
 	}
-	slices.Sort(types)
-	return slices.Compact(types)
+	if k.rounded[safetensors.F32] {
+		types = append(types, "fp32")
+	}
+	return types
 }

@@ -45,6 +45,11 @@ func (c Config) wantedFormat(site lora.Site) kernels.Format {
 	return c.Format
 }
 
+// unpackable reports whether the shape of some matmul keeps it from the format that c asks for.
+func (c Config) unpackable() bool {
+	return slices.ContainsFunc(c.layerSites(), func(site lora.Site) bool { return site[0].In%c.wantedFormat(site).Block() != 0 })
+}
+
 // layerSites is Sites without the head.
 func (c Config) layerSites() []lora.Site { return c.Sites()[:c.Layers*sitesPerLayer] }
 
@@ -109,6 +114,3 @@ func skipRule(entry string) func(lora.Projection) bool {
 			p.Experts > 0 && strings.HasPrefix(entry, parentOf(p.Name))
 	}
 }
-
-// parentOf returns a dotted name up to and including its last dot.
-func parentOf(name string) string { return name[:strings.LastIndexByte(name, '.')+1] }

@@ -50,21 +50,20 @@ func (m *Model) forwardBlock(layer int, p kernels.Plan, a *Activations, pages ke
 	m.attend(layer, p, a, pages)
 	d.Linear(a.delta, kept.uOut, kept.attended, b.out, p)
 	d.AddNorm(a.normed, kept.middle, kept.input, a.delta, b.mlpNorm, m.config.Eps)
-	d.Linear(kept.gateUp, kept.uGateUp, a.normed, b.gateUp, p)
+	b.mlp.expand(p, a, kept)
 }
 
 func (m *Model) attend(layer int, p kernels.Plan, a *Activations, pages kernels.Tensor) {
 	kept := &a.layers[layer]
 	pages = m.layerPages(pages, layer)
 	m.device.RopeStore(a.rotated, pages, kept.qkv, m.blocks[layer].rope, p)
-	m.device.Attention(kept.attended, kept.lse, a.rotated, pages, kernels.Focus{}, p)
+	m.device.Attention(kept.attended, kept.lse, a.rotated, pages, m.blocks[layer].focus, p)
 }
 
 // finishBlock goes on from there to the next layer's input, and its norm.
 func (m *Model) finishBlock(layer int, p kernels.Plan, a *Activations) {
 	d, kept := m.device, &a.layers[layer]
-	d.SwiGLU(a.gated, kept.gateUp, kernels.Gate{})
-	d.Linear(a.delta, kept.uDown, a.gated, m.blocks[layer].down, p)
+	m.blocks[layer].mlp.contract(p, a, kept)
 	m.record(layer, a)
 	d.AddNorm(a.normed, a.layers[layer+1].input, kept.middle, a.delta, m.normBefore(layer+1), m.config.Eps)
 }
@@ -74,19 +73,15 @@ func (m *Model) finishBlock(layer int, p kernels.Plan, a *Activations) {
 func (m *Model) backwardBlock(layer int, grad kernels.Tensor, p kernels.Plan, a *Activations) {
 	d, b, kept := m.device, &m.blocks[layer], &a.layers[layer]
 	linearBackward := func(dx, dy, u, x kernels.Tensor, l kernels.Linear) {
-		d.LinearBackward(dx, grad, a.du.SliceCols(0, u.Cols), dy, u, x, l, p)
+		d.LinearBackward(dx, grad, a.duLike(u), dy, u, x, l, p)
 	}
 
-	d.SwiGLU(a.gated, kept.gateUp, kernels.Gate{})
-	linearBackward(a.dgated, a.dstream, kept.uDown, a.gated, b.down)
-	dgateUp := kept.gateUp
-	d.SwiGLUBackward(dgateUp, a.dgated, kept.gateUp, kernels.Gate{})
 	d.AddNorm(a.normed, none, kept.middle, none, b.mlpNorm, m.config.Eps)
-	linearBackward(a.dnormed, dgateUp, kept.uGateUp, a.normed, b.gateUp)
+	b.mlp.backward(grad, p, a, kept)
 	d.AddNormBackward(a.dstream, a.dnormed, kept.middle, b.mlpNorm, m.config.Eps)
 
 	linearBackward(a.dattended, a.dstream, kept.uOut, kept.attended, b.out)
-	d.AttentionBackward(a.dqkv, a.dattended, kept.attended, kept.lse, a.rotated, kernels.Focus{}, p)
+	d.AttentionBackward(a.dqkv, a.dattended, kept.attended, kept.lse, a.rotated, b.focus, p)
 	d.RopeBackward(a.dqkv, kept.qkv, b.rope, p)
 	m.normalise(layer, a)
 	dinput := a.dnormed

@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"strings"
 
 	"lockstep/lora"
 )
@@ -56,37 +57,25 @@ func nameInLayer(index int, name string) string {
 	return fmt.Sprintf("model.layers.%d.%s", index, name)
 }
 
-// storedTensor is a tensor that a checkpoint must have.
-type storedTensor struct {
-	name  string
-	shape []int
+// routerName returns the module that chooses a layer's experts.
+func (c Config) routerName(layer int) string {
+	if c.Family == gptOSS {
+		return nameInLayer(layer, "mlp.router")
+	}
+	return nameInLayer(layer, "mlp.gate")
 }
 
-// storedTensors lists all tensors of a checkpoint of c.
-func (c Config) storedTensors() []storedTensor {
-	var tensors []storedTensor
-	add := func(name string, shape ...int) { tensors = append(tensors, storedTensor{name, shape}) }
-	add(embeddingTensor, c.Vocab, c.Hidden)
-	siteHasBias := []bool{c.QKVBias, c.OutBias, c.MLPBias, c.MLPBias}
-	for index := range c.Layers {
-		add(nameInLayer(index, "input_layernorm.weight"), c.Hidden)
-		add(nameInLayer(index, "post_attention_layernorm.weight"), c.Hidden)
-		if c.QKNorm {
-			add(nameInLayer(index, "self_attn.q_norm.weight"), c.Heads.Dim)
-			add(nameInLayer(index, "self_attn.k_norm.weight"), c.Heads.Dim)
-		}
-		for i, site := range c.sitesOfLayer(index) {
-			for _, p := range site {
-				add(p.Name+".weight", p.Out, p.In)
-				if siteHasBias[i] {
-					add(p.Name+".bias", p.Out)
-				}
-			}
-		}
+// partsOfExpert returns one expert's share of p as modules of their own, in the order of their rows on the
+// device. A Source knows them by these names, however a checkpoint stores them.
+func partsOfExpert(p lora.Projection, expert int) []lora.Projection {
+	part := func(name string, outputs int) lora.Projection {
+		return lora.Projection{Name: fmt.Sprintf("%s%d.%s", parentOf(p.Name), expert, name), In: p.In, Out: outputs}
 	}
-	add(finalNormTensor, c.Hidden)
-	if !c.Tied {
-		add(headTensor, c.Vocab, c.Hidden)
+	if strings.HasSuffix(p.Name, ".gate_up_proj") {
+		return []lora.Projection{part("gate_proj", p.Out/2), part("up_proj", p.Out/2)}
 	}
-	return tensors
+	return []lora.Projection{part("down_proj", p.Out)}
 }
+
+// parentOf returns a dotted name up to and including its last dot.
+func parentOf(name string) string { return name[:strings.LastIndexByte(name, '.')+1] }

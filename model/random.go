@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"lockstep/internal/packing"
 	"lockstep/kernels"
 )
 
@@ -23,7 +24,8 @@ const (
 	randomRunBytes  = 128
 )
 
-func (seed randomSource) Read(name string, rows, cols int, use func(firstRow int, bf16 []byte)) error {
+// streamFor returns the generator of a tensor, and the levels of its values.
+func (seed randomSource) streamFor(name string, cols int) (*rand.PCG, quantiles) {
 	mean, deviation := 0.0, 1/math.Sqrt(float64(cols))
 	switch {
 	case strings.HasSuffix(name, "norm.weight"):
@@ -31,10 +33,12 @@ func (seed randomSource) Read(name string, rows, cols int, use func(firstRow int
 	case strings.HasSuffix(name, ".bias"):
 		deviation = 0.05
 	}
-	levels := normalQuantiles(mean, deviation)
 	key := sha256.Sum256(fmt.Appendf(nil, "%d %s", seed, name))
-	random := rand.NewPCG(binary.LittleEndian.Uint64(key[:]), binary.LittleEndian.Uint64(key[8:]))
+	return rand.NewPCG(binary.LittleEndian.Uint64(key[:]), binary.LittleEndian.Uint64(key[8:])), normalQuantiles(mean, deviation)
+}
 
+func (seed randomSource) Read(name string, rows, cols int, use func(firstRow int, bf16 []byte)) error {
+	random, levels := seed.streamFor(name, cols)
 	if size := 2 * rows * cols; size <= randomPoolBytes {
 		use(0, levels.draw(random, size))
 		return nil
@@ -53,6 +57,56 @@ func (seed randomSource) Read(name string, rows, cols int, use func(firstRow int
 		use(first, piece)
 	}
 	return nil
+}
+
+// The counterparts of randomPoolBytes and randomRunBytes for packed matrices, in blocks.
+const (
+	randomPoolBlocks = 1 << 10
+	randomRunBlocks  = 4
+)
+
+func (seed randomSource) ReadPacked(name string, f kernels.Format, rows, cols int, use func(firstRow int, codes, scales []byte)) error {
+	random, levels := seed.streamFor(name, cols)
+	draw := func(count int) (codes, scales []byte) {
+		codes, scales = sizePacked(nil, nil, f, count)
+		if f == kernels.MXFP4 {
+			drawMXFP4(codes, scales, random, cols)
+		} else {
+			packing.QuantizeNF4(codes, scales, widen(levels.draw(random, 2*count)))
+		}
+		return codes, scales
+	}
+	if 2*rows*cols <= randomPoolBytes {
+		codes, scales := draw(rows * cols)
+		use(0, codes, scales)
+		return nil
+	}
+
+	poolCodes, poolScales := draw((randomPoolBlocks + randomRunBlocks) * f.Block())
+	codeBytes, scaleBytes := f.Block()/2, f.ScaleBytes()
+	var codes, scales []byte
+	for first, step := 0, rowsPerPiece(cols); first < rows; first += step {
+		codes, scales = sizePacked(codes, scales, f, min(step, rows-first)*cols)
+		for block := 0; block*codeBytes < len(codes); block += randomRunBlocks {
+			start := int(random.Uint64() % randomPoolBlocks)
+			copy(codes[block*codeBytes:], poolCodes[start*codeBytes:][:randomRunBlocks*codeBytes])
+			copy(scales[block*scaleBytes:], poolScales[start*scaleBytes:][:randomRunBlocks*scaleBytes])
+		}
+		use(first, codes, scales)
+	}
+	return nil
+}
+
+// drawMXFP4 draws all codes alike, and each scale from the two on either side of a deviation of 1/sqrt(cols).
+func drawMXFP4(codes, scales []byte, random *rand.PCG, cols int) {
+	const levelDeviation, scaleOfOne = 2.93, 127
+	lower := byte(scaleOfOne - math.Log2(levelDeviation*math.Sqrt(float64(cols))))
+	for i := 0; i < len(codes); i += 8 {
+		binary.LittleEndian.PutUint64(codes[i:], random.Uint64())
+	}
+	for i := range scales {
+		scales[i] = lower + byte(random.Uint64()&1)
+	}
 }
 
 // quantiles holds the bits of bf16 values that are equally likely.
