@@ -28,9 +28,9 @@ func (c Config) Quantized(kind string) (Config, error) {
 	return c, nil
 }
 
-// formatOf returns the format of a layer's matmul on the device. Its parts share one, so if a checkpoint
+// FormatOf returns the format of a layer's matmul on the device. Its parts share one, so if a checkpoint
 // has packed only some of them, those are decoded to bf16, as bitsandbytes does before each matmul.
-func (c Config) formatOf(site lora.Site) kernels.Format {
+func (c Config) FormatOf(site lora.Site) kernels.Format {
 	format := c.wantedFormat(site)
 	if site[0].In%format.Block() != 0 || slices.ContainsFunc(site, func(p lora.Projection) bool { return c.Unpacked[p.Name] }) {
 		return kernels.Plain

@@ -86,7 +86,7 @@ func (l *loader) linear(sites []lora.Site, index int, hasBias bool) kernels.Line
 		linear.Site.Widths[i] = part.Out
 		outputs += part.Out
 	}
-	linear.Weight = l.matrices(1, l.config.formatOf(site), outputs, site[0].In).First
+	linear.Weight = l.matrices(1, l.config.FormatOf(site), outputs, site[0].In).First
 	if hasBias {
 		linear.Bias = l.arena.Tensor(kernels.F32, 1, outputs)
 	}
@@ -97,7 +97,7 @@ func (l *loader) linear(sites []lora.Site, index int, hasBias bool) kernels.Line
 func (l *loader) experts(sites []lora.Site, index int) kernels.Experts {
 	all := sites[index][0]
 	e := kernels.Experts{
-		Weights: l.matrices(all.Experts, l.config.formatOf(sites[index]), all.Out, all.In),
+		Weights: l.matrices(all.Experts, l.config.FormatOf(sites[index]), all.Out, all.In),
 		Site:    kernels.Site{Index: index, Widths: [kernels.MaxParts]int{all.Out}},
 	}
 	if l.config.MLPBias {

@@ -35,7 +35,7 @@ func (c Config) tensors(fusedExperts bool) []storedTensor {
 			list.addModules(kernels.Plain, c.MLPBias, lora.Projection{Name: c.routerName(index), In: c.Hidden, Out: c.Mixture.Experts})
 		}
 		for i, site := range c.sitesOfLayer(index) {
-			switch format, hasBias := c.formatOf(site), siteHasBias[i]; {
+			switch format, hasBias := c.FormatOf(site), siteHasBias[i]; {
 			case site[0].Experts == 0:
 				list.addModules(format, hasBias, site...)
 			case fusedExperts:
