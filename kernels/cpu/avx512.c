@@ -13,6 +13,8 @@
 
 #define LANES 16
 #define MATMUL_ROWS 14
+#define PACKED_ROWS 8
+#define PACKED_STRIPS 2
 #define PRODUCT_VECTORS 4
 DEFINE_VECTOR_TYPES();
 
@@ -58,6 +60,24 @@ INLINE vec zip_low(vec a, vec b) {
 INLINE vec zip_high(vec a, vec b) {
   return _mm512_permutex2var_ps(
       a, (__m512i)(words){8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31}, b);
+}
+
+INLINE words load_bytes(const uint8_t* src) {
+  return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i*)src));
+}
+
+struct levels {
+  vec all;
+};
+
+INLINE struct levels load_levels(const float* src) {
+  return (struct levels){_mm512_loadu_ps(src)};
+}
+
+INLINE void look_up(vec dst[4], const uint8_t* src, int shift, struct levels l) {
+  UNROLLED for (int i = 0; i < 4; i++) {
+    dst[i] = _mm512_permutexvar_ps((__m512i)((words)_mm512_loadu_si512(src) >> (8 * i + shift)), l.all);
+  }
 }
 
 #include "kernels.h"

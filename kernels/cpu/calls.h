@@ -1,6 +1,7 @@
 // What Go hands to the kernels: one struct of operands per op. Go has checked every shape and index.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "pool.h"
@@ -11,9 +12,13 @@
 #define MAX_PARTS 3
 #define SQUARE_SUMS 256
 #define NONE (-1)
+#define MAX_EXPERTS 512
+#define FORMAT_PLAIN 0
+#define FORMAT_NF4 1
+#define FORMAT_MXFP4 2
 
 #define MAX_HEAD_DIM 128
-#define PANEL 32           // outputs in one panel of a packed matrix
+#define PANEL 32           // outputs in one panel of a matrix
 #define QUERY_BLOCK 24     // queries that one task of attention's forward takes
 #define SHARED_BLOCK 64    // or up to this many, from one-token segments that share pages
 #define BACKWARD_CHUNKS 8  // ranges of rows that attention's backward runs side by side
@@ -26,6 +31,8 @@ struct tensor {
 struct matrix {
   uintptr_t addr;
   long rows, cols;
+  long format;
+  float levels[16];  // what the codes of a packed format stand for
 };
 
 struct heads {
@@ -69,6 +76,17 @@ struct forest {
   long max_ancestors;
 };
 
+struct slot {
+  int32_t row, index;
+};
+
+// The slots of all rows, grouped by expert.
+struct routing {
+  long experts;
+  int32_t* starts;  // each expert's first slot, and then the number of slots
+  struct slot* slots;
+};
+
 struct pack_call {
   struct matrix weight;
   long first_row, rows;
@@ -106,6 +124,46 @@ struct linear_backward_call {
   struct tensor dx, grad, du, dy, u, x;
   struct matrix weight;
   struct site site;
+};
+
+struct router {
+  struct tensor choices, logits;
+  bool normalise;
+};
+
+struct route_call {
+  struct router router;
+  struct tensor weights;
+  struct routing* routing;
+};
+
+struct route_backward_call {
+  struct router router;
+  struct tensor dlogits, dweights;
+};
+
+struct stack {
+  struct routing* routing;
+  long stride;  // bytes from one expert's matrix to the next
+};
+
+// linear has tensors of slots, and the first expert's matrix.
+struct expert_linear_call {
+  struct linear_call linear;
+  struct stack stack;
+};
+
+struct expert_linear_backward_call {
+  struct linear_backward_call linear;
+  struct stack stack;
+};
+
+struct combine_call {
+  struct tensor dst, slots, weights;
+};
+
+struct combine_backward_call {
+  struct tensor dslots, dweights, ddst, slots, weights;
 };
 
 struct rope {
@@ -211,11 +269,18 @@ typedef void kernel(struct pool* pool, const void* call);
 // The kernels as compiled for one instruction set.
 struct kernels {
   void (*pack)(struct pool* pool, const struct pack_call* call, const void* src);
+  void (*pack_codes)(struct pool* pool, const struct pack_call* call, const void* codes, const void* scales);
   kernel* embed;
   kernel* norm;
   kernel* norm_backward;
   kernel* linear;
   kernel* linear_backward;
+  kernel* route;
+  kernel* route_backward;
+  kernel* expert_linear;
+  kernel* expert_linear_backward;
+  kernel* combine;
+  kernel* combine_backward;
   kernel* rope_store;
   kernel* rope_backward;
   kernel* attention;

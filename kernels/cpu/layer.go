@@ -11,7 +11,7 @@ func (b *backend) Embed(dst kernels.Tensor, table kernels.Matrix, p kernels.Plan
 		require(plan.vocabulary <= table.Rows, "Embed of a token outside the table")
 		run(b, b.kernels.embed, C.struct_embed_call{
 			dst:    floats("Embed's dst", dst, plan.rows, table.Cols),
-			table:  matrix(table),
+			table:  plainMatrix("Embed's table", table),
 			forest: plan.forest,
 		})
 	})

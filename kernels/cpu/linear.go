@@ -12,7 +12,7 @@ func (b *backend) Linear(dst, u, x kernels.Tensor, l kernels.Linear, p kernels.P
 			x:      floats("Linear's x", x, x.Rows, l.Weight.Cols),
 			bias:   optional("Linear's bias", l.Bias, 1, l.Weight.Rows),
 			weight: matrix(l.Weight),
-			site:   b.site(l, p, x.Rows),
+			site:   b.site(l.Site, kernels.Stack{First: l.Weight, Count: 1}, p, x.Rows),
 		}
 		if call.site.forest != nil {
 			call.u = lowRank("Linear's u", u, call.site)
@@ -27,7 +27,7 @@ func (b *backend) LinearBackward(dx, grad, du, dy, u, x kernels.Tensor, l kernel
 			dx:     optional("LinearBackward's dx", dx, dy.Rows, l.Weight.Cols),
 			dy:     floats("LinearBackward's dy", dy, dy.Rows, l.Weight.Rows),
 			weight: matrix(l.Weight),
-			site:   b.site(l, p, dy.Rows),
+			site:   b.site(l.Site, kernels.Stack{First: l.Weight, Count: 1}, p, dy.Rows),
 		}
 		if call.site.forest != nil {
 			call.grad.addr = flat("LinearBackward's grad", grad, b.planOf(p).onlyAdapter().Weights.Cols)
@@ -40,20 +40,20 @@ func (b *backend) LinearBackward(dx, grad, du, dy, u, x kernels.Tensor, l kernel
 }
 
 // site describes the adapters' share in a matmul. It has no forest if they have none.
-func (b *backend) site(l kernels.Linear, p kernels.Plan, rows int) C.struct_site {
-	parts := l.Site.Parts()
+func (b *backend) site(s kernels.Site, w kernels.Stack, p kernels.Plan, rows int) C.struct_site {
+	parts := s.Parts()
 	if parts == 0 {
 		return C.struct_site{}
 	}
 	plan := b.planOf(p)
 	require(rows == plan.rows, "a matmul with a Site must have the forest's rows")
-	site := C.struct_site{index: C.long(l.Site.Index), parts: C.long(parts)}
-	for i, width := range l.Site.Widths[:parts] {
+	site := C.struct_site{index: C.long(s.Index), parts: C.long(parts)}
+	for i, width := range s.Widths[:parts] {
 		site.starts[i+1] = site.starts[i] + C.long(width)
 	}
-	require(int(site.starts[parts]) == l.Weight.Rows, "a Site's widths must add up to the matrix's rows")
+	require(int(site.starts[parts]) == w.First.Rows, "a Site's widths must add up to the matrix's rows")
 	for _, a := range plan.adapters {
-		checkBlocks(a, l)
+		checkBlocks(a, s, w)
 	}
 	if len(plan.adapters) > 0 && rows > 0 {
 		site.forest = plan.forest
@@ -62,11 +62,11 @@ func (b *backend) site(l kernels.Linear, p kernels.Plan, rows int) C.struct_site
 }
 
 // checkBlocks panics unless a's blocks for a matmul lie within its weights.
-func checkBlocks(a kernels.Adapter, l kernels.Linear) {
-	require(l.Site.Index >= 0 && l.Site.Index < a.Offsets.Rows, "a Site that an adapter's offsets lack")
-	offsets := elements[int32](a.Offsets.SliceRows(l.Site.Index, 1).Addr, l.Site.Parts())
+func checkBlocks(a kernels.Adapter, s kernels.Site, w kernels.Stack) {
+	require(s.Index >= 0 && s.Index < a.Offsets.Rows, "a Site that an adapter's offsets lack")
+	offsets := elements[int32](a.Offsets.SliceRows(s.Index, 1).Addr, s.Parts())
 	for part, offset := range offsets {
-		size := a.Rank * (l.Weight.Cols + l.Site.Widths[part])
+		size := w.Count * a.Rank * (w.First.Cols + s.Widths[part])
 		require(offset < 0 || int(offset)+size <= a.Weights.Cols, "a block outside its adapter's weights")
 	}
 }

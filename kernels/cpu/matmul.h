@@ -4,12 +4,17 @@
 // MATMUL_ROWS rows of one slice stays in the first-level cache while the slice's weights stream past from
 // the second. Meanwhile the next strip's rows and the next slice's weights are fetched, at an even pace.
 // Each output is one accumulator, stored and reloaded between slices, so no blocking changes its bits.
+//
+// Packed weights are decoded a slice at a time, for all strips. For very few rows, packed_tile.h does
+// without.
 #pragma once
 
+#include "packed_tile.h"
 #include "tile.h"
 
 #define BLOCK_ROWS 504
 #define BLOCK_PANELS 12
+#define DECODED_PANELS 8  // in a block of packed weights, whose slices take twice the room
 #define FEW_ROWS 48       // up to which fetching the weights takes much of the time
 #define CHAINED_BLOCKS 4  // in a task of few rows, since only a task's first slice arrives unannounced
 
@@ -18,7 +23,7 @@ struct block {
 };
 
 struct matmul {
-  struct tensor dst, x;
+  struct view dst, x;
   struct matrix weight;
   bool backward;  // dst = x·W instead of x·Wᵀ
   // finish is called on each strip of the output when its sums are complete, and still in the cache.
@@ -32,9 +37,16 @@ struct matmul {
 struct matmul_scratch {
   float inputs[MATMUL_ROWS * INPUT_STRIDE];
   float edge[MATMUL_ROWS * PANEL];
-  uint32_t transposed[BLOCK_PANELS * SLICE_DEPTH * LINE_WORDS];
+  union {
+    uint32_t transposed[BLOCK_PANELS * SLICE_DEPTH * LINE_WORDS];
+    float decoded[DECODED_PANELS * SLICE_DEPTH * PANEL];
+  };
 };
 _Static_assert(sizeof(struct matmul_scratch) <= SCRATCH_BYTES, "scratch is too small");
+
+INLINE bool is_packed(const struct matmul* m) {
+  return m->weight.format != FORMAT_PLAIN;
+}
 
 // Some terms of the sums of a block.
 struct slice {
@@ -54,6 +66,12 @@ static struct prefetch weights_of_slice(const struct matmul* m, struct slice s) 
   struct range terms = {s.first, s.first + s.depth};
   struct range outputs = m->backward ? terms : s.block.cols;
   struct range inputs = m->backward ? s.block.cols : terms;
+  if (is_packed(m)) {
+    const uint8_t* first = codes_of(m->weight, outputs.first / PANEL, inputs.first);
+    const uint8_t* end = block_of(m->weight, outputs.first / PANEL, inputs.end - 1) + block_bytes(m->weight);
+    return prefetch_runs(first, divide_up(length(outputs), PANEL), end - first,
+                         packed_panel_bytes(m->weight));
+  }
   return prefetch_runs(line_of(m->weight, outputs.first / PANEL, inputs.first),
                        divide_up(length(outputs), PANEL), length(inputs) * LINE_BYTES,
                        panel_words(m->weight) * sizeof(uint32_t));
@@ -64,6 +82,20 @@ struct panels {
   const uint32_t* first;
   long stride;
 };
+
+static struct panels decode_slice(const struct matmul* m, struct slice s, float* decoded) {
+  long stride = round_up(s.depth, PANEL) * PANEL;
+  float* dst = decoded;
+  for (long col = s.block.cols.first; col < s.block.cols.end; col += PANEL, dst += stride) {
+    if (!m->backward) {
+      decode_panel(dst, &m->weight, col / PANEL, (struct range){s.first, s.first + s.depth});
+    }
+    for (long k = 0; m->backward && k < s.depth; k += PANEL) {
+      decode_transposed(dst + k * PANEL, &m->weight, (s.first + k) / PANEL, col);
+    }
+  }
+  return (struct panels){(const uint32_t*)decoded, stride};
+}
 
 // Transposing on the way costs a few percent, where a second copy of the weights would double the memory.
 static struct panels panels_of_slice(const struct matmul* m, struct slice s, uint32_t* transposed) {
@@ -103,8 +135,8 @@ static void look_at_weights(struct lookahead* ahead, const struct matmul* m, str
 
 static void look_at_strip(struct lookahead* ahead, const struct matmul* m, struct slice s,
                           struct range rows) {
-  ahead->rows[0] = prefetch_window(m->x, rows, s.first, s.depth);
-  ahead->rows[1] = prefetch_window(m->dst, rows, s.block.cols.first, length(s.block.cols));
+  ahead->rows[0] = prefetch_view(window(m->x, rows, s.first, s.depth));
+  ahead->rows[1] = prefetch_view(window(m->dst, rows, s.block.cols.first, length(s.block.cols)));
 }
 
 static void assign_streams(struct tile* t, struct lookahead* ahead) {
@@ -135,25 +167,20 @@ static void multiply_strip(const struct matmul* m, struct slice s, struct panels
   struct block b = s.block;
   long rows = length(b.rows);
   for (long r = 0; r < rows; r++) {
-    copy_floats(scratch->inputs + r * INPUT_STRIDE, row_of(m->x, b.rows.first + r) + s.first, s.depth);
+    copy_floats(scratch->inputs + r * INPUT_STRIDE, view_row(m->x, b.rows.first + r) + s.first, s.depth);
   }
-  struct tile t = {.stride = m->dst.stride,
-                   .inputs = scratch->inputs,
+  struct tile t = {.inputs = scratch->inputs,
                    .lines = panels.first,
+                   .decoded = is_packed(m),
                    .depth = s.depth,
                    .resume = s.first > 0};
   for (long col = b.cols.first; col < b.cols.end; col += PANEL) {
-    t.dst = row_of(m->dst, b.rows.first) + col;
-    if (rows == m->dst.rows && !m->backward && col + PANEL < b.cols.end) {
+    if (rows == m->dst.rows && !m->backward && !t.decoded && col + PANEL < b.cols.end) {
       stream_panel(&t, t.lines + panels.stride);
     } else {
       assign_streams(&t, ahead);
     }
-    if (col + PANEL <= b.cols.end) {
-      multiply_tile(&t, rows);
-    } else {
-      multiply_edge(t, rows, b.cols.end - col, scratch->edge);
-    }
+    multiply_tile(&t, window(m->dst, b.rows, col, least(PANEL, b.cols.end - col)), scratch->edge);
     t.lines += panels.stride;
   }
 }
@@ -166,10 +193,11 @@ static struct range strip_rows(struct block b, long strips, long index) {
 static void multiply_slice(const struct matmul* m, struct slice s, struct slice next, struct lookahead* ahead,
                            struct matmul_scratch* scratch) {
   long strips = divide_up(length(s.block.rows), MATMUL_ROWS);
-  struct panels panels = panels_of_slice(m, s, scratch->transposed);
+  struct panels panels =
+      is_packed(m) ? decode_slice(m, s, scratch->decoded) : panels_of_slice(m, s, scratch->transposed);
   look_at_weights(ahead, m, s, next, strips);
   for (long i = 0; i < strips; i++) {
-    if (m->dst.rows > FEW_ROWS && i + 1 < strips) {
+    if (m->dst.rows > FEW_ROWS && m->dst.slots == NULL && i + 1 < strips) {
       look_at_strip(ahead, m, s, strip_rows(s.block, strips, i + 1));
     }
     struct slice strip = s;
@@ -181,12 +209,29 @@ static void multiply_slice(const struct matmul* m, struct slice s, struct slice 
   }
 }
 
+_Static_assert(PACKED_ROWS <= MATMUL_ROWS, "finish takes no more than a strip");
+
+static void multiply_in_registers(const struct matmul* m, struct block b) {
+  long strips = divide_up(length(b.rows), PACKED_ROWS);
+  for (long col = b.cols.first; col < b.cols.end; col += PANEL) {
+    for (long i = 0; i < strips; i++) {
+      struct range rows = strip_rows(b, strips, i);
+      multiply_packed(window(m->dst, rows, col, least(PANEL, b.cols.end - col)),
+                      window(m->x, rows, 0, m->x.cols), &m->weight, col / PANEL);
+    }
+  }
+  for (long i = 0; i < strips; i++) {
+    m->finish(m->context, (struct block){strip_rows(b, strips, i), b.cols});
+  }
+}
+
 // Cuts the output into blocks that fit the caches, and into tasks that come out even among the threads.
 static void divide_matmul(struct matmul* m, long threads) {
   long panels = divide_up(m->dst.cols, PANEL);
   m->slice_depth = round_up(divide_up(m->x.cols, divide_up(m->x.cols, SLICE_DEPTH)), PANEL);
   m->row_blocks = divide_up(m->dst.rows, BLOCK_ROWS);
-  for (m->column_blocks = divide_up(panels, BLOCK_PANELS);; m->column_blocks++) {
+  for (m->column_blocks = divide_up(panels, is_packed(m) ? DECODED_PANELS : BLOCK_PANELS);;
+       m->column_blocks++) {
     m->tasks = m->row_blocks * m->column_blocks;
     if (m->tasks % threads == 0 || m->tasks >= 8 * threads || m->column_blocks == panels) {
       break;
@@ -211,6 +256,10 @@ static void matmul_task(const void* argument, long index, void* scratch) {
   struct lookahead ahead = {0};
   for (long i = blocks.first; i < blocks.end; i++) {
     struct block b = matmul_block(m, i);
+    if (is_packed(m) && !m->backward && m->dst.rows <= PACKED_STRIPS * PACKED_ROWS) {
+      multiply_in_registers(m, b);
+      continue;
+    }
     if (m->dst.rows <= FEW_ROWS && m->finish_reads != NULL) {
       ahead.rows[0] = m->finish_reads(m->context, b);
     }

@@ -1,4 +1,4 @@
-// The layout of frozen weights.
+// The layout of frozen weights in bf16.
 //
 // A matrix is a list of panels of PANEL outputs. A panel has one cache line per input, in which word j
 // holds output j in its lower half and output j + 16 in its upper half, so that a shift and a mask turn
@@ -9,6 +9,7 @@
 #include "rows.h"
 
 #define LINE_WORDS (PANEL / 2)
+#define LINE_VECTORS (LINE_WORDS / LANES)
 #define HUGE_PAGE (2 << 20)
 
 INLINE vec lower_weights(vec pairs) {

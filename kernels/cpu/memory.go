@@ -95,16 +95,20 @@ func (b *backend) Download(dst []byte, src kernels.Buffer) error {
 }
 
 func (*backend) MatrixBytes(format kernels.Format, rows, cols int) int {
-	return matrixBytes(rows, cols)
+	return matrixBytes(format, rows, cols)
 }
 
-func matrixBytes(rows, cols int) int {
+func matrixBytes(format kernels.Format, rows, cols int) int {
+	if format != kernels.Plain {
+		codes, scales := packedRowBytes(format, cols)
+		return kernels.RoundUp(rows, C.PANEL) * (codes + scales)
+	}
 	return kernels.RoundUp(rows, C.PANEL) * kernels.RoundUp(cols, C.PANEL) * kernels.BF16.Size()
 }
 
 func (b *backend) UploadMatrix(w kernels.Matrix, firstRow int, src []byte) {
 	b.requireEager("UploadMatrix")
-	weight := matrix(w)
+	weight := plainMatrix("UploadMatrix's matrix", w)
 	rowBytes := w.Cols * kernels.BF16.Size()
 	rows := len(src) / rowBytes
 	require(len(src)%rowBytes == 0, "UploadMatrix of a part of a row")

@@ -16,6 +16,10 @@ var (
 	_ = [1]int{}[C.MAX_PARTS-kernels.MaxParts]
 	_ = [1]int{}[C.SQUARE_SUMS-kernels.SquareSums]
 	_ = [1]int{}[C.NONE-kernels.None]
+	_ = [1]int{}[C.MAX_EXPERTS-kernels.MaxExperts]
+	_ = [1]int{}[C.FORMAT_PLAIN-kernels.Plain]
+	_ = [1]int{}[C.FORMAT_NF4-kernels.NF4]
+	_ = [1]int{}[C.FORMAT_MXFP4-kernels.MXFP4]
 )
 
 func require(holds bool, mistake string) {
@@ -69,8 +73,19 @@ func flat(name string, t kernels.Tensor, count int) C.uintptr_t {
 }
 
 func matrix(w kernels.Matrix) C.struct_matrix {
-	if w.Rows <= 0 || w.Cols <= 0 || w.Cols%kernels.Align != 0 || w.Buf.Size < matrixBytes(w.Rows, w.Cols) {
-		panic(fmt.Sprintf("cpu: a matrix of %d×%d in %d bytes", w.Rows, w.Cols, w.Buf.Size))
+	if w.Rows <= 0 || w.Cols <= 0 || w.Cols%w.Format.Block() != 0 || w.Buf.Size < matrixBytes(w.Format, w.Rows, w.Cols) {
+		panic(fmt.Sprintf("cpu: a %v matrix of %d×%d in %d bytes", w.Format, w.Rows, w.Cols, w.Buf.Size))
 	}
-	return C.struct_matrix{addr: C.uintptr_t(w.Buf.Addr), rows: C.long(w.Rows), cols: C.long(w.Cols)}
+	m := C.struct_matrix{addr: C.uintptr_t(w.Buf.Addr), rows: C.long(w.Rows), cols: C.long(w.Cols), format: C.long(w.Format)}
+	for code, level := range w.Format.Levels() {
+		m.levels[code] = C.float(level)
+	}
+	return m
+}
+
+func plainMatrix(name string, w kernels.Matrix) C.struct_matrix {
+	if w.Format != kernels.Plain {
+		panic("cpu: " + name + " is packed")
+	}
+	return matrix(w)
 }

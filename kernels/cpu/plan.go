@@ -23,6 +23,7 @@ type plan struct {
 	copies      []C.struct_page_copy
 	adapterList []C.struct_adapter
 	pages       []int32
+	routing     *C.struct_routing
 
 	// What the ops check their operands against.
 	rows, rank            int
@@ -30,11 +31,12 @@ type plan struct {
 	vocabulary, positions int // one more than the largest token and position
 	pageCount             int
 	complete              bool // every root is at position 0
+	routed                bool // routing describes this forest
 }
 
 // planLayout holds the byte offset of each array in a plan's memory.
 type planLayout struct {
-	rows, blocks, copies, adapters, pages, ancestorGrads, size int
+	rows, blocks, copies, adapters, pages, routing, expertStarts, slots, ancestorGrads, size int
 }
 
 func maxBlocks(l kernels.Limits) int {
@@ -54,7 +56,10 @@ func layOutPlan(l kernels.Limits) planLayout {
 	require(h.KV > 0 && h.Query > 0 && h.Query%h.KV == 0, "query heads must be a multiple of K/V heads")
 	require(h.Dim == 64 || h.Dim == C.MAX_HEAD_DIM, "heads must have 64 or 128 dimensions")
 	require(min(l.Context, l.Rows, l.Segments, l.Copies, l.Adapters, l.Rank) >= 0, "a negative limit")
-	require(max(l.Rows*h.Query, l.Segments*kernels.PagesFor(l.Context)) <= math.MaxInt32, "limits beyond 32-bit indices")
+	require(max(l.Rows*max(h.Query, l.Mixture.Active), l.Segments*kernels.PagesFor(l.Context)) <= math.MaxInt32, "limits beyond 32-bit indices")
+	m := l.Mixture
+	require(m == kernels.Mixture{} || m.Active > 0 && m.Active <= min(m.Experts, kernels.MaxActive) && m.Experts <= kernels.MaxExperts,
+		"a Mixture beyond the limits")
 	var at planLayout
 	reserve := func(bytes int) int {
 		start := at.size
@@ -67,6 +72,9 @@ func layOutPlan(l kernels.Limits) planLayout {
 	at.copies = reserve(l.Copies * C.sizeof_struct_page_copy)
 	at.adapters = reserve(l.Adapters * C.sizeof_struct_adapter)
 	at.pages = reserve(l.Segments * kernels.PagesFor(l.Context) * kernels.I32.Size())
+	at.routing = reserve(C.sizeof_struct_routing)
+	at.expertStarts = reserve((m.Experts + 1) * kernels.I32.Size())
+	at.slots = reserve(l.Rows * m.Active * C.sizeof_struct_slot)
 	at.ancestorGrads = reserve((C.BACKWARD_CHUNKS - 1) * maxAncestors(l) * 2 * h.KVWidth() * kernels.F32.Size())
 	return at
 }
@@ -89,6 +97,12 @@ func (b *backend) NewPlan(l kernels.Limits) (kernels.Plan, error) {
 		copies:      elements[C.struct_page_copy](memory.Addr+uintptr(at.copies), l.Copies),
 		adapterList: elements[C.struct_adapter](memory.Addr+uintptr(at.adapters), l.Adapters),
 		pages:       elements[int32](memory.Addr+uintptr(at.pages), l.Segments*kernels.PagesFor(l.Context)),
+		routing:     &elements[C.struct_routing](memory.Addr+uintptr(at.routing), 1)[0],
+	}
+	*p.routing = C.struct_routing{
+		experts: C.long(l.Mixture.Experts),
+		starts:  unsafe.SliceData(elements[C.int32_t](memory.Addr+uintptr(at.expertStarts), 0)),
+		slots:   unsafe.SliceData(elements[C.struct_slot](memory.Addr+uintptr(at.slots), 0)),
 	}
 	*p.forest = C.struct_forest{
 		heads:          C.struct_heads{query: C.long(l.Heads.Query), kv: C.long(l.Heads.KV), dim: C.long(l.Heads.Dim)},
@@ -125,6 +139,7 @@ func (p *plan) Load(f *kernels.Forest) kernels.Shape {
 	p.rows, p.rank = f.Rows(), f.Rank()
 	p.forest.row_count, p.forest.rank = C.long(p.rows), C.long(p.rank)
 	p.vocabulary, p.positions, p.pageCount, p.complete = 0, 0, 0, true
+	p.routed = false
 	p.loadAdapters(f.Adapters)
 	p.loadCopies(f.Copies)
 	p.loadRows(f.Segments)

@@ -3,6 +3,8 @@
 
 #define LANES 4
 #define MATMUL_ROWS 4
+#define PACKED_ROWS 2
+#define PACKED_STRIPS 1
 #define PRODUCT_VECTORS 2
 DEFINE_VECTOR_TYPES();
 
@@ -50,6 +52,25 @@ INLINE vec load_few(const float* src, long count) {
 
 INLINE void store_few(float* dst, vec x, long count) {
   memcpy(dst, &x, count * sizeof(float));
+}
+
+INLINE words load_bytes(const uint8_t* src) {
+  return (words){src[0], src[1], src[2], src[3]};
+}
+
+struct levels {
+  const float* all;
+};
+
+INLINE struct levels load_levels(const float* src) {
+  return (struct levels){src};
+}
+
+INLINE void look_up(vec dst[4], const uint8_t* src, int shift, struct levels l) {
+  UNROLLED for (int i = 0; i < 4; i++) {
+    dst[i] = (vec){l.all[src[i] >> shift & 15], l.all[src[i + 4] >> shift & 15],
+                   l.all[src[i + 8] >> shift & 15], l.all[src[i + 12] >> shift & 15]};
+  }
 }
 
 #include "kernels.h"

@@ -2,7 +2,7 @@
 // has only about ten misses in flight, and stalls if it asks for more at once.
 #pragma once
 
-#include "rows.h"
+#include "view.h"
 
 #define LINE_BYTES 64
 
@@ -17,9 +17,9 @@ INLINE struct prefetch prefetch_runs(const void* first, long runs, long run_byte
   return (struct prefetch){(uintptr_t)first, (uintptr_t)first + run_bytes, run_bytes, stride, runs - 1};
 }
 
-INLINE struct prefetch prefetch_window(struct tensor t, struct range rows, long col, long cols) {
-  return prefetch_runs(row_of(t, rows.first) + col, length(rows), cols * sizeof(float),
-                       t.stride * sizeof(float));
+// v has no slots.
+INLINE struct prefetch prefetch_view(struct view v) {
+  return prefetch_runs(view_row(v, 0), v.rows, v.cols * sizeof(float), v.stride * sizeof(float));
 }
 
 INLINE bool is_empty(const struct prefetch* p) {

@@ -32,6 +32,15 @@ NOINLINE void check_floats(const volatile float* x, long count) {
 #define check_floats(x, count)
 #endif
 
+// Sets tables[i][j] to byte i of level j.
+INLINE void split_bytes(uint8_t tables[4][16], const float levels[16]) {
+  for (int i = 0; i < 4; i++) {
+    for (int j = 0; j < 16; j++) {
+      tables[i][j] = ((const uint8_t*)levels)[4 * j + i];
+    }
+  }
+}
+
 // vec holds LANES floats, and words the same bits as integers. Comparing two vecs gives a mask.
 #define DEFINE_VECTOR_TYPES()                                     \
   typedef float vec __attribute__((vector_size(4 * LANES)));      \

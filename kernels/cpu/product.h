@@ -127,18 +127,18 @@ INLINE vec dot_tile(const float* const* a, const float* b, long depth) {
 }
 
 // Sets c = scale·a·bᵀ, where b is dense, with c.cols rows: a multiple of DOT_COLS.
-NOINLINE void multiply_transposed(struct tensor c, struct tensor a, const float* b, float scale) {
+NOINLINE void multiply_transposed(struct view c, struct view a, const float* b, float scale) {
   for (long row = 0; row < a.rows; row += DOT_ROWS) {
     long rows = least(a.rows - row, DOT_ROWS);
     const float* left[DOT_ROWS];
     for (long r = 0; r < DOT_ROWS; r++) {
-      left[r] = row_of(a, row + least(r, rows - 1));
+      left[r] = view_row(a, row + least(r, rows - 1));
     }
     for (long col = 0; col < c.cols; col += DOT_COLS) {
       float dots[LANES];
       store(dots, dot_tile(left, b + col * a.cols, a.cols) * scale);
       for (long r = 0; r < rows; r++) {
-        memcpy(row_of(c, row + r) + col, dots + r * DOT_COLS, DOT_COLS * sizeof(float));
+        memcpy(view_row(c, row + r) + col, dots + r * DOT_COLS, DOT_COLS * sizeof(float));
       }
     }
   }

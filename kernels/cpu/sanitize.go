@@ -64,6 +64,9 @@ func allowPlan(allowed bool, p *plan) {
 		last := p.rowTable[p.rows-1]
 		allowSlice(allowed, p.pages[:int(last.pages)+kernels.PagesFor(int(last.position)+1)])
 	}
+	allowSlice(allowed, unsafe.Slice(p.routing, 1))
+	allowSlice(allowed, unsafe.Slice(p.routing.starts, p.limits.Mixture.Experts+1))
+	allowSlice(allowed, unsafe.Slice(p.routing.slots, p.rows*p.limits.Mixture.Active))
 	at := layOutPlan(p.limits)
 	allowBytes(allowed, p.memory.Addr+uintptr(at.ancestorGrads), at.size-at.ancestorGrads)
 	for _, a := range p.adapters {
@@ -89,6 +92,13 @@ func panelsOf(w kernels.Matrix) kernels.Tensor {
 	return kernels.View(w.Buf, kernels.BF16, 1, w.Buf.Size/kernels.BF16.Size())
 }
 
+// panelsOfStack has a row for each matrix, and so leaves out the gaps between them.
+func panelsOfStack(s kernels.Stack) kernels.Tensor {
+	t := panelsOf(s.First)
+	t.Rows, t.Stride = s.Count, s.Stride()/t.DType.Size()
+	return t
+}
+
 func (f fenced) Alloc(size int) (kernels.Buffer, error) {
 	buffer, err := f.backend.Alloc(size)
 	allowSlice(false, f.mappings[buffer.Addr])
@@ -109,4 +119,9 @@ func unpoison(mapping []byte) { allowSlice(true, mapping) }
 func (f fenced) UploadMatrix(w kernels.Matrix, firstRow int, src []byte) {
 	defer f.expose(nil, panelsOf(w))()
 	f.backend.UploadMatrix(w, firstRow, src)
+}
+
+func (f fenced) UploadPacked(w kernels.Matrix, firstRow int, codes, scales []byte) {
+	defer f.expose(nil, panelsOf(w))()
+	f.backend.UploadPacked(w, firstRow, codes, scales)
 }

@@ -31,6 +31,36 @@ func (f fenced) LinearBackward(dx, grad, du, dy, u, x kernels.Tensor, l kernels.
 	f.backend.LinearBackward(dx, grad, du, dy, u, x, l, p)
 }
 
+func (f fenced) Route(choices, weights, logits kernels.Tensor, normalise bool, p kernels.Plan) {
+	defer f.expose(p, choices, weights, logits)()
+	f.backend.Route(choices, weights, logits, normalise, p)
+}
+
+func (f fenced) RouteBackward(dlogits, dweights, choices, logits kernels.Tensor, normalise bool, p kernels.Plan) {
+	defer f.expose(p, dlogits, dweights, choices, logits)()
+	f.backend.RouteBackward(dlogits, dweights, choices, logits, normalise, p)
+}
+
+func (f fenced) ExpertLinear(dst, u, x kernels.Tensor, e kernels.Experts, p kernels.Plan) {
+	defer f.expose(p, dst, u, x, panelsOfStack(e.Weights), e.Bias)()
+	f.backend.ExpertLinear(dst, u, x, e, p)
+}
+
+func (f fenced) ExpertLinearBackward(dx, grad, du, dy, u, x kernels.Tensor, e kernels.Experts, p kernels.Plan) {
+	defer f.expose(p, dx, grad, du, dy, u, x, panelsOfStack(e.Weights))()
+	f.backend.ExpertLinearBackward(dx, grad, du, dy, u, x, e, p)
+}
+
+func (f fenced) Combine(dst, slots, weights kernels.Tensor) {
+	defer f.expose(nil, dst, slots, weights)()
+	f.backend.Combine(dst, slots, weights)
+}
+
+func (f fenced) CombineBackward(dslots, dweights, ddst, slots, weights kernels.Tensor) {
+	defer f.expose(nil, dslots, dweights, ddst, slots, weights)()
+	f.backend.CombineBackward(dslots, dweights, ddst, slots, weights)
+}
+
 func (f fenced) RopeStore(dst, pages, qkv kernels.Tensor, r kernels.Rope, p kernels.Plan) {
 	defer f.expose(p, dst, pages, qkv, r.Table, r.QueryNorm, r.KeyNorm)()
 	f.backend.RopeStore(dst, pages, qkv, r, p)
@@ -47,7 +77,7 @@ func (f fenced) Attention(dst, lse, qkv, pages kernels.Tensor, focus kernels.Foc
 }
 
 func (f fenced) AttentionBackward(dqkv, ddst, dst, lse, qkv kernels.Tensor, focus kernels.Focus, p kernels.Plan) {
-	defer f.expose(p, dqkv, ddst, dst, lse, qkv)()
+	defer f.expose(p, dqkv, ddst, dst, lse, qkv, focus.Sinks)()
 	f.backend.AttentionBackward(dqkv, ddst, dst, lse, qkv, focus, p)
 }
 

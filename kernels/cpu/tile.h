@@ -6,7 +6,6 @@
 
 #define SLICE_DEPTH 256
 #define INPUT_STRIDE (SLICE_DEPTH + LINE_FLOATS)  // keeps the rows of a tile in different cache sets
-#define LINE_VECTORS (LINE_WORDS / LANES)
 #define TILE_STREAMS \
   4  // also the steps of the sum in one turn of a tile's loop, which fetches once from each
 
@@ -16,6 +15,7 @@ struct tile {
   long stride;
   const float* inputs;
   const uint32_t* lines;
+  bool decoded;                         // a line is PANEL floats, instead of bf16 pairs
   struct stream streams[TILE_STREAMS];  // what to fetch for later tiles
   long depth;
   bool resume;
@@ -23,11 +23,11 @@ struct tile {
 
 // Adds one input of each row, times its line of weights.
 INLINE void multiply_line(vec sums[][LINE_VECTORS][2], const float* x, const uint32_t* line, int rows,
-                          int vectors) {
+                          int vectors, bool decoded) {
   UNROLLED for (int v = 0; v < vectors; v++) {
-    vec pairs = load(line + v * LANES);
-    vec lower = lower_weights(pairs);
-    vec upper = upper_weights(pairs);
+    vec first = load(line + v * LANES);
+    vec lower = decoded ? first : lower_weights(first);
+    vec upper = decoded ? load(line + v * LANES + LINE_WORDS) : upper_weights(first);
     UNROLLED for (int r = 0; r < rows; r++) {
       // The first form has more loads and the second more instructions. A core has room for a mix.
       const float* input = x + r * INPUT_STRIDE;
@@ -43,7 +43,8 @@ INLINE void multiply_line(vec sums[][LINE_VECTORS][2], const float* x, const uin
 }
 
 // Computes the outputs in `vectors` registers of each line, from `word` on.
-INLINE void multiply_words(const struct tile* t, int rows, int vectors, int word) {
+INLINE void multiply_words(const struct tile* t, int rows, int vectors, int word, bool decoded) {
+  const int line_words = decoded ? PANEL : LINE_WORDS;
   vec sums[MATMUL_ROWS][LINE_VECTORS][2];
   float* dst = t->dst + word;
   long stride = t->stride;
@@ -67,12 +68,12 @@ INLINE void multiply_words(const struct tile* t, int rows, int vectors, int word
     UNROLLED for (int i = 0; i < TILE_STREAMS; i++) {
       fetch_line(upcoming[i]);
       upcoming[i] += steps[i];
-      multiply_line(sums, x + i, line + i * LINE_WORDS, rows, vectors);
+      multiply_line(sums, x + i, line + i * line_words, rows, vectors, decoded);
     }
-    line += TILE_STREAMS * LINE_WORDS;
+    line += TILE_STREAMS * line_words;
   }
   _Pragma("GCC unroll 1") for (long k = 0; k < t->depth % TILE_STREAMS; k++) {
-    multiply_line(sums, x + k, line + k * LINE_WORDS, rows, vectors);
+    multiply_line(sums, x + k, line + k * line_words, rows, vectors, decoded);
   }
   __asm__("" : "+r"(dst), "+r"(stride));  // or each row's address would hold a register throughout the loop
   UNROLLED for (int r = 0; r < rows; r++) {
@@ -83,32 +84,41 @@ INLINE void multiply_words(const struct tile* t, int rows, int vectors, int word
   }
 }
 
-INLINE void multiply_rows(const struct tile* t, int rows) {
+INLINE void multiply_rows(const struct tile* t, int rows, bool decoded) {
   int vectors = rows * LINE_VECTORS <= MATMUL_ROWS ? LINE_VECTORS : 1;
   _Pragma("GCC unroll 1") for (int word = 0; word < LINE_WORDS; word += vectors * LANES) {
-    multiply_words(t, rows, vectors, word);
+    multiply_words(t, rows, vectors, word, decoded);
   }
 }
 
 // Picks the code for this number of rows, which must be a constant for the sums to be registers.
-NOINLINE void multiply_tile(const struct tile* t, long rows) {
+INLINE void multiply_any_rows(const struct tile* t, long rows, bool decoded) {
   UNROLLED for (int constant = 1; constant <= MATMUL_ROWS; constant++) {
     if (rows == constant) {
-      multiply_rows(t, constant);
+      multiply_rows(t, constant, decoded);
     }
   }
 }
 
-// Computes a tile that has fewer than PANEL columns in scratch memory.
-static void multiply_edge(struct tile t, long rows, long cols, float* edge) {
-  struct tile whole = t;
-  whole.dst = edge;
-  whole.stride = PANEL;
-  for (long r = 0; t.resume && r < rows; r++) {
-    memcpy(edge + r * PANEL, t.dst + r * t.stride, cols * sizeof(float));
+NOINLINE void multiply_bf16_tile(const struct tile* t, long rows) {
+  multiply_any_rows(t, rows, false);
+}
+
+NOINLINE void multiply_decoded_tile(const struct tile* t, long rows) {
+  multiply_any_rows(t, rows, true);
+}
+
+// Computes dst. If it has slots, or fewer than PANEL columns, the sums pass through scratch memory.
+INLINE void multiply_tile(struct tile* t, struct view dst, float* scratch) {
+  bool in_place = dst.slots == NULL && dst.cols == PANEL;
+  struct view sums = in_place ? dst : strided_view(scratch, dst.rows, dst.cols, PANEL);
+  if (!in_place && t->resume) {
+    copy_view(sums, dst);
   }
-  multiply_tile(&whole, rows);
-  for (long r = 0; r < rows; r++) {
-    memcpy(t.dst + r * t.stride, edge + r * PANEL, cols * sizeof(float));
+  t->dst = view_row(sums, 0);
+  t->stride = sums.stride;
+  (t->decoded ? multiply_decoded_tile : multiply_bf16_tile)(t, dst.rows);
+  if (!in_place) {
+    copy_view(dst, sums);
   }
 }
