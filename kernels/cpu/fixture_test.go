@@ -59,9 +59,28 @@ func (f fixture) adapter(site kernels.Site, inputs, rank int) kernels.Adapter {
 	return kernels.Adapter{Weights: f.integers(1, size), Offsets: offsets, Rank: rank, Scale: 1}
 }
 
+// expertAdapter returns an adapter with a block for each expert of one site.
+func (f fixture) expertAdapter(m kernels.Mixture, inputs, outputs, rank int) kernels.Adapter {
+	offsets := f.tensor(kernels.I32, 1, kernels.MaxParts) // which are zero
+	return kernels.Adapter{Weights: f.integers(1, m.Experts*rank*(inputs+outputs)), Offsets: offsets, Rank: rank, Scale: 1}
+}
+
+func (f fixture) logits(rows int, m kernels.Mixture) kernels.Tensor {
+	t := f.tensor(kernels.F32, rows, m.Experts)
+	dst := values(t)
+	for i := range dst {
+		dst[i] = f.rng.Float32()
+	}
+	return t
+}
+
 func (f fixture) plan(h kernels.Heads, forest *kernels.Forest) kernels.Plan {
+	return f.sparsePlan(h, kernels.Mixture{}, forest)
+}
+
+func (f fixture) sparsePlan(h kernels.Heads, m kernels.Mixture, forest *kernels.Forest) kernels.Plan {
 	p, err := f.NewPlan(kernels.Limits{
-		Heads: h, Context: 4096, Rows: forest.Rows(), Segments: len(forest.Segments),
+		Heads: h, Mixture: m, Context: 4096, Rows: forest.Rows(), Segments: len(forest.Segments),
 		Copies: len(forest.Copies), Adapters: len(forest.Adapters), Rank: forest.Rank(),
 	})
 	must(f, err)
@@ -79,3 +98,6 @@ func sequence(rows int, adapters ...kernels.Adapter) *kernels.Forest {
 }
 
 var smolHeads = kernels.Heads{Query: 9, KV: 3, Dim: 64}
+
+// none stands for an absent operand.
+var none kernels.Tensor
