@@ -12,5 +12,5 @@
 //   - Every element of a result has one writer. There are no atomics, and no block waits for another.
 //   - A block takes at most 99 KB of shared memory, which every supported card has.
 //
-// After a change to src or params.h, run build-images.sh.
+// After a change to src, params.h or experts.h, run build-images.sh.
 package cuda

@@ -46,18 +46,27 @@ func images() []image {
 			attentionEntries("attention_decode", decodeShared), plainEntries(C.kThreads, "attention_fold"))},
 		{"attention_backward", append(attentionEntries("attention_queries", queriesShared),
 			attentionEntries("attention_keys", keysShared)...)},
+		{"experts", slices.Concat(
+			matmulEntries("expert_linear_", expertTiles()...), matmulEntries("expert_linear_backward_", largeTile()),
+			packedEntries("expert_linear_", expertTiles()...), packedEntries("expert_linear_backward_", largeTile()))},
 		{"gather", plainEntries(C.kThreads, "gather", "scatter", "gather_backward")},
-		{"linear", append(matmulEntries("linear_", forwardTiles()), matmulEntries("linear_backward_", backwardTiles())...)},
+		{"linear", append(matmulEntries("linear_", forwardTiles()...),
+			matmulEntries("linear_backward_", backwardTiles(kernels.Plain)...)...)},
 		{"logprobs", append(plainEntries(C.kVocabularyThreads, "logprobs", "multi_logprobs", "multi_logprobs_backward"),
 			entry{"logprobs_backward", C.kThreads, 0})},
 		{"lora", []entry{
 			{"lora_project", C.kThreads, smallTile().shared()},
 			{"lora_fold", C.kThreads, 0},
 			{"lora_gradients", C.kThreads, smallTile().shared()},
+			{"expert_lora_project", C.kThreads, smallTile().shared()},
+			{"expert_lora_gradients", C.kThreads, smallTile().shared()},
 		}},
 		{"norm", plainEntries(C.kNormThreads, "add_norm", "add_norm_backward")},
 		{"optimizer", append(plainEntries(C.kThreads, "zero", "convert", "adamw"), entry{"sum_squares", C.kSumThreads, 0})},
+		{"packed", append(packedEntries("linear_", forwardTiles()...),
+			packedEntries("linear_backward_", backwardTiles(kernels.NF4)...)...)},
 		{"rope", plainEntries(C.kThreads, "rope_store", "rope_backward", "copy_pages")},
+		{"route", plainEntries(C.kThreads, "route", "route_backward", "group_slots", "combine", "combine_backward")},
 		{"sample", plainEntries(C.kVocabularyThreads, "sample")},
 		{"spin", plainEntries(C.kThreads, "spin")},
 		{"swiglu", plainEntries(C.kThreads, "swiglu", "swiglu_backward")},
@@ -72,7 +81,7 @@ func plainEntries(threads int, names ...string) []entry {
 	return entries
 }
 
-func matmulEntries(prefix string, tiles []tile) []entry {
+func matmulEntries(prefix string, tiles ...tile) []entry {
 	var entries []entry
 	for _, t := range tiles {
 		entries = append(entries, entry{prefix + t.name, C.kThreads, t.shared()})

@@ -1,6 +1,6 @@
 package cuda
 
-// #include "params.h"
+// #include "experts.h"
 import "C"
 
 import (
@@ -33,19 +33,30 @@ func (t tile) colTiles(widths []int) int {
 	return count
 }
 
+func largeTile() tile {
+	return tile{"large", C.kLargeRows, C.kLargeCols, C.kLargeDepth, C.kLargeStages}
+}
+
+func mediumTile() tile {
+	return tile{"medium", C.kMediumRows, C.kMediumCols, C.kMediumDepth, C.kMediumStages}
+}
+
 func smallTile() tile {
 	return tile{"small", C.kSmallRows, C.kSmallCols, C.kSmallDepth, C.kSmallStages}
 }
 
-func backwardTiles() []tile {
-	return []tile{
-		{"large", C.kLargeRows, C.kLargeCols, C.kLargeDepth, C.kLargeStages},
-		{"medium", C.kMediumRows, C.kMediumCols, C.kMediumDepth, C.kMediumStages},
-	}
+func thinTile() tile {
+	return tile{"thin", C.kThinRows, C.kThinCols, C.kThinDepth, C.kThinStages}
 }
 
-func forwardTiles() []tile {
-	return append(backwardTiles(), smallTile(), tile{"thin", C.kThinRows, C.kThinCols, C.kThinDepth, C.kThinStages})
+func forwardTiles() []tile { return []tile{largeTile(), mediumTile(), smallTile(), thinTile()} }
+
+// backwardTiles has only the large tile for packed weights: a lower one decodes each weight more often.
+func backwardTiles(f kernels.Format) []tile {
+	if f != kernels.Plain {
+		return []tile{largeTile()}
+	}
+	return []tile{largeTile(), mediumTile()}
 }
 
 // chooseTile returns the first of tiles, which shrink, that the rows fill more than half and that keeps
@@ -59,12 +70,18 @@ func chooseTile(tiles []tile, rows int, widths []int, processors int) tile {
 	return tiles[len(tiles)-1]
 }
 
-func (b *backend) matmul(prefix string, tiles []tile, widths []int, params C.LinearParams) {
+func (b *backend) matmul(prefix string, tiles []tile, widths []int, w kernels.Matrix, params C.LinearParams) {
 	rows := int(params.x.rows)
 	t := chooseTile(tiles, rows, widths, b.device.Processors)
 	params.row_tiles = C.int(divideUp(rows, t.rows))
 	params.col_tiles = C.int(t.colTiles(widths))
-	launch(b, prefix+t.name, blocks(int(params.row_tiles*params.col_tiles)), params)
+	grid := blocks(int(params.row_tiles * params.col_tiles))
+	if w.Format != kernels.Plain {
+		launch(b, "packed_"+prefix+t.name, grid, C.PackedLinearParams{linear: params, weight: packedMatrix("a matmul's weight", w)})
+		return
+	}
+	params.weight = matrix("a matmul's weight", w)
+	launch(b, prefix+t.name, grid, params)
 }
 
 // site is a fused matmul as one forest uses it.
@@ -135,9 +152,8 @@ func (b *backend) project(s site, params C.ProjectParams, depth int) {
 func (b *backend) Linear(dst, u, x kernels.Tensor, l kernels.Linear, p kernels.Plan) {
 	s := b.siteOf(l, x.Rows, p)
 	params := C.LinearParams{
-		x:      activation("Linear's x", x, x.Rows, l.Weight.Cols),
-		weight: matrix("Linear's weight", l.Weight),
-		site:   s.params(),
+		x:    activation("Linear's x", x, x.Rows, l.Weight.Cols),
+		site: s.params(),
 	}
 	if dst.DType == kernels.F32 {
 		params.wide_dst = raggedF32("Linear's dst", dst, x.Rows, l.Weight.Rows)
@@ -151,15 +167,14 @@ func (b *backend) Linear(dst, u, x kernels.Tensor, l kernels.Linear, p kernels.P
 		params.u = s.projection("Linear's u", u)
 		b.project(s, C.ProjectParams{u: params.u, x: params.x, site: params.site}, s.inputs)
 	}
-	b.matmul("linear_", forwardTiles(), s.widths, params)
+	b.matmul("linear_", forwardTiles(), s.widths, l.Weight, params)
 }
 
 func (b *backend) LinearBackward(dx, grad, du, dy, u, x kernels.Tensor, l kernels.Linear, p kernels.Plan) {
 	s := b.siteOf(l, dy.Rows, p)
 	params := C.LinearParams{
-		x:      raggedBF16("LinearBackward's dy", dy, dy.Rows, l.Weight.Rows),
-		weight: matrix("LinearBackward's weight", l.Weight),
-		site:   s.params(),
+		x:    raggedBF16("LinearBackward's dy", dy, dy.Rows, l.Weight.Rows),
+		site: s.params(),
 	}
 	if !dx.Absent() {
 		params.dst = activation("LinearBackward's dx", dx, dy.Rows, l.Weight.Cols)
@@ -177,7 +192,7 @@ func (b *backend) LinearBackward(dx, grad, du, dy, u, x kernels.Tensor, l kernel
 		})
 	}
 	if !dx.Absent() {
-		b.matmul("linear_backward_", backwardTiles(), []int{s.inputs}, params)
+		b.matmul("linear_backward_", backwardTiles(l.Weight.Format), []int{s.inputs}, l.Weight, params)
 	}
 }
 

@@ -91,12 +91,16 @@ func (b *backend) Free(buffer kernels.Buffer) {
 	b.record(b.device.Free(buffer.Addr))
 }
 
-// MatrixBytes is that of plain row-major bf16: the tiles are arranged on their way into shared memory.
+// MatrixBytes is that of a row-major layout: the tiles are arranged on their way into shared memory.
 func (b *backend) MatrixBytes(format kernels.Format, rows, cols int) int {
+	if format != kernels.Plain {
+		return layoutOf(format, cols).bytes(rows)
+	}
 	return rows * cols * kernels.BF16.Size()
 }
 
 func (b *backend) UploadMatrix(w kernels.Matrix, firstRow int, src []byte) {
+	require(w.Format == kernels.Plain, "UploadMatrix to a %v matrix", w.Format)
 	rowBytes := b.MatrixBytes(kernels.Plain, 1, w.Cols)
 	require(len(src)%rowBytes == 0 && firstRow >= 0 && firstRow+len(src)/rowBytes <= w.Rows,
 		"UploadMatrix of %d bytes at row %d of a %d×%d matrix", len(src), firstRow, w.Rows, w.Cols)

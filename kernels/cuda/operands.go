@@ -79,5 +79,13 @@ func flat(name string, t kernels.Tensor, dtype kernels.DType, size int) C.uint64
 }
 
 func matrix(name string, w kernels.Matrix) C.BF16Tensor {
+	require(w.Format == kernels.Plain, "%s is %v, and must be bf16", name, w.Format)
 	return activation(name, kernels.View(w.Buf, kernels.BF16, w.Rows, w.Cols), w.Rows, w.Cols)
+}
+
+func flag(set bool) C.int {
+	if set {
+		return 1
+	}
+	return 0
 }

@@ -17,6 +17,7 @@ type plan struct {
 	limits  kernels.Limits
 	memory  kernels.Buffer
 	index   kernels.Buffer // the records' arrays
+	groups  kernels.Buffer // what Route leaves for the experts' matmuls
 	scratch kernels.Buffer // what one kernel of an op leaves for the next
 	host    []byte         // index, as it is put together for its upload
 
@@ -59,7 +60,7 @@ func scratchBytes(l kernels.Limits) int {
 func (b *backend) PlanBytes(l kernels.Limits) int {
 	h := l.Heads
 	require((h.Dim == 64 || h.Dim == 128) && h.KV > 0 && h.Query > 0 && h.Query%h.KV == 0, "a plan for heads %+v", h)
-	return indexBytes(l) + scratchBytes(l)
+	return indexBytes(l) + groupingBytes(l) + scratchBytes(l)
 }
 
 func (b *backend) NewPlan(l kernels.Limits) (kernels.Plan, error) {
@@ -72,7 +73,8 @@ func (b *backend) NewPlan(l kernels.Limits) (kernels.Plan, error) {
 		limits:  l,
 		memory:  memory,
 		index:   memory.Slice(0, indexBytes(l)),
-		scratch: memory.Slice(indexBytes(l), scratchBytes(l)),
+		groups:  memory.Slice(indexBytes(l), groupingBytes(l)),
+		scratch: memory.Slice(indexBytes(l)+groupingBytes(l), scratchBytes(l)),
 	}, nil
 }
 

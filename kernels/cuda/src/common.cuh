@@ -30,6 +30,21 @@ INLINE int divide_up(int n, int step) {
   return (n + step - 1) / step;
 }
 
+// The index of the first of count ascending values that reaches target.
+INLINE int lower_bound(const int* values, int count, int target) {
+  int low = 0;
+  int high = count;
+  while (low < high) {
+    int middle = (low + high) / 2;
+    if (values[middle] < target) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
 template <class Tensor>
 INLINE auto at(const Tensor& t, int row, int col) {
   return t.data + (int64_t{row} * t.stride + col);

@@ -1,25 +1,6 @@
 // Moves rows, of the embedding table too. The grid is rows × blocks of a row, with a vector for each thread.
 #include "common.cuh"
 
-namespace {
-
-// The index of the first of count ascending values that reaches target.
-INLINE int lower_bound(const int* values, int count, int target) {
-  int low = 0;
-  int high = count;
-  while (low < high) {
-    int middle = (low + high) / 2;
-    if (values[middle] < target) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
-}
-
-}  // namespace
-
 KERNEL(kThreads) gather(GatherParams p) {
   int row = blockIdx.x;
   int col = (blockIdx.y * kThreads + threadIdx.x) * kVector;

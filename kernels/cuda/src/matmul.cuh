@@ -68,15 +68,58 @@ struct Fragments {
     left.template left<kLeft>(a, Shape::row(0), k);
     right.template right<kRight>(b, Shape::col(0), k);
   }
+
+  INLINE void add_to(Accumulator<Shape>& out) const {
+    out.each_tile([&](int i, int j) { mma(out.sums[i][j], a[i], b[j]); });
+  }
+};
+
+// The tile of one step of an operand that spans kOutputs of the block's rows or columns.
+template <class Shape, Depth kDepth, int kOutputs>
+using StepTile = std::conditional_t<kDepth == kAlongRows, SharedTile<kOutputs, Shape::kDepth>,
+                                    SharedTile<Shape::kDepth, kOutputs>>;
+
+// The part of an operand after its first step.
+template <class Shape, Depth kDepth, class Source>
+INLINE Source after_step(const Source& t) {
+  return kDepth == kAlongRows ? from(t, 0, Shape::kDepth) : from(t, Shape::kDepth, 0);
+}
+
+// How an operand gets from global memory to the tensor cores. This one is for a plain tensor; packed.cuh and
+// slots.cuh have the others. A stage is the address of the operand's kStageBytes for one step.
+template <class Source, class Shape, Depth kDepth, int kOutputs>
+class Loader {
+ public:
+  using Tile = StepTile<Shape, kDepth, kOutputs>;
+  static constexpr int kStageBytes = Tile::kBytes;
+
+  INLINE explicit Loader(const Source& source) : rest_(source) {}
+
+  // Starts to copy the next step. Steps past the end load zeros and read nothing, which keeps branches out
+  // of the main loop.
+  INLINE void load_next(uint32_t stage) {
+    Tile{stage}.load(rest_);
+    rest_ = after_step<Shape, kDepth>(rest_);
+  }
+
+  // Called for each step of the right operand in turn, when the thread's own copies have landed and before
+  // the barrier that shows them to the block. spare is the shared memory after all stages.
+  INLINE void prepare(uint32_t /*stage*/, uint32_t /*spare*/) {}
+
+  // The step that was prepared last.
+  INLINE Tile tile(uint32_t stage, uint32_t /*spare*/) const { return {stage}; }
+
+ private:
+  Source rest_;
 };
 
 // The product of two operands, which start at the block's first output and end where the data ends.
 // Their widths are multiples of kVector.
 // The constructor starts the first copies, so that other work can hide their latency before add_to.
-template <class Shape, Depth kLeft, Depth kRight>
+template <class Shape, Depth kLeft, Depth kRight, class Left = BF16Tensor, class Right = BF16Tensor>
 class Matmul {
  public:
-  INLINE Matmul(const BF16Tensor& left, const BF16Tensor& right) : left_(left), right_(right) {
+  INLINE Matmul(const Left& left, const Right& right) : left_(left), right_(right) {
 #pragma unroll 1
     for (int stage = 0; stage < Shape::kStages - 1; stage++) {
       load_next(stage);
@@ -84,30 +127,29 @@ class Matmul {
     steps_ = divide_up(kLeft == kAlongRows ? left.cols : left.rows, Shape::kDepth);
   }
 
-  // Adds the product to out, and calls after_step(n) when n steps are done. Shared memory is then free.
+  // Adds the product to out, and calls step_done(n) when n steps are done. Shared memory is then free.
   template <class Hook>
-  INLINE void add_to(Accumulator<Shape>& out, Hook after_step) {
+  INLINE void add_to(Accumulator<Shape>& out, Hook step_done) {
     // The next fragments load while the tensor cores work on the current ones, across steps too.
     Fragments<Shape> fragments[2];
     int stage = 0;
     int free_stage = Shape::kStages - 1;
-    await_copies<Shape::kStages - 2>();
+    await_step(stage);
     load_fragments(fragments[0], stage, 0);
 #pragma unroll 1
     for (int step = 0; step < steps_; step++) {
       load_next(free_stage);
 #pragma unroll
-      for (int slice = 0; slice < kSlices; slice++) {
-        if (slice == kSlices - 1) {
-          await_copies<Shape::kStages - 2>();
-          free_stage = stage;
-          stage = stage + 1 == Shape::kStages ? 0 : stage + 1;
-        }
-        load_fragments(fragments[(slice + 1) % 2], stage, (slice + 1) % kSlices);
-        const Fragments<Shape>& current = fragments[slice % 2];
-        out.each_tile([&](int i, int j) { mma(out.sums[i][j], current.a[i], current.b[j]); });
+      for (int slice = 0; slice < kSlices - 1; slice++) {
+        load_fragments(fragments[(slice + 1) % 2], stage, slice + 1);
+        fragments[slice % 2].add_to(out);
       }
-      after_step(step + 1);
+      free_stage = stage;
+      stage = stage + 1 == Shape::kStages ? 0 : stage + 1;
+      await_step(stage);
+      load_fragments(fragments[0], stage, 0);
+      fragments[1].add_to(out);
+      step_done(step + 1);
     }
     await_copies<0>();
   }
@@ -117,35 +159,34 @@ class Matmul {
   }
 
  private:
-  template <Depth kDepth, int kOutputs>
-  using Tile = std::conditional_t<kDepth == kAlongRows, SharedTile<kOutputs, Shape::kDepth>,
-                                  SharedTile<Shape::kDepth, kOutputs>>;
-  using LeftTile = Tile<kLeft, Shape::kRows>;
-  using RightTile = Tile<kRight, Shape::kCols>;
-  static constexpr int kStageBytes = LeftTile::kBytes + RightTile::kBytes;
+  using LeftLoader = Loader<Left, Shape, kLeft, Shape::kRows>;
+  using RightLoader = Loader<Right, Shape, kRight, Shape::kCols>;
+  static constexpr int kStageBytes = LeftLoader::kStageBytes + RightLoader::kStageBytes;
   static constexpr int kSlices = Shape::kDepth / kMmaDepth;
   static_assert(kSlices % 2 == 0);
 
-  static INLINE LeftTile left_tile(int stage) { return {shared_memory() + stage * kStageBytes}; }
-  static INLINE RightTile right_tile(int stage) { return {left_tile(stage).base + LeftTile::kBytes}; }
+  static INLINE uint32_t left_stage(int stage) { return shared_memory() + stage * kStageBytes; }
+  static INLINE uint32_t right_stage(int stage) { return left_stage(stage) + LeftLoader::kStageBytes; }
+  static INLINE uint32_t spare() { return left_stage(Shape::kStages); }
 
-  static INLINE BF16Tensor advance(const BF16Tensor& t, Depth depth) {
-    return depth == kAlongRows ? from(t, 0, Shape::kDepth) : from(t, Shape::kDepth, 0);
-  }
-
-  // Steps past the end load zeros and read nothing, which keeps branches out of the main loop.
   INLINE void load_next(int stage) {
-    left_tile(stage).load(left_);
-    right_tile(stage).load(right_);
+    left_.load_next(left_stage(stage));
+    right_.load_next(right_stage(stage));
     commit_copies();
-    left_ = advance(left_, kLeft);
-    right_ = advance(right_, kRight);
   }
 
-  static INLINE void load_fragments(Fragments<Shape>& dst, int stage, int slice) {
-    dst.template load<kLeft, kRight>(left_tile(stage), right_tile(stage), slice * kMmaDepth);
+  INLINE void await_step(int stage) {
+    await_own_copies<Shape::kStages - 2>();
+    right_.prepare(right_stage(stage), spare());
+    __syncthreads();
   }
 
-  BF16Tensor left_, right_;  // what is still to load
+  INLINE void load_fragments(Fragments<Shape>& dst, int stage, int slice) const {
+    dst.template load<kLeft, kRight>(typename LeftLoader::Tile{left_stage(stage)},
+                                     right_.tile(right_stage(stage), spare()), slice * kMmaDepth);
+  }
+
+  LeftLoader left_;
+  RightLoader right_;
   int steps_;
 };

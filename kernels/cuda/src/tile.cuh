@@ -56,7 +56,7 @@ INLINE uint32_t shared_memory() {
 }
 
 // Starts to copy 16 bytes, or zeros if they are not present.
-INLINE void copy_async(uint32_t dst, const bf16* src, bool present) {
+INLINE void copy_async(uint32_t dst, const void* src, bool present) {
   asm volatile(
       "{\n"
       ".reg .pred absent;\n"
@@ -84,11 +84,17 @@ INLINE void commit_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
+// Waits until the thread sees its own groups of copies but the last kPending.
+template <int kPending>
+INLINE void await_own_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
 // Waits until the whole block sees all groups of copies but the last kPending. As a barrier, it also
 // ends all earlier reads of shared memory.
 template <int kPending>
 INLINE void await_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+  await_own_copies<kPending>();
   __syncthreads();
 }
 
@@ -96,6 +102,18 @@ INLINE float2 load_shared_floats(uint32_t address) {
   float2 pair;
   asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(pair.x), "=f"(pair.y) : "r"(address) : "memory");
   return pair;
+}
+
+INLINE uint32_t load_shared_word(uint32_t address) {
+  uint32_t word;
+  asm volatile("ld.shared.b32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  return word;
+}
+
+INLINE void store_shared_bits(uint32_t address, uint4 bits) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(bits.x), "r"(bits.y),
+               "r"(bits.z), "r"(bits.w)
+               : "memory");
 }
 
 INLINE uint4 load_shared_bits(uint32_t address) {
@@ -165,6 +183,10 @@ struct SharedTile {
 
   uint32_t base;
 
+  // The thread's first chunk in a copy. Its others are kRowsPerPass apart.
+  static INLINE int thread_row() { return threadIdx.x / kChunks; }
+  static INLINE int thread_col() { return threadIdx.x % kChunks * kVector; }
+
   // The chunk at (row, col).
   INLINE uint32_t chunk(unsigned row, unsigned col) const {
     unsigned permutation = kCols == 32 ? row / 2 % 4 : row % 8;
@@ -182,7 +204,8 @@ struct SharedTile {
 
   // The same for any width, and with zeros for the rows before first_row too. It is not unrolled, which
   // leaves the registers to the sums.
-  INLINE void load_ragged(const BF16Tensor& src, int first_row) const {
+  template <class Tensor>
+  INLINE void load_ragged(const Tensor& src, int first_row) const {
     int bytes = min(max(src.cols - thread_col(), 0), kVector) * sizeof(bf16);
 #pragma unroll 1
     for (int row = thread_row(); row < kRows; row += kRowsPerPass) {
@@ -248,10 +271,6 @@ struct SharedTile {
   }
 
  private:
-  // The thread's first chunk in a copy. Its others are kRowsPerPass apart.
-  static INLINE int thread_row() { return threadIdx.x / kChunks; }
-  static INLINE int thread_col() { return threadIdx.x % kChunks * kVector; }
-
   // Calls visit(shared, global, inside) for the thread's chunks of the tile and their places in t.
   template <class Visit>
   INLINE void each_chunk(const BF16Tensor& t, Visit visit) const {
