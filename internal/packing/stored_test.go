@@ -110,10 +110,15 @@ func FuzzQuantState(f *testing.F) {
 	for i, name := range readable {
 		f.Add(uint8(i), bytesOf(f, files, name+stateSuffix+"nf4"))
 	}
-	f.Fuzz(func(t *testing.T, index uint8, state []byte) {
-		name := readable[int(index)%len(readable)]
-		w, err := OpenNF4(withPart(t, files, name, stateSuffix+"nf4", func([]byte) []byte { return state }), name)
-		if err == nil {
+	f.Fuzz(func(t *testing.T, index uint8, text []byte) {
+		state, err := parseState(text)
+		if err != nil {
+			return
+		}
+		w, err := OpenNF4(files, readable[int(index)%len(readable)])
+		check(t, err)
+		w.state, w.Rows, w.Cols = state, state.Shape[0], state.Shape[1] // writing a file each time would be slow
+		if w.openCodes(files) == nil && w.openScales(files) == nil {
 			check(t, w.Decode(make([]float32, w.Rows*w.Cols), 0))
 		}
 	})
