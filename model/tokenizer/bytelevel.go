@@ -11,6 +11,7 @@ type byteLevel struct {
 	model            *bpe
 	words            *cache
 	spans            *cache           // of the text between added tokens, such as a system message
+	ordinary         *cache           // of whole texts in which no added token is looked for
 	spelling         map[int32]string // of each token, in the model's letters
 }
 
@@ -21,7 +22,7 @@ func newByteLevel(file *tokenizerFile, vocabulary map[string]int32, added []adde
 	if err := file.Model.checkSupported(); err != nil {
 		return nil, err
 	}
-	b := &byteLevel{spelling: spelling, words: newCache(1<<17, 64), spans: newCache(1<<8, 32<<10)}
+	b := &byteLevel{spelling: spelling, words: newCache(1<<17, 64), spans: newCache(1<<8, 32<<10), ordinary: newCache(1<<8, 32<<10)}
 	var err error
 	if b.normalize, err = newNormalizer(file.Normalizer); err != nil {
 		return nil, err
@@ -65,6 +66,12 @@ func checkDecoder(section *stage) error {
 func (b *byteLevel) encode(text string) []int32 {
 	return b.rawTokens.encode(make([]int32, 0, len(text)/3), text, func(dst []int32, span string) []int32 {
 		return b.spans.encode(dst, span, b.encodeUnnormalized)
+	})
+}
+
+func (b *byteLevel) encodeOrdinary(text string) []int32 {
+	return b.ordinary.encode(nil, text, func(dst []int32, text string) []int32 {
+		return b.encodeWords(dst, b.normalize(text))
 	})
 }
 

@@ -14,6 +14,18 @@ func (t *addedToken) isMarkup() bool {
 	return t.Special || between("<", ">") || between("[", "]")
 }
 
+// EncodeOrdinary returns the tokens that text would have if there were no control tokens, as tiktoken's
+// encode_ordinary does. The Rust library cannot do that, and is given SplitMarkup's pieces.
+func (t *Tokenizer) EncodeOrdinary(text string) (tokens []int32) {
+	if b, ok := t.codec.(*byteLevel); ok && text != "" {
+		return b.encodeOrdinary(repairUTF8(text))
+	}
+	for _, piece := range t.SplitMarkup(text) {
+		tokens = append(tokens, t.Encode(piece)...)
+	}
+	return tokens
+}
+
 // SplitMarkup cuts text inside every control token, and every added token like <think>, that it spells.
 // Encoded one by one, the pieces give the text without those tokens. Other text stays in one piece.
 func (t *Tokenizer) SplitMarkup(text string) []string {

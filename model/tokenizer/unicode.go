@@ -17,6 +17,12 @@ var newLetters = runeRanges{
 	{0x1E5F0, 0x1E5F0}, {0x2EBF0, 0x2EE5D},
 }
 
+// Those of the newLetters that have a case.
+var (
+	newCapitals     = runeRanges{{0x1C89, 0x1C89}, {0xA7CB, 0xA7CC}, {0xA7DA, 0xA7DA}, {0xA7DC, 0xA7DC}, {0x10D50, 0x10D65}}
+	newSmallLetters = runeRanges{{0x1C8A, 0x1C8A}, {0xA7CD, 0xA7CD}, {0xA7DB, 0xA7DB}, {0x10D70, 0x10D85}}
+)
+
 // newNumbers are numbers since Unicode 16.
 var newNumbers = runeRanges{
 	{0x10D40, 0x10D49}, {0x116D0, 0x116E3}, {0x11BF0, 0x11BF9}, {0x16130, 0x16139}, {0x16D70, 0x16D79},
@@ -54,11 +60,21 @@ func withKnownClasses(text []rune) []rune {
 	}
 	text = slices.Clone(text)
 	for i, r := range text {
-		if newLetters.contains(r) {
-			text[i] = '\u1200' // an Ethiopic syllable
-		} else if newNumbers.contains(r) {
-			text[i] = '\u0E50' // a Thai digit
-		}
+		text[i] = withKnownClass(r)
 	}
 	return text
+}
+
+func withKnownClass(r rune) rune {
+	switch {
+	case newCapitals.contains(r):
+		return '\u0531' // Armenian
+	case newSmallLetters.contains(r):
+		return '\u0561'
+	case newLetters.contains(r):
+		return '\u1200' // an Ethiopic syllable
+	case newNumbers.contains(r):
+		return '\u0E50' // a Thai digit
+	}
+	return r
 }

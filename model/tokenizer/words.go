@@ -31,6 +31,8 @@ func scannerFor(pattern string) scanner {
 		return func(text string) int { return scanQwen(text, 1) }
 	case llamaWords:
 		return func(text string) int { return scanQwen(text, 3) }
+	case o200kWords:
+		return scanO200k
 	case singleDigits:
 		return scanDigit
 	}
@@ -67,9 +69,14 @@ func scanQwen(text string, maxDigits int) int {
 	if end := runEnd(text, size, letter); kind == letter || (end > size && text[0] != '\r' && text[0] != '\n') {
 		return end
 	}
+	return scanNoWord(text, "\r\n")
+}
+
+// scanNoWord takes symbols, with any of the trailing characters after them, or else white space.
+func scanNoWord(text, trailing string) int {
 	start := leadingBlank(text)
 	if end := runEnd(text, start, other); end > start {
-		return len(text) - len(strings.TrimLeft(text[end:], "\r\n"))
+		return len(text) - len(strings.TrimLeft(text[end:], trailing))
 	}
 	end := runEnd(text, 0, space)
 	if lastBreak := strings.LastIndexAny(text[:end], "\r\n"); lastBreak >= 0 {
