@@ -36,7 +36,7 @@ type span struct {
 // Turn is one reply of the model.
 type Turn struct {
 	// Text is all that was sampled, less the end token. It includes thinking, the markup of calls, a stop
-	// string, and what follows that within its last token.
+	// string, and what follows that within its last token. Harmony's analysis is given as a think block.
 	Text      string
 	Message   chat.Message // as the episode holds it, with the well-formed calls moved out of its content
 	Calls     []chat.Call  // a turn that was truncated makes none
@@ -59,6 +59,9 @@ func (c *Conversation) Reply(ctx context.Context, stop ...string) (Turn, error) 
 	prompt, err := c.prompt()
 	if err != nil {
 		return Turn{}, err
+	}
+	if c.branches(prompt) {
+		c.reseed()
 	}
 	// The engine keeps a turn's pages for as long as its context lasts, which must be longer than the caller's.
 	keeping, free := context.WithCancel(c.ctx)
@@ -84,13 +87,29 @@ func (c *Conversation) prompt() ([]int32, error) {
 		return r.chat.Encode(e.Messages[c.opening:], r.Template)
 	}
 	between, err := r.chat.Continue(slices.Clip(e.Messages[c.opening:c.unread]), c.previous, e.Messages[c.unread:], r.Template)
-	return slices.Concat(e.Sequences[len(e.Sequences)-1].Tokens, between), err
+	history := e.Sequences[len(e.Sequences)-1].Tokens
+	if reviser, ok := r.chat.(revisingChat); ok {
+		history = reviser.Revise(history)
+	}
+	return slices.Concat(history, between), err
 }
+
+// branches reports whether a prompt departs from the present sequence, whose sampled tokens must stay as they are.
+func (c *Conversation) branches(prompt []int32) bool {
+	if c.previous == nil {
+		return false
+	}
+	tokens := c.episode.Sequences[len(c.episode.Sequences)-1].Tokens
+	return len(prompt) < len(tokens) || !slices.Equal(prompt[:len(tokens)], tokens)
+}
+
+// reseed comes before each further sequence, or equal positions would repeat their draws.
+func (c *Conversation) reseed() { c.seed = deriveSeed(c.seed, uint64(len(c.turns))) }
 
 // record adds a turn that was sampled after prompt.
 func (c *Conversation) record(prompt []int32, drawn engine.Completion, version int32) Turn {
 	e, r := &c.episode, c.roller
-	if c.previous == nil {
+	if c.previous == nil || c.branches(prompt) {
 		e.Sequences = append(e.Sequences, Sequence{})
 	}
 	s := &e.Sequences[len(e.Sequences)-1]
@@ -139,7 +158,7 @@ func (c *Conversation) Restart(opening []chat.Message) {
 	}
 	e.Messages = append(slices.Clip(e.Messages[:c.unread]), opening...)
 	c.opening, c.previous = c.unread, nil
-	c.seed = deriveSeed(c.seed, uint64(len(c.turns))) // or equal positions would repeat their draws
+	c.reseed()
 }
 
 // Untrain takes the loss off a turn that was taken, counted from 0. Later turns still read it.

@@ -47,6 +47,12 @@ type Chat interface {
 	Tokenizer() *tokenizer.Tokenizer
 }
 
+// revisingChat is a Chat whose model may not read its earlier turns as it wrote them, as gpt-oss does not read the
+// analysis behind an answer. Continue's tokens then follow Revise's.
+type revisingChat interface {
+	Revise(context []int32) []int32
+}
+
 // NewPolicy returns the engine's model with snapshot s applied, or the base if s is nil. Releasing the
 // policy releases s.
 func NewPolicy(e *engine.Engine, s *lora.Snapshot) Policy { return localPolicy{e, s} }

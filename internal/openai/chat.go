@@ -41,14 +41,15 @@ func (h *Handler) chatJob(s settings, sampler Sampler, c conversation) (*job, la
 	if err != nil {
 		return nil, nil, err
 	}
-	j, err := h.newJob(s, sampler, "messages", [][]int32{slices.Concat(prompt, format.Tokenizer().Encode(opening))})
+	forced := format.Tokenizer().Encode(opening)
+	j, err := h.newJob(s, sampler, "messages", [][]int32{slices.Concat(prompt, forced)})
 	if err != nil {
 		return nil, nil, err
 	}
 	l := &chatLayout{tokenizer: format.Tokenizer(), logprobs: s.logprobs, maxCalls: c.tools.maxCalls}
 	for range s.samples {
 		splitter := format.NewSplitter(prompt, c.options)
-		splitter.Add(opening) // which is all markup
+		splitter.Begin(forced)
 		l.splitters = append(l.splitters, splitter)
 	}
 	return j, l, nil

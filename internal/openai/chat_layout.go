@@ -64,7 +64,7 @@ func (*chatLayout) names() (idPrefix, whole, chunk string) {
 }
 
 func (l *chatLayout) whole(d delta) any {
-	m := l.message(l.splitters[d.index].End(d.text))
+	m := l.message(l.split(d))
 	if m.Role = "assistant"; m.Content == nil && len(m.ToolCalls) == 0 {
 		m.Content = new("")
 	}
@@ -78,11 +78,7 @@ func (*chatLayout) opening(index int) []any {
 // chunks gives reasoning, content, each call and the finish a chunk of their own, because many clients look at only
 // one of them in each.
 func (l *chatLayout) chunks(d delta) (choices []any) {
-	split := l.splitters[d.index].Add
-	if d.finish != "" {
-		split = l.splitters[d.index].End
-	}
-	m := l.message(split(d.text))
+	m := l.message(l.split(d))
 	pieces := m.pieces()
 	if len(pieces) == 0 && l.logprobs && len(d.tokens) > 0 {
 		pieces = []*message{{}}
@@ -98,6 +94,17 @@ func (l *chatLayout) chunks(d delta) (choices []any) {
 		choices = append(choices, chatChoice{Index: d.index, Delta: &message{}, FinishReason: finishOf(d, m)})
 	}
 	return choices
+}
+
+func (l *chatLayout) split(d delta) chat.Parts {
+	splitter := l.splitters[d.index]
+	for _, t := range d.tokens {
+		splitter.Mark(t.id, t.offset)
+	}
+	if d.finish == "" {
+		return splitter.Add(d.text)
+	}
+	return splitter.End(d.text)
 }
 
 // pieces relies on a Splitter's returning all calls at once.

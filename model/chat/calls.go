@@ -31,11 +31,7 @@ func (f *Format) Calls(reply Message, turn int, o Options) (Message, []Call) {
 	if err = f.Check(o); err != nil {
 		return reply, []Call{{ID: callID(turn, 0), Err: err}}
 	}
-	thinking := 0
-	if r.opensThinking(o) {
-		thinking = thinkingLength(reply.Content)
-	}
-	content, calls := findCalls(r.syntax, reply.Content[thinking:], tools)
+	content, calls := f.callsIn(reply, tools, o)
 	var entries []jinja.Value
 	for i := range calls {
 		if calls[i].ID = callID(turn, i); calls[i].Err == nil {
@@ -46,9 +42,22 @@ func (f *Format) Calls(reply Message, turn int, o Options) (Message, []Call) {
 		return reply, calls
 	}
 	object := reply.object()
-	object.AsDict().Set("content", jinja.NewString(strings.TrimSpace(reply.Content[:thinking]+content)))
+	object.AsDict().Set("content", jinja.NewString(strings.TrimSpace(content)))
 	object.AsDict().Set("tool_calls", jinja.NewList(entries))
 	return messageOf(object), calls
+}
+
+// callsIn returns a reply's calls, and its content without the well-formed ones.
+func (f *Format) callsIn(reply Message, tools toolset, o Options) (string, []Call) {
+	if f.harmony != nil {
+		return f.harmony.findCalls(reply)
+	}
+	r, thinking := f.rendererFor(o), 0
+	if r.opensThinking(o) {
+		thinking = thinkingLength(reply.Content)
+	}
+	content, calls := findCalls(r.syntax, reply.Content[thinking:], tools)
+	return reply.Content[:thinking] + content, calls
 }
 
 // ToolResult returns the message that answers a call.

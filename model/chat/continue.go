@@ -7,8 +7,18 @@ import (
 	"strings"
 )
 
-// Continue returns the tokens to append after a sampled turn, so that the next one can be sampled: the rest of the
-// turn's closing, the next messages (tools' results, a user's message or none), and the generation prompt.
+// Revise returns what the model reads in place of a context that ends with a sampled turn. That is the context
+// itself, except in Harmony, where an answer takes the analysis before it out, and ends in <|end|>. Tokens are
+// dropped or replaced, and never encoded again.
+func (f *Format) Revise(context []int32) []int32 {
+	if f.harmony != nil {
+		return f.harmony.revise(context)
+	}
+	return context
+}
+
+// Continue returns the tokens to append after Revise's, so that the next turn can be sampled: the rest of the
+// sampled turn's closing, the next messages (tools' results, a user's message or none), and the generation prompt.
 // history ends with the assistant's message whose tokens were sampled.
 //
 // Nothing before is encoded again, so earlier thinking stays in the context even where the template would drop it.
@@ -17,6 +27,9 @@ import (
 func (f *Format) Continue(history []Message, sampled []int32, next []Message, o Options) ([]int32, error) {
 	if len(history) == 0 || history[len(history)-1].Role != roleAssistant {
 		return nil, errors.New("only a conversation that ends with the assistant's message can be continued")
+	}
+	if f.harmony != nil {
+		return f.harmonyContinue(history[len(history)-1], sampled, next, o)
 	}
 	r := f.rendererFor(o)
 	before := history[:len(history)-1]

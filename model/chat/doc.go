@@ -1,9 +1,10 @@
 // Package chat turns conversations into tokens with a model's own Jinja chat template, and replies back
-// into messages.
+// into messages. gpt-oss's Harmony format takes the place of that model's template (harmony.go).
 //
 // Invariants:
-//   - Encode gives the tokens of Transformers' apply_chat_template. docs/tokenizers.md lists the exceptions.
-//   - Continue only appends: a sampled token is never encoded again.
+//   - Encode gives the tokens of Transformers' apply_chat_template, or for Harmony those of the openai-harmony
+//     package. docs/tokenizers.md lists the exceptions.
+//   - Continue only appends, and Revise only drops and replaces: a sampled token is never encoded again.
 //   - Supervised trains each assistant turn in the context that it would be sampled in: Encode's tokens after
 //     a user's message, and Continue's after tools' results.
 //   - A tool's result never becomes a control token, or a tag like <think> (plain.go).

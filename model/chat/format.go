@@ -31,6 +31,7 @@ type Format struct {
 	tokenizer  *tokenizer.Tokenizer
 	standard   *renderer
 	withTools  *renderer // the template named tool_use, or the standard one
+	harmony    *harmony  // if set, it takes the templates' place
 	stopTokens []int32
 	seam       string    // see plain.go
 	date       time.Time // what the template takes for now; zero for the clock's
@@ -65,7 +66,13 @@ func (f *Format) StopTokens() []int32 {
 // Encode returns a conversation's tokens, with the generation prompt unless the last message is the
 // assistant's. Tools' schemas and results stay text, even where they spell a control token.
 func (f *Format) Encode(messages []Message, o Options) ([]int32, error) {
-	prompt := len(messages) == 0 || messages[len(messages)-1].Role != roleAssistant
+	return f.encodeConversation(messages, o, len(messages) == 0 || messages[len(messages)-1].Role != roleAssistant)
+}
+
+func (f *Format) encodeConversation(messages []Message, o Options, prompt bool) ([]int32, error) {
+	if f.harmony != nil {
+		return f.harmonyEncode(messages, o, prompt)
+	}
 	text, err := f.render(messages, o, prompt, f.now())
 	if err != nil {
 		return nil, err
@@ -81,7 +88,7 @@ func (f *Format) Check(o Options) error {
 		return r.err
 	}
 	tools, err := r.toolsets.get(o.Tools)
-	if err == nil && tools.offered() && r.syntax == nil {
+	if err == nil && tools.offered() && r.syntax == nil && f.harmony == nil {
 		return r.unknownSyntax()
 	}
 	return err
@@ -107,10 +114,14 @@ func (f *Format) controlToken(spelling string) []int32 {
 	return nil
 }
 
-// Reply returns the assistant's message for sampled tokens, without the stop token that ends them.
+// Reply returns the assistant's message for sampled tokens, without the stop token that ends them. Harmony's analysis
+// becomes a think block.
 func (f *Format) Reply(sampled []int32) Message {
 	if f.stopped(sampled) {
 		sampled = sampled[:len(sampled)-1]
+	}
+	if f.harmony != nil {
+		return f.harmony.reply(sampled)
 	}
 	return Message{Role: roleAssistant, Content: f.tokenizer.Decode(sampled)}
 }

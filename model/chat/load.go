@@ -35,20 +35,33 @@ func Load(dir string) (*Format, error) {
 		return nil, err
 	}
 	f := &Format{tokenizer: t, seam: rand.Text()}
-	f.standard = &renderer{err: fmt.Errorf("%s has no default chat template, which conversations and tools need:"+
-		" use an instruction-tuned model, or put a template in chat_template.jinja there", dir)}
-	if source, ok := sources[defaultTemplate]; ok {
-		f.standard = newRenderer(source.path, source.text, t.NamedTokens())
+	if f.harmony = f.findHarmony(sources[defaultTemplate].text); f.harmony != nil {
+		f.standard = &renderer{toolsets: toolsetCache{harmony: true}} // which serves only to hold the tools
+		f.withTools = f.standard
+	} else {
+		f.compileTemplates(dir, sources)
 	}
-	f.withTools = f.standard
-	if source, ok := sources[toolTemplate]; ok {
-		f.withTools = newRenderer(source.path, source.text, t.NamedTokens())
-	}
-	f.standard.toolsets.plain, f.withTools.toolsets.plain = f.plainValue, f.plainValue
 	if f.stopTokens, err = f.readStopTokens(dir); err != nil {
 		return nil, err
 	}
+	if f.harmony != nil {
+		f.harmony.stopAt(f.stopTokens)
+		f.stopTokens = f.harmony.stopTokens
+	}
 	return f, nil
+}
+
+func (f *Format) compileTemplates(dir string, sources map[string]templateSource) {
+	f.standard = &renderer{err: fmt.Errorf("%s has no default chat template, which conversations and tools need:"+
+		" use an instruction-tuned model, or put a template in chat_template.jinja there", dir)}
+	if source, ok := sources[defaultTemplate]; ok {
+		f.standard = newRenderer(source.path, source.text, f.tokenizer.NamedTokens())
+	}
+	f.withTools = f.standard
+	if source, ok := sources[toolTemplate]; ok {
+		f.withTools = newRenderer(source.path, source.text, f.tokenizer.NamedTokens())
+	}
+	f.standard.toolsets.plain, f.withTools.toolsets.plain = f.plainValue, f.plainValue
 }
 
 type templateSource struct{ path, text string }

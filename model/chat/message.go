@@ -19,7 +19,8 @@ type Message struct {
 	// result) its JSON. Assigning different text replaces such content with a plain string.
 	Content string
 
-	source string // the JSON object, if it holds more than Role and Content say
+	source  string // the JSON object, if it holds more than Role and Content say
+	sampled string // the tokens of a Harmony reply with calls, since only they tell a call from its spelling
 }
 
 // UnmarshalJSON reads a message. It refuses content other than text and thinking, such as images.

@@ -71,18 +71,25 @@ func (f *Format) Cut(text string, tokens int) string {
 	for count := tokens; count > 0; count-- {
 		// Half a character decodes to U+FFFD, and a word that is cut short may take more tokens than before.
 		cut := f.tokenizer.Decode(opening[:count])
-		if strings.HasPrefix(whole, cut) && len(f.encode(f.plainText(cut))) <= tokens {
+		if strings.HasPrefix(whole, cut) && len(f.encodeResult(cut)) <= tokens {
 			return cut
 		}
 	}
 	return ""
 }
 
+func (f *Format) encodeResult(text string) []int32 {
+	if f.harmony != nil {
+		return f.tokenizer.EncodeOrdinary(text)
+	}
+	return f.encode(f.plainText(text))
+}
+
 // encodeOpening returns the tokens of a plain text, or of an opening that has well over the wanted number.
 func (f *Format) encodeOpening(text string, wanted int) []int32 {
 	const margin = 16 // the last tokens of an opening are not those of the whole
 	for size := 4 * (min(wanted, len(text)) + margin); ; size *= 2 {
-		tokens := f.encode(f.plainText(text[:min(size, len(text))]))
+		tokens := f.encodeResult(text[:min(size, len(text))])
 		if size >= len(text) || len(tokens)-margin > wanted {
 			return tokens
 		}

@@ -11,16 +11,15 @@ import (
 // Prompt is Encode with the generation prompt in any case, so that the model starts a new turn even after one of
 // its own.
 func (f *Format) Prompt(messages []Message, o Options) ([]int32, error) {
-	text, err := f.render(messages, o, true, f.now())
-	if err != nil {
-		return nil, err
-	}
-	return f.encode(text), nil
+	return f.encodeConversation(messages, o, true)
 }
 
 // CallOpening returns the text that commits the reply to a prompt to calling the named tool, or any tool if name
 // is empty. The model goes on from there, and may still get the call wrong. The name must need no escaping.
 func (f *Format) CallOpening(prompt []int32, name string, o Options) (string, error) {
+	if f.harmony != nil {
+		return harmonyCallOpening(name), nil
+	}
 	r := f.rendererFor(o)
 	if r.syntax == nil {
 		return "", r.unknownSyntax()

@@ -3,6 +3,8 @@ package chat
 import (
 	"errors"
 	"strings"
+
+	"lockstep/model/tokenizer"
 )
 
 // Parts is what a stretch of a reply holds.
@@ -25,6 +27,9 @@ type WrittenCall struct {
 // It differs from Calls and WithoutThinking in one point: what precedes a lone </think> stays content, because it
 // has been returned by then.
 type Splitter struct {
+	tokenizer *tokenizer.Tokenizer
+	harmony   *harmonySplitter // if set, it does the work
+
 	syntax   syntax // nil without tools
 	tools    toolset
 	held     []byte
@@ -37,17 +42,40 @@ type Splitter struct {
 // NewSplitter returns a Splitter for one reply to a prompt. It looks for calls only if o offers tools, and Check(o)
 // passes.
 func (f *Format) NewSplitter(prompt []int32, o Options) *Splitter {
-	s := &Splitter{thinking: f.endsInThinking(prompt)}
+	s := &Splitter{tokenizer: f.tokenizer, thinking: f.endsInThinking(prompt)}
 	s.reasoning.afterMarkup, s.content.afterMarkup = true, s.thinking
 	r := f.rendererFor(o)
 	if tools, err := r.toolsets.get(o.Tools); err == nil && tools.offered() {
 		s.syntax, s.tools = r.syntax, tools
 	}
+	if f.harmony != nil {
+		s.harmony = &harmonySplitter{noteReader: noteReader{harmony: f.harmony}, offersTools: s.tools.offered()}
+	}
 	return s
+}
+
+// Begin takes the tokens of a CallOpening, which the reply is made to start with.
+func (s *Splitter) Begin(opening []int32) {
+	if s.harmony != nil {
+		s.harmony.addTokens(opening)
+	} else {
+		s.Add(s.tokenizer.Decode(opening)) // which is all markup
+	}
+}
+
+// Mark says at which byte of the sampled text a token starts. Tokens are marked in order, before their text is
+// added. Only so can Harmony's control tokens be told from text that spells them.
+func (s *Splitter) Mark(token int32, offset int) {
+	if s.harmony != nil && s.tokenizer.IsControl(token) {
+		s.harmony.marks = append(s.harmony.marks, mark{token, offset})
+	}
 }
 
 // Add takes the reply's next characters, and returns what is now certain.
 func (s *Splitter) Add(text string) Parts {
+	if s.harmony != nil {
+		return s.harmony.split(text, false)
+	}
 	if s.held = append(s.held, text...); s.inCall {
 		return Parts{}
 	}
@@ -56,6 +84,9 @@ func (s *Splitter) Add(text string) Parts {
 
 // End takes the reply's last characters, if any, and returns all that is left.
 func (s *Splitter) End(text string) Parts {
+	if s.harmony != nil {
+		return s.harmony.split(text, true)
+	}
 	s.held = append(s.held, text...)
 	parts := s.split(true)
 	if !s.content.afterMarkup {

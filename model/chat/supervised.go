@@ -24,6 +24,18 @@ type Sequence struct {
 // An assistant's message that opens the conversation has no prompt and is not trained. Messages after the
 // assistant's last are left out. It is an error if no turn remains.
 func (f *Format) Supervised(messages []Message, o Options) ([]Sequence, error) {
+	supervised := f.templateSupervised
+	if f.harmony != nil {
+		supervised = f.harmonySupervised
+	}
+	sequences, err := supervised(messages, o)
+	if err == nil && len(sequences) == 0 {
+		return nil, errors.New("nothing to train on: the conversation needs an assistant's message after a prompt")
+	}
+	return sequences, err
+}
+
+func (f *Format) templateSupervised(messages []Message, o Options) ([]Sequence, error) {
 	now := f.now()
 	var sequences []Sequence
 	done := 0 // messages up to the last trained turn
@@ -41,9 +53,6 @@ func (f *Format) Supervised(messages []Message, o Options) ([]Sequence, error) {
 			return nil, fmt.Errorf("message %d: %w", i+1, err)
 		}
 		done = i + 1
-	}
-	if len(sequences) == 0 {
-		return nil, errors.New("nothing to train on: the conversation needs an assistant's message after a prompt")
 	}
 	return sequences, nil
 }

@@ -20,7 +20,7 @@ const (
 // toolset is Options.Tools, parsed. It is shared, and must not be changed.
 type toolset struct {
 	schemas  jinja.Value // a list, or None
-	preamble string      // for a template that ignores tools
+	preamble string      // for Harmony, or a template that ignores tools
 	toJSON   jinja.Value // the tojson filter, which writes each of these schemas only once
 }
 
@@ -94,7 +94,8 @@ func functionOf(wrapped jinja.Value) jinja.Value {
 
 // toolsetCache spares parsing the same tools for each row. When full it starts afresh.
 type toolsetCache struct {
-	plain func(jinja.Value) jinja.Value // if set, keeps schemas from spelling markup: a server may have written them
+	plain   func(jinja.Value) jinja.Value // if set, keeps schemas from spelling markup: a server may have written them
+	harmony bool                          // the preamble is Harmony's
 
 	mutex  sync.Mutex
 	parsed map[string]toolset
@@ -111,6 +112,9 @@ func (c *toolsetCache) get(tools json.RawMessage) (toolset, error) {
 		return set, nil
 	}
 	set, err := parseToolset(tools, c.plain)
+	if err == nil && c.harmony && set.offered() {
+		set.preamble, err = harmonyTools(set.schemas.AsList().Items)
+	}
 	if err != nil {
 		return set, err
 	}
