@@ -129,14 +129,33 @@ func unwrap(p kernels.Plan) kernels.Plan {
 	return p
 }
 
-func TestPlantedFaultsAreFound(t *testing.T) {
+// plantedFault names a check that must report a fault, and some words of its finding.
+type plantedFault struct{ fault, check, finding string }
+
+func requireFound(t *testing.T, plant func(b kernels.Backend, fault string) kernels.Backend, faults []plantedFault) {
 	device, err := cpu.Open(cpu.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { must(device.Close()) }()
 	checks := Checks(Quick)
-	for _, c := range []struct{ fault, check, finding string }{
+	for _, c := range faults {
+		t.Run(c.fault, func(t *testing.T) {
+			check := checks[slices.IndexFunc(checks, func(check Check) bool { return strings.HasPrefix(check.Name, c.check) })]
+			if err := check.Run(plant(device, "")); err != nil {
+				t.Fatalf("%s fails without the fault: %v", check.Name, err)
+			}
+			err := check.Run(plant(device, c.fault))
+			if err == nil || !strings.Contains(err.Error(), c.finding) {
+				t.Errorf("%s reported %v, want a finding with %q", check.Name, err, c.finding)
+			}
+		})
+	}
+}
+
+func TestPlantedFaultsAreFound(t *testing.T) {
+	plant := func(b kernels.Backend, fault string) kernels.Backend { return &faulty{Backend: b, fault: fault} }
+	requireFound(t, plant, []plantedFault{
 		{"one row drops its last K element", "Linear/5x1096", "u of part 0"},
 		{"one row drops its last K element", "Linear/head/39x", "logits[38,"},
 		{"a lone row rounds differently", "Linear/bits/any-batch", "1 rows from row 0"},
@@ -152,16 +171,5 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 		{"top-p is ignored", "Sample/24x251", "drew token"},
 		{"the sampler has its own logprob", "Sample/rules", "against Logprobs"},
 		{"capturing runs the ops", "Capture/order", "before the launch"},
-	} {
-		t.Run(c.fault, func(t *testing.T) {
-			check := checks[slices.IndexFunc(checks, func(check Check) bool { return strings.HasPrefix(check.Name, c.check) })]
-			if err := check.Run(&faulty{Backend: device}); err != nil {
-				t.Fatalf("%s fails without the fault: %v", check.Name, err)
-			}
-			err := check.Run(&faulty{Backend: device, fault: c.fault})
-			if err == nil || !strings.Contains(err.Error(), c.finding) {
-				t.Errorf("%s reported %v, want a finding with %q", check.Name, err, c.finding)
-			}
-		})
-	}
+	})
 }
