@@ -8,10 +8,15 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"lockstep/kernels"
+	"lockstep/model"
 )
 
-// decodeContext is the length of each sequence in decode attention.
-const decodeContext = 1024
+const (
+	// decodeContext is the length of each sequence in decode attention.
+	decodeContext = 1024
+	// sinkScore is every head's sink. It takes a good share of a window's attention, so a check would miss it.
+	sinkScore = 4
+)
 
 // attentionBench holds fused QKV rows. A sequence is any range of them, because its RoPE turns nothing.
 type attentionBench struct {
@@ -20,6 +25,7 @@ type attentionBench struct {
 	host         pattern
 	qkv, rotated kernels.Tensor
 	rope         kernels.Rope
+	focus        kernels.Focus
 	plan         kernels.Plan
 }
 
@@ -32,6 +38,14 @@ func newAttentionBench(s *session, h kernels.Heads, sequences, length int) *atte
 	return b
 }
 
+// setFocus gives b the window, and sinks if c has them.
+func (b *attentionBench) setFocus(c model.Config, window int) {
+	b.focus.Window = window
+	if c.Sinks {
+		b.focus.Sinks = b.upload(kernels.F32, 1, c.Heads.Query, kernels.Bytes(slices.Repeat([]float32{sinkScore}, c.Heads.Query)))
+	}
+}
+
 // store loads the sequence that starts at row first, and puts its keys and values in each pool.
 func (b *attentionBench) store(first int, pools ...kernels.Tensor) {
 	length := b.rotated.Rows
@@ -42,14 +56,19 @@ func (b *attentionBench) store(first int, pools ...kernels.Tensor) {
 }
 
 func (b *attentionBench) shape(kind string) string {
+	if b.focus.Window > 0 {
+		kind += fmt.Sprint(" window ", b.focus.Window)
+	}
 	return fmt.Sprintf("%s %d/%dx%d", kind, b.heads.Query, b.heads.KV, b.heads.Dim)
 }
 
-func benchDecode(s *session, h kernels.Heads, sequences int) {
+func benchDecode(s *session, c model.Config, window, sequences int) {
 	if !s.wants("Attention") {
 		return
 	}
+	h, visible := c.Heads, seen(decodeContext, window)
 	b := newAttentionBench(s, h, sequences, decodeContext)
+	b.setFocus(c, window)
 	pages := sequences * kernels.PagesFor(decodeContext)
 	pools := make([]kernels.Tensor, copiesOf(pages*h.PageWidth()*s.dtype.Size()))
 	for i := range pools {
@@ -68,10 +87,10 @@ func benchDecode(s *session, h kernels.Heads, sequences int) {
 	queries := b.qkv.SliceRows(decodeContext-1, sequences)
 	s.measure(work{
 		op: "Attention", shape: b.shape(fmt.Sprint("decode@", decodeContext)), rows: sequences,
-		flops: 4 * sequences * decodeContext * h.QueryWidth(),
-		bytes: bytesOf(pools[0], dst, dst),
+		flops: 4 * sequences * visible * h.QueryWidth(),
+		bytes: bytesOf(pools[0])/decodeContext*visible + bytesOf(dst, dst),
 		run: func(call int) {
-			s.device.Attention(dst, kernels.Tensor{}, queries, pools[call%len(pools)], kernels.Focus{}, b.plan)
+			s.device.Attention(dst, kernels.Tensor{}, queries, pools[call%len(pools)], b.focus, b.plan)
 		},
 		check: func() {
 			s.probe(sequences, h.QueryWidth(), func(row, col int) {
@@ -82,11 +101,13 @@ func benchDecode(s *session, h kernels.Heads, sequences int) {
 }
 
 // benchPrefill times one causal sequence, forward and backward.
-func benchPrefill(s *session, h kernels.Heads, rows int) {
+func benchPrefill(s *session, c model.Config, window, rows int) {
 	if !s.wants("Attention", "AttentionBackward") {
 		return
 	}
+	h := c.Heads
 	b := newAttentionBench(s, h, 1, rows)
+	b.setFocus(c, window)
 	pages, lse := s.tensor(s.dtype, kernels.PagesFor(rows), h.PageWidth()), s.tensor(kernels.F32, rows, h.Query)
 	dst, dqkv := s.tensor(s.dtype, rows, h.QueryWidth()), s.tensor(s.dtype, rows, h.QKVWidth())
 	hostDDst, ddst := s.activations(rows, h.QueryWidth())
@@ -95,19 +116,22 @@ func benchPrefill(s *session, h kernels.Heads, rows int) {
 	}
 	b.store(0, pages)
 	if !s.wants("Attention") {
-		s.device.Attention(dst, lse, b.qkv, pages, kernels.Focus{}, b.plan) // for the backward to read
+		s.device.Attention(dst, lse, b.qkv, pages, b.focus, b.plan) // for the backward to read
 	}
-	product := rows * (rows + 1) * h.QueryWidth() // the operations in one matmul under the causal mask
+	product := 0 // the operations in one matmul under the mask
+	for row := range rows {
+		product += 2 * seen(row+1, window) * h.QueryWidth()
+	}
 	s.measure(work{
 		op: "Attention", shape: b.shape("prefill"), rows: rows, flops: 2 * product, bytes: bytesOf(b.qkv, dst, lse),
-		run: func(int) { s.device.Attention(dst, lse, b.qkv, pages, kernels.Focus{}, b.plan) },
+		run: func(int) { s.device.Attention(dst, lse, b.qkv, pages, b.focus, b.plan) },
 		check: func() {
 			s.probe(rows, h.QueryWidth(), func(row, col int) { s.expect("dst", dst, row, col, b.output(0, row, col)) })
 		},
 	})
 	s.measure(work{
 		op: "AttentionBackward", shape: b.shape("prefill"), rows: rows, flops: 5 * product, bytes: bytesOf(b.qkv, dqkv, dst, ddst, lse),
-		run:   func(int) { s.device.AttentionBackward(dqkv, ddst, dst, lse, b.qkv, kernels.Focus{}, b.plan) },
+		run:   func(int) { s.device.AttentionBackward(dqkv, ddst, dst, lse, b.qkv, b.focus, b.plan) },
 		check: func() { b.checkBackward(dqkv, dst, hostDDst) },
 	})
 }
@@ -130,10 +154,14 @@ func (b *attentionBench) scale() float64 { return 1 / math.Sqrt(float64(b.heads.
 func (b *attentionBench) probabilities(first, row, col int) []float64 {
 	key, _ := b.columns(col)
 	query, p := b.headAt(b.host, row, col), make([]float64, row-first+1)
-	for i := range p {
+	for i := len(p) - seen(len(p), b.focus.Window); i < len(p); i++ {
 		p[i] = math.Exp(b.scale() * floats.Dot(query, b.headAt(b.host, first+i, key)))
 	}
-	floats.Scale(1/floats.Sum(p), p)
+	total := floats.Sum(p)
+	if !b.focus.Sinks.Absent() {
+		total += math.Exp(sinkScore)
+	}
+	floats.Scale(1/total, p)
 	return p
 }
 

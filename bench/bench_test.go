@@ -57,7 +57,7 @@ func TestKernelsReportsEveryOp(t *testing.T) {
 		}
 	}
 	want := append(slices.Repeat([]string{"Linear", "LinearBackward"}, 4), "Attention", "Attention", "AttentionBackward", "Linear")
-	want = append(want, Ops()[4:]...)
+	want = append(want, Ops()[4:slices.Index(Ops(), "ExpertLinear")]...)
 	if !slices.Equal(ops, want) {
 		t.Errorf("timed %v, want %v", ops, want)
 	}
@@ -104,7 +104,11 @@ func (l lazy) LogprobsBackward(dlogits, logits, lse, picks kernels.Tensor) {
 
 func (l lazy) Sample(tokens, logp, logits, draws kernels.Tensor) {
 	l.Backend.Sample(tokens, logp, logits, draws)
-	l.spoil(tokens)
+	// Zero may be the right token, so this takes the neighbour.
+	last, token := tokens.SliceRows(tokens.Rows-1, 1).Buffer(), make([]byte, 1)
+	if l.Download(token, last) == nil {
+		l.Upload(last, []byte{token[0] ^ 1})
+	}
 }
 
 func (l lazy) AddNorm(dst, sum, x, delta, weight kernels.Tensor, eps float32) {
@@ -133,7 +137,9 @@ func (l lazy) SwiGLUBackward(dgateUp, ddst, gateUp kernels.Tensor, gate kernels.
 }
 
 func TestKernelsDoesNotTimeWrongResults(t *testing.T) {
-	report, err := Kernels(t.Context(), lazy{openCPU(t)}, tinyKernels)
+	o := tinyKernels
+	o.Models = []string{"tiny", "tiny-moe"}
+	report, err := Kernels(t.Context(), lazy{openCPU(t)}, o)
 	if err == nil || len(report.Timings) == 0 {
 		t.Fatalf("got error %v and report %v", err, report)
 	}
@@ -148,11 +154,12 @@ func TestKernelsDoesNotTimeWrongResults(t *testing.T) {
 func TestKernelsRefusesBadOptions(t *testing.T) {
 	device := openCPU(t)
 	for want, o := range map[string]KernelOptions{
-		"qwen3-0.6b": {Models: []string{"qwen"}},
-		"row counts": {Rows: []int{0}},
-		"rank":       {Rank: -1},
-		"SwiGLU":     {Ops: []string{"matmul"}},
-		"duration":   {Duration: -1},
+		"qwen3-0.6b":  {Models: []string{"qwen"}},
+		"row counts":  {Rows: []int{0}},
+		"rank":        {Rank: -1},
+		"SwiGLU":      {Ops: []string{"matmul"}},
+		"nf4 or none": {Quantize: "int8"},
+		"duration":    {Duration: -1},
 	} {
 		if _, err := Kernels(t.Context(), device, o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gave %v, want an error with %q", o, err, want)
@@ -286,6 +293,7 @@ func TestStepRefusesBadOptions(t *testing.T) {
 		"grpo or sft":     {Kind: "dpo"},
 		"samples nothing": {Kind: "sft", Groups: 2},
 		"kind to sft":     {Length: 64},
+		"nf4 or none":     {Quantize: "int8"},
 		"at least 2":      {Kind: "sft", Length: 1},
 		"at most":         {Groups: 1 << 20, Samples: 1 << 10},
 		"needs at least":  {Model: "tiny", Memory: 1 << 20},

@@ -20,6 +20,7 @@ import (
 // DecodeOptions describes the batches to time. Zero values choose defaults that suit the device.
 type DecodeOptions struct {
 	Model        string // as in StepOptions
+	Quantize     string // the same
 	Batches      []int  // sequences that are decoded at once
 	PromptTokens int
 	NewTokens    int
@@ -32,6 +33,7 @@ type DecodeOptions struct {
 type DecodeReport struct {
 	Header
 	Model        string        `json:"model"`
+	Quantize     string        `json:"quantize,omitempty"`
 	PromptTokens int           `json:"prompt_tokens"`
 	NewTokens    int           `json:"new_tokens"`
 	Rank         int           `json:"rank"`
@@ -63,8 +65,11 @@ func Decode(ctx context.Context, device kernels.Backend, o DecodeOptions) (*Deco
 		return nil, errors.New("decoding needs at least 2 new tokens, because the first comes with the prefill")
 	}
 	d := &decoding{DecodeOptions: o, clock: &stepClock{Backend: device}, rng: rand.New(rand.NewPCG(1, 2))}
-	r := &DecodeReport{Header: newHeader("decode", device), Model: o.Model, PromptTokens: o.PromptTokens, NewTokens: o.NewTokens, Rank: o.Rank}
-	err := withModel(ctx, o.Model, o.Log, func(c model.Config, weights model.Source) (err error) {
+	r := &DecodeReport{
+		Header: newHeader("decode", device), Model: o.Model, Quantize: o.Quantize,
+		PromptTokens: o.PromptTokens, NewTokens: o.NewTokens, Rank: o.Rank,
+	}
+	err := withModel(ctx, o.Model, o.Quantize, o.Log, func(c model.Config, weights model.Source) (err error) {
 		if r.Peaks, err = peaksOf(ctx, device); err != nil {
 			return err
 		}
@@ -127,11 +132,10 @@ func (c *stepClock) Download(dst []byte, src kernels.Buffer) error {
 
 type decoding struct {
 	DecodeOptions
-	clock        *stepClock
-	engine       *engine.Engine
-	snapshot     *lora.Snapshot
-	adapterBytes int
-	rng          *rand.Rand
+	clock    *stepClock
+	engine   *engine.Engine
+	snapshot *lora.Snapshot
+	rng      *rand.Rand
 }
 
 // checkRoom refuses a batch that the engine would decode in parts.
@@ -151,7 +155,6 @@ func (d *decoding) addAdapter(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.adapterBytes = adapter.Layout.Size * d.clock.Info().DType.Size()
 	d.snapshot, err = d.engine.NewSnapshot(ctx, adapter)
 	return err
 }
@@ -176,7 +179,7 @@ func (d *decoding) measure(ctx context.Context, size int) (DecodeBatch, error) {
 	}
 	return DecodeBatch{
 		Batch: size, Steps: steps, Seconds: seconds, TokensPerSecond: float64(size) / seconds,
-		GBPS: float64(d.stepBytes(size)) / seconds / 1e9,
+		GBPS: d.stepBytes(size) / seconds / 1e9,
 	}, checkAgreement([]episode{first}, scored)
 }
 
@@ -208,12 +211,11 @@ func (d *decoding) sample(ctx context.Context, size int) (episode, error) {
 }
 
 // stepBytes returns what a step must read when its sequences are half done.
-func (d *decoding) stepBytes(size int) int {
-	c := d.engine.Config()
-	weights := c.Vocab * c.Hidden
-	weights += c.Layers * c.Hidden * (c.Heads.QKVWidth() + c.Heads.QueryWidth() + 3*c.FFN)
-	cached := size * (d.PromptTokens + d.NewTokens/2) * c.Layers * 2 * c.Heads.KVWidth()
-	return weights*kernels.BF16.Size() + d.adapterBytes + cached*d.clock.Info().DType.Size()
+func (d *decoding) stepBytes(size int) float64 {
+	return traffic{
+		Config: d.engine.Config(), dtype: d.clock.Info().DType, rank: kernels.RoundUp(d.Rank, kernels.RankAlign),
+		batch: size, positions: d.PromptTokens + d.NewTokens/2,
+	}.bytes()
 }
 
 func (r *DecodeReport) workload() string {
@@ -221,7 +223,7 @@ func (r *DecodeReport) workload() string {
 	if r.Rank > 0 {
 		adapter = fmt.Sprint("rank ", r.Rank)
 	}
-	return fmt.Sprintf("%s, %s, %d new tokens after prompts of %d", r.Model, adapter, r.NewTokens, r.PromptTokens)
+	return fmt.Sprintf("%s, %s, %d new tokens after prompts of %d", quantized(r.Model, r.Quantize), adapter, r.NewTokens, r.PromptTokens)
 }
 
 func (r *DecodeReport) figures() (figures []figure) {

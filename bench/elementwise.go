@@ -111,41 +111,57 @@ func benchRope(s *session, c model.Config, rows int) {
 	})
 }
 
-func benchSwiGLU(s *session, width, rows int) {
+// activate returns the result of SwiGLU, and its derivatives by gate, in two terms, and by up.
+func activate(g kernels.Gate, gate, up float64) (y float64, dgate [2]float64, dup float64) {
+	sharpness := 1.0
+	if g.Limit > 0 { // which standard normal values do not reach
+		sharpness, up = float64(g.Sharpness), up+1
+	}
+	sigmoid := 1 / (1 + math.Exp(-sharpness*gate))
+	return gate * sigmoid * up, [2]float64{sigmoid * up, sigmoid * up * sharpness * gate * (1 - sigmoid)}, gate * sigmoid
+}
+
+// benchSwiGLU times the activation of the first layer's MLP. Its tensors have a row per slot.
+func benchSwiGLU(s *session, c model.Config, rows int) {
 	if !s.wants("SwiGLU", "SwiGLUBackward") {
 		return
 	}
-	shape := fmt.Sprint("width ", width)
-	host, gateUp := s.activations(rows, 2*width)
-	operands := func(row, col int) (gate, sigmoid, up float64) {
-		values := host.row(row)
-		return values[col], 1 / (1 + math.Exp(-values[col])), values[width+col]
+	g, width, shape := kernels.Gate{}, c.FFN, fmt.Sprint("width ", c.FFN)
+	if c.Sparse(0) {
+		g, width = kernels.Gate{Slots: c.Mixture.Active, Limit: c.GateLimit, Sharpness: c.GateSharpness}, c.ExpertFFN
+		shape = fmt.Sprintf("%d of width %d", g.Slots, width)
 	}
-	dst := s.tensor(s.dtype, rows, width)
+	slots := rows * max(g.Slots, 1)
+	inRows := func(t kernels.Tensor) kernels.Tensor { return sideBySide(t, rows, slots/rows) }
+	host, gateUp := s.activations(slots, 2*width)
+	at := func(slot, col int) (float64, [2]float64, float64) {
+		return activate(g, host.row(slot)[col], host.row(slot)[width+col])
+	}
+	dst := s.tensor(s.dtype, slots, width)
 	s.measure(work{
-		op: "SwiGLU", shape: shape, rows: rows, flops: 5 * rows * width, bytes: bytesOf(gateUp, dst), copies: true,
-		run: func(int) { s.device.SwiGLU(dst, gateUp, kernels.Gate{}) },
+		op: "SwiGLU", shape: shape, rows: rows, flops: 5 * slots * width, bytes: bytesOf(gateUp, dst), copies: true,
+		run: func(int) { s.device.SwiGLU(inRows(dst), inRows(gateUp), g) },
 		check: func() {
-			s.probe(rows, width, func(row, col int) {
-				gate, sigmoid, up := operands(row, col)
-				s.expect("dst", dst, row, col, terms(gate*sigmoid*up))
+			s.probe(slots, width, func(slot, col int) {
+				y, _, _ := at(slot, col)
+				s.expect("dst", dst, slot, col, terms(y))
 			})
 		},
 	})
 	if rows < minTrainingRows {
 		return
 	}
-	hostDDst, ddst := s.activations(rows, width)
-	dgateUp := s.tensor(s.dtype, rows, 2*width)
+	hostDDst, ddst := s.activations(slots, width)
+	dgateUp := s.tensor(s.dtype, slots, 2*width)
 	s.measure(work{
-		op: "SwiGLUBackward", shape: shape, rows: rows, flops: 10 * rows * width, bytes: bytesOf(gateUp, ddst, dgateUp), copies: true,
-		run: func(int) { s.device.SwiGLUBackward(dgateUp, ddst, gateUp, kernels.Gate{}) },
+		op: "SwiGLUBackward", shape: shape, rows: rows, flops: 10 * slots * width, bytes: bytesOf(gateUp, ddst, dgateUp), copies: true,
+		run: func(int) { s.device.SwiGLUBackward(inRows(dgateUp), inRows(ddst), inRows(gateUp), g) },
 		check: func() {
-			s.probe(rows, width, func(row, col int) {
-				gate, sigmoid, up := operands(row, col)
-				d := hostDDst.row(row)[col] * sigmoid
-				s.expect("dgate", dgateUp, row, col, terms(d*up, d*up*gate*(1-sigmoid)))
-				s.expect("dup", dgateUp, row, width+col, terms(d*gate))
+			s.probe(slots, width, func(slot, col int) {
+				_, dgate, dup := at(slot, col)
+				d := hostDDst.row(slot)[col]
+				s.expect("dgate", dgateUp, slot, col, terms(d*dgate[0], d*dgate[1]))
+				s.expect("dup", dgateUp, slot, width+col, terms(d*dup))
 			})
 		},
 	})

@@ -30,9 +30,14 @@ func TestEmulatedChecksAcceptTheCUDAKernels(t *testing.T) {
 	benchSample(s, c.Vocab, minTrainingRows)
 	benchNorm(s, c, minTrainingRows)
 	benchRope(s, c, minTrainingRows)
-	benchSwiGLU(s, c.FFN, minTrainingRows)
+	benchSwiGLU(s, c, minTrainingRows)
+	sparse := shapes()["tiny-moe"]
+	benchSwiGLU(s, sparse, minTrainingRows)
+	benchRoute(s, sparse, minTrainingRows)
+	benchCombine(s, sparse.Mixture.Active, sparse.Hidden, minTrainingRows)
+	benchPrefill(s, sparse, sparse.Windows[0], minTrainingRows)
 	report := KernelReport{Timings: s.timings}
-	if err := report.wrongResults(); err != nil || s.err != nil || len(s.timings) != 8 {
+	if err := report.wrongResults(); err != nil || s.err != nil || len(s.timings) != 16 {
 		t.Errorf("%d results: %v, %v", len(s.timings), err, s.err)
 	}
 }

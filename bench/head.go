@@ -16,7 +16,7 @@ func benchHead(s *session, c model.Config, rowCounts []int) {
 	if !s.wants("Linear") {
 		return
 	}
-	hostW := s.pattern(c.Hidden, 1/math.Sqrt(float64(c.Hidden)))
+	hostW := s.frozen(kernels.Plain, c.Hidden)
 	weights := s.matrices(hostW, c.Vocab)
 	hostX, allX := s.activations(slices.Max(rowCounts), c.Hidden)
 	allLogits := s.tensor(kernels.F32, allX.Rows, c.Vocab)

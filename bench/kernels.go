@@ -16,6 +16,7 @@ import (
 // KernelOptions selects what Kernels times. Zero values choose defaults that suit the device.
 type KernelOptions struct {
 	Models   []string      // from Shapes
+	Quantize string        // as model.Config.Quantized takes it
 	Ops      []string      // from Ops
 	Rows     []int         // tokens in a batch
 	Rank     int           // of the adapter
@@ -25,9 +26,10 @@ type KernelOptions struct {
 // KernelReport is the result of Kernels.
 type KernelReport struct {
 	Header
-	Peaks   Peaks    `json:"peaks"`
-	Rank    int      `json:"rank"`
-	Timings []Timing `json:"timings"`
+	Peaks    Peaks    `json:"peaks"`
+	Rank     int      `json:"rank"`
+	Quantize string   `json:"quantize,omitempty"`
+	Timings  []Timing `json:"timings"`
 }
 
 // Timing is one op at one shape.
@@ -35,6 +37,7 @@ type Timing struct {
 	Model   string  `json:"model"`
 	Op      string  `json:"op"`
 	Shape   string  `json:"shape"`
+	Format  string  `json:"format,omitempty"` // of packed weights
 	Rows    int     `json:"rows"`
 	Seconds float64 `json:"seconds"`         // of one call
 	GFLOPS  float64 `json:"gflop_per_s"`     // useful arithmetic only, without padding or recomputation
@@ -51,8 +54,8 @@ const (
 	minTrainingRows = 64
 	// maxSequences is the largest batch for which decode attention is timed.
 	maxSequences = 256
-	// maxSlowRows ends the default row counts of a model above maxQuickHidden on the CPU, where one
-	// pass over 4,096 rows takes seconds.
+	// maxSlowRows ends the default row counts of a model with experts or above maxQuickHidden on the CPU,
+	// where one pass over 4,096 rows takes seconds.
 	maxSlowRows, maxQuickHidden = 512, 2048
 	maxRows                     = 32768
 	maxRank                     = 1024
@@ -63,6 +66,7 @@ func Ops() []string {
 	return []string{
 		"Linear", "LinearBackward", "Attention", "AttentionBackward", "Logprobs", "LogprobsBackward", "Sample",
 		"AddNorm", "AddNormBackward", "RopeStore", "SwiGLU", "SwiGLUBackward",
+		"ExpertLinear", "ExpertLinearBackward", "Route", "RouteBackward", "Combine", "CombineBackward",
 	}
 }
 
@@ -73,13 +77,13 @@ func Kernels(ctx context.Context, device kernels.Backend, o KernelOptions) (*Ker
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	report := &KernelReport{Header: newHeader("kernels", device), Rank: kernels.RoundUp(o.Rank, kernels.RankAlign)}
+	report := &KernelReport{Header: newHeader("kernels", device), Rank: kernels.RoundUp(o.Rank, kernels.RankAlign), Quantize: o.Quantize}
 	s := newSession(ctx, device, o.Duration)
 	defer s.freeFrom(0)
 	s.ops, s.peaks = o.Ops, s.measurePeaks()
 	report.Peaks = s.peaks
 	for _, name := range o.Models {
-		c := shapes()[name]
+		c, _ := shapes()[name].Quantized(o.Quantize) // checked with the options
 		// The engine gives the head this many rows at most.
 		maxLogitRows := byDevice(device, 256, 1024)
 		for _, benchmark := range benchmarksOf(c, o.rowsFor(device, c), maxLogitRows, report.Rank) {
@@ -93,7 +97,7 @@ func Kernels(ctx context.Context, device kernels.Backend, o KernelOptions) (*Ker
 		}
 	}
 	if len(report.Timings) == 0 {
-		return nil, fmt.Errorf("nothing to time: backward ops need %d rows or more", minTrainingRows)
+		return nil, fmt.Errorf("nothing to time: backward ops need %d rows or more, and the experts' ops a shape that has experts", minTrainingRows)
 	}
 	return report, report.wrongResults()
 }
@@ -115,7 +119,7 @@ func (o KernelOptions) rowsFor(device kernels.Backend, c model.Config) []int {
 	switch {
 	case len(o.Rows) > 0:
 		return slices.Compact(slices.Sorted(slices.Values(o.Rows)))
-	case c.Hidden > maxQuickHidden && device.Info().Kind == "cpu":
+	case (c.Hidden > maxQuickHidden || c.Mixture.Experts > 0) && device.Info().Kind == "cpu":
 		return []int{1, 8, 32, maxSlowRows}
 	}
 	return []int{1, 8, 32, 256, 4096}
@@ -125,6 +129,9 @@ func (o KernelOptions) check() error {
 	for _, name := range o.Models {
 		if !slices.Contains(Shapes(), name) {
 			return fmt.Errorf("unknown model shape %q: choose from %s", name, strings.Join(Shapes(), ", "))
+		}
+		if _, err := shapes()[name].Quantized(o.Quantize); err != nil {
+			return err
 		}
 	}
 	for _, op := range o.Ops {
@@ -147,18 +154,15 @@ func (o KernelOptions) check() error {
 func benchmarksOf(c model.Config, rows []int, maxLogitRows, rank int) []func(*session) {
 	var benchmarks []func(*session)
 	for i, name := range []string{"qkv", "out", "gate-up", "down"} {
-		benchmarks = append(benchmarks, func(s *session) { benchLinear(s, name, c.Sites()[i], c.Heads, rows, rank) })
-	}
-	for _, count := range rows {
-		if count <= maxSequences {
-			benchmarks = append(benchmarks, func(s *session) { benchDecode(s, c.Heads, count) })
+		site, matmul := c.Sites()[i], benchLinear
+		if site[0].Experts > 0 {
+			matmul = benchExperts
 		}
+		benchmarks = append(benchmarks, func(s *session) { matmul(s, c, name, site, rows, rank) })
 	}
+	benchmarks = append(benchmarks, attentionBenchmarks(c, rows)...)
 	var logitRows []int
 	for _, count := range rows {
-		if count >= minTrainingRows {
-			benchmarks = append(benchmarks, func(s *session) { benchPrefill(s, c.Heads, count) })
-		}
 		logitRows = slices.Compact(append(logitRows, min(count, maxLogitRows)))
 	}
 	benchmarks = append(benchmarks, func(s *session) { benchHead(s, c, logitRows) })
@@ -171,7 +175,30 @@ func benchmarksOf(c model.Config, rows []int, maxLogitRows, rank int) []func(*se
 		benchmarks = append(benchmarks,
 			func(s *session) { benchNorm(s, c, count) },
 			func(s *session) { benchRope(s, c, count) },
-			func(s *session) { benchSwiGLU(s, c.FFN, count) })
+			func(s *session) { benchSwiGLU(s, c, count) })
+		if c.Sparse(0) {
+			benchmarks = append(benchmarks,
+				func(s *session) { benchRoute(s, c, count) },
+				func(s *session) { benchCombine(s, c.Mixture.Active, c.Hidden, count) })
+		}
+	}
+	return benchmarks
+}
+
+// attentionBenchmarks covers full attention, and each window that c has.
+func attentionBenchmarks(c model.Config, rows []int) []func(*session) {
+	var benchmarks []func(*session)
+	for _, window := range slices.Compact(slices.Sorted(slices.Values(append([]int{0}, c.Windows...)))) {
+		for _, count := range rows {
+			if count <= maxSequences {
+				benchmarks = append(benchmarks, func(s *session) { benchDecode(s, c, window, count) })
+			}
+		}
+		for _, count := range rows {
+			if count >= minTrainingRows {
+				benchmarks = append(benchmarks, func(s *session) { benchPrefill(s, c, window, count) })
+			}
+		}
 	}
 	return benchmarks
 }
@@ -193,12 +220,14 @@ func (r *KernelReport) String() string {
 		if t.Error == "" {
 			figures = fmt.Sprintf("%.1f\t%.1f\t%.1f\t%.0f%%\t%s", t.Seconds*1e6, t.GFLOPS, t.GBPS, 100*t.Share, t.Bound)
 		}
-		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%d\t%s", t.Model, t.Op, t.Shape, t.Rows, figures))
+		lines = append(lines, fmt.Sprintf("%s\t%s\t%s\t%d\t%s", t.Model, t.Op, strings.TrimSpace(t.Format+" "+t.Shape), t.Rows, figures))
 	}
 	return fmt.Sprintf("kernels on %v, with %s\n%v\n%s%v", r.Device, r.workload(), r.Peaks, table(lines), r.Comparison)
 }
 
-func (r *KernelReport) workload() string { return fmt.Sprintf("an adapter of rank %d", r.Rank) }
+func (r *KernelReport) workload() string {
+	return fmt.Sprintf("an adapter of rank %d on %s", r.Rank, quantized("the model", r.Quantize))
+}
 
 func (r *KernelReport) figures() (figures []figure) {
 	for _, t := range r.Timings {

@@ -7,6 +7,7 @@ import (
 
 	"lockstep/kernels"
 	"lockstep/lora"
+	"lockstep/model"
 )
 
 const adapterScale = 2
@@ -27,12 +28,13 @@ type linearBench struct {
 	adapter               kernels.Adapter
 	weights               []kernels.Matrix
 	plan                  kernels.Plan
-	hostW, hostX, hostDY  pattern
+	hostW                 frozen
+	hostX, hostDY         pattern
 	x, u, y, dx, du, dy   kernels.Tensor
 	grad                  kernels.Tensor
 }
 
-func benchLinear(s *session, name string, site lora.Site, heads kernels.Heads, rowCounts []int, rank int) {
+func benchLinear(s *session, c model.Config, name string, site lora.Site, rowCounts []int, rank int) {
 	if !s.wants("Linear", "LinearBackward") {
 		return
 	}
@@ -40,7 +42,7 @@ func benchLinear(s *session, name string, site lora.Site, heads kernels.Heads, r
 	b.makeAdapter(site)
 	b.shape = fmt.Sprintf("%s %dx%d", name, b.inputs, b.outputs)
 	rows := slices.Max(rowCounts)
-	b.hostW = s.pattern(b.inputs, 1/math.Sqrt(float64(b.inputs)))
+	b.hostW = s.frozen(c.FormatOf(site), b.inputs)
 	b.weights = s.matrices(b.hostW, b.outputs)
 	b.hostX, b.x = s.activations(rows, b.inputs)
 	b.hostDY, b.dy = s.activations(rows, b.outputs)
@@ -49,16 +51,20 @@ func benchLinear(s *session, name string, site lora.Site, heads kernels.Heads, r
 	b.du = s.tensor(s.dtype, rows, len(site)*rank)
 	b.grad = s.tensor(kernels.F32, 1, b.adapter.Weights.Cols)
 	b.plan = s.plan(kernels.Limits{
-		Heads: heads, Width: max(b.inputs, b.outputs), Context: rows, Rows: rows, Segments: 1, Adapters: 1, Rank: rank,
+		Heads: c.Heads, Width: max(b.inputs, b.outputs), Context: rows, Rows: rows, Segments: 1, Adapters: 1, Rank: rank,
 	})
+	s.forwardAndBackward(rowCounts, b.forward, b.backward)
+}
+
+func (s *session) forwardAndBackward(rowCounts []int, forward, backward func(rows int)) {
 	for _, rows := range rowCounts {
 		if s.ok() {
-			b.forward(rows)
+			forward(rows)
 		}
 	}
 	for _, rows := range rowCounts {
 		if s.ok() && rows >= minTrainingRows {
-			b.backward(rows)
+			backward(rows)
 		}
 	}
 }
@@ -78,18 +84,23 @@ func (b *linearBench) makeAdapter(site lora.Site) {
 		b.parts = append(b.parts, part)
 		b.outputs += projection.Out
 	}
-	b.adapter = kernels.Adapter{
-		Weights: b.upload(b.dtype, 1, len(data)/b.dtype.Size(), data),
-		Offsets: b.upload(kernels.I32, 1, kernels.MaxParts, kernels.Bytes(offsets)),
-		Rank:    b.rank,
+	b.adapter = b.uploadAdapter(data, offsets, b.rank)
+}
+
+func (s *session) uploadAdapter(data []byte, offsets []int32, rank int) kernels.Adapter {
+	return kernels.Adapter{
+		Weights: s.upload(s.dtype, 1, len(data)/s.dtype.Size(), data),
+		Offsets: s.upload(kernels.I32, 1, kernels.MaxParts, kernels.Bytes(offsets)),
+		Rank:    rank,
 		Scale:   adapterScale,
 	}
 }
 
-func (b *linearBench) load(rows int) {
+// loadAdapted loads one sequence that has the adapter.
+func loadAdapted(plan kernels.Plan, a kernels.Adapter, rows int) {
 	s := segment(0, rows, 0)
 	s.Adapter = 0
-	b.plan.Load(&kernels.Forest{Segments: []kernels.Segment{s}, Adapters: []kernels.Adapter{b.adapter}})
+	plan.Load(&kernels.Forest{Segments: []kernels.Segment{s}, Adapters: []kernels.Adapter{a}})
 }
 
 func (b *linearBench) operands(call int) kernels.Linear {
@@ -97,10 +108,10 @@ func (b *linearBench) operands(call int) kernels.Linear {
 }
 
 func (b *linearBench) forward(rows int) {
-	b.load(rows)
+	loadAdapted(b.plan, b.adapter, rows)
 	x, u, y := b.x.SliceRows(0, rows), b.u.SliceRows(0, rows), b.y.SliceRows(0, rows)
 	b.measure(work{
-		op: "Linear", shape: b.shape, rows: rows,
+		op: "Linear", shape: b.shape, format: b.hostW.format, rows: rows,
 		flops: 2 * rows * (b.inputs*b.outputs + b.adapter.Weights.Cols),
 		bytes: b.weights[0].Buf.Size + bytesOf(b.adapter.Weights, x, u, y),
 		run:   func(call int) { b.device.Linear(y, u, x, b.operands(call), b.plan) },
@@ -124,12 +135,12 @@ func (b *linearBench) checkForward(rows int) {
 
 // backward takes whatever u holds, since its cost does not depend on that.
 func (b *linearBench) backward(rows int) {
-	b.load(rows)
+	loadAdapted(b.plan, b.adapter, rows)
 	b.device.Zero(b.grad)
 	x, u := b.x.SliceRows(0, rows), b.u.SliceRows(0, rows)
 	dx, du, dy := b.dx.SliceRows(0, rows), b.du.SliceRows(0, rows), b.dy.SliceRows(0, rows)
 	b.measure(work{
-		op: "LinearBackward", shape: b.shape, rows: rows,
+		op: "LinearBackward", shape: b.shape, format: b.hostW.format, rows: rows,
 		flops: 2 * rows * (b.inputs*b.outputs + 2*b.adapter.Weights.Cols),
 		bytes: b.weights[0].Buf.Size + bytesOf(b.adapter.Weights, b.grad, x, u, dx, du, dy),
 		run:   func(call int) { b.device.LinearBackward(dx, b.grad, du, dy, u, x, b.operands(call), b.plan) },

@@ -1,6 +1,10 @@
 package bench
 
-import "lockstep/kernels"
+import (
+	"slices"
+
+	"lockstep/kernels"
+)
 
 // period is a prime, so that a pattern's rows differ at any width.
 const period = 10007
@@ -32,6 +36,13 @@ func (p pattern) row(i int) []float64 { return p.walk(i*p.cols, 1, p.cols) }
 
 func (p pattern) column(j, rows int) []float64 { return p.walk(j, p.cols, rows) }
 
+// fromRow returns p without its first rows.
+func (p pattern) fromRow(first int) pattern {
+	return pattern{rotated(p.values, first*p.cols%period), p.cols}
+}
+
+func rotated[T any](values []T, first int) []T { return slices.Concat(values[first:], values[:first]) }
+
 // bytes returns the first rows of p, dense.
 func (p pattern) bytes(dtype kernels.DType, rows int) []byte {
 	once := kernels.Bytes(p.values)
@@ -42,7 +53,11 @@ func (p pattern) bytes(dtype kernels.DType, rows int) []byte {
 		}
 		once = kernels.Bytes(rounded)
 	}
-	data := make([]byte, rows*p.cols*dtype.Size())
+	return repeated(once, rows*p.cols*dtype.Size())
+}
+
+func repeated(once []byte, size int) []byte {
+	data := make([]byte, size)
 	for done := 0; done < len(data); {
 		done += copy(data[done:], once)
 	}
@@ -79,19 +94,6 @@ func (s *session) activations(rows, cols int) (pattern, kernels.Tensor) {
 	return p, s.upload(s.dtype, rows, cols, p.bytes(s.dtype, rows))
 }
 
-// matrices returns equal copies of a frozen weight, enough to overflow the cache.
-func (s *session) matrices(p pattern, rows int) []kernels.Matrix {
-	data := p.bytes(kernels.BF16, rows)
-	copies := make([]kernels.Matrix, copiesOf(len(data)))
-	for i := range copies {
-		copies[i] = kernels.Matrix{Buf: s.alloc(s.device.MatrixBytes(kernels.Plain, rows, p.cols)), Rows: rows, Cols: p.cols}
-		if s.ok() {
-			s.device.UploadMatrix(copies[i], 0, data)
-		}
-	}
-	return copies
-}
-
 func (s *session) plan(l kernels.Limits) kernels.Plan {
 	plan, err := s.device.NewPlan(l)
 	if s.note(err); err == nil {
@@ -104,13 +106,12 @@ func (s *session) plan(l kernels.Limits) kernels.Plan {
 func (s *session) read(t kernels.Tensor) []float64 {
 	size := t.Buffer().Size / t.DType.Size()
 	wide := make([]float32, size)
-	if t.DType == kernels.BF16 {
-		narrow := make([]uint16, size)
-		s.note(s.device.Download(kernels.Bytes(narrow), t.Buffer()))
-		for i, bits := range narrow {
-			wide[i] = kernels.FromBF16(bits)
-		}
-	} else {
+	switch t.DType {
+	case kernels.BF16:
+		download(s, wide, t, kernels.FromBF16)
+	case kernels.I32:
+		download(s, wide, t, func(x int32) float32 { return float32(x) })
+	case kernels.F32:
 		s.note(s.device.Download(kernels.Bytes(wide), t.Buffer()))
 	}
 	values := make([]float64, t.Rows*t.Cols)
@@ -118,6 +119,14 @@ func (s *session) read(t kernels.Tensor) []float64 {
 		values[i] = float64(wide[i/t.Cols*t.Stride+i%t.Cols])
 	}
 	return values
+}
+
+func download[T kernels.Element](s *session, dst []float32, t kernels.Tensor, widen func(T) float32) {
+	stored := make([]T, len(dst))
+	s.note(s.device.Download(kernels.Bytes(stored), t.Buffer()))
+	for i, x := range stored {
+		dst[i] = widen(x)
+	}
 }
 
 // segment returns the tokens from pos on of a sequence whose pages start at firstPage.

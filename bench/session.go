@@ -87,6 +87,7 @@ func copiesOf(bytes int) int { return min(coldBytes/bytes+1, maxCalls) }
 // work is one op at one shape.
 type work struct {
 	op, shape    string
+	format       kernels.Format // of a matmul's weights
 	rows         int
 	flops, bytes int
 	copies       bool           // it writes about as much as it reads
@@ -103,6 +104,9 @@ func (s *session) measure(w work) {
 	w.run(0)
 	w.check()
 	timing := Timing{Op: w.op, Shape: w.shape, Rows: w.rows, Error: s.wrong}
+	if w.format != kernels.Plain {
+		timing.Format = w.format.String()
+	}
 	if s.wrong == "" && s.ok() {
 		timing.Seconds = s.secondsPerCall(w.run)
 		timing.GFLOPS, timing.GBPS = float64(w.flops)/timing.Seconds/1e9, float64(w.bytes)/timing.Seconds/1e9

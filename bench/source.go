@@ -12,9 +12,13 @@ import (
 )
 
 // withModel calls load with the shape and the weights that name stands for: one of Shapes, a folder or
-// a Hugging Face name. log may be nil.
-func withModel(ctx context.Context, name string, log io.Writer, load func(model.Config, model.Source) error) error {
+// a Hugging Face name. quantize is as model.Config.Quantized takes it, and log may be nil.
+func withModel(ctx context.Context, name, quantize string, log io.Writer, load func(model.Config, model.Source) error) error {
 	if c, ok := shapes()[name]; ok {
+		c, err := c.Quantized(quantize)
+		if err != nil {
+			return err
+		}
 		return load(c, model.RandomWeights(0))
 	}
 	log = cmp.Or(log, io.Discard)
@@ -26,10 +30,21 @@ func withModel(ctx context.Context, name string, log io.Writer, load func(model.
 	if err != nil {
 		return err
 	}
+	if c, err = c.Quantized(quantize); err != nil {
+		return err
+	}
 	weights, err := model.OpenCheckpoint(dir, c, func(text string) { _, _ = fmt.Fprintln(log, "notice:", text) })
 	if err != nil {
 		return err
 	}
 	defer func() { _ = weights.Close() }() // it was only read
 	return load(c, weights)
+}
+
+// quantized names a model in a report.
+func quantized(name, quantize string) string {
+	if quantize == "" || quantize == "none" {
+		return name
+	}
+	return name + " in " + quantize
 }

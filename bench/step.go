@@ -15,12 +15,13 @@ import (
 
 // StepOptions describes the steps to time. Zero values choose defaults that suit the device.
 type StepOptions struct {
-	Model  string // one of Shapes, with random weights, or else a folder or a Hugging Face name
-	Kind   string // "grpo", the default, or "sft"
-	Steps  int
-	Rank   int
-	Memory int       // a ceiling in bytes
-	Log    io.Writer // for download progress and notices; nil discards them
+	Model    string // one of Shapes, with random weights, or else a folder or a Hugging Face name
+	Quantize string // as model.Config.Quantized takes it
+	Kind     string // "grpo", the default, or "sft"
+	Steps    int
+	Rank     int
+	Memory   int       // a ceiling in bytes
+	Log      io.Writer // for download progress and notices; nil discards them
 
 	// GRPO only.
 	Groups       int // prompts in a step
@@ -38,6 +39,7 @@ type StepOptions struct {
 type StepReport struct {
 	Header
 	Model        string `json:"model"`
+	Quantize     string `json:"quantize,omitempty"`
 	Groups       int    `json:"groups,omitempty"`
 	Samples      int    `json:"samples,omitempty"`
 	PromptTokens int    `json:"prompt_tokens,omitempty"`
@@ -66,7 +68,7 @@ func Step(ctx context.Context, device kernels.Backend, o StepOptions) (*StepRepo
 	o = o.withDefaults(device)
 	started := time.Now()
 	var t *training
-	err := withModel(ctx, o.Model, o.Log, func(c model.Config, weights model.Source) (err error) {
+	err := withModel(ctx, o.Model, o.Quantize, o.Log, func(c model.Config, weights model.Source) (err error) {
 		t, err = o.job(c).start(ctx, device, c, weights)
 		return err
 	})
@@ -76,7 +78,7 @@ func Step(ctx context.Context, device kernels.Backend, o StepOptions) (*StepRepo
 	defer t.engine.Close()
 	plan := t.engine.Memory()
 	r := &StepReport{
-		Header: newHeader("step", device), Model: o.Model, Rank: o.Rank, Reuse: t.reuse,
+		Header: newHeader("step", device), Model: o.Model, Quantize: o.Quantize, Rank: o.Rank, Reuse: t.reuse,
 		Groups: o.Groups, Samples: o.Samples, PromptTokens: o.PromptTokens, NewTokens: o.NewTokens,
 		Sequences: o.Sequences, Length: o.Length,
 		Memory:      Memory{plan.Total(), plan.Weights, plan.Adapters, plan.Workspace, plan.Overhead},
@@ -182,15 +184,16 @@ func (r *StepReport) usual(phase func(Update) float64) float64 {
 }
 
 func (r *StepReport) workload() string {
+	name := quantized(r.Model, r.Quantize)
 	if r.Kind == "sft" {
-		return fmt.Sprintf("SFT of %s, rank %d, %d sequences of %d tokens", r.Model, r.Rank, r.Sequences, r.Length)
+		return fmt.Sprintf("SFT of %s, rank %d, %d sequences of %d tokens", name, r.Rank, r.Sequences, r.Length)
 	}
 	reuse := "off"
 	if r.Reuse {
 		reuse = "on"
 	}
 	return fmt.Sprintf("GRPO of %s, rank %d, %d prompts of %d tokens, %d completions of %d tokens each, reuse %s",
-		r.Model, r.Rank, r.Groups, r.PromptTokens, r.Samples, r.NewTokens, reuse)
+		name, r.Rank, r.Groups, r.PromptTokens, r.Samples, r.NewTokens, reuse)
 }
 
 func (r *StepReport) figures() []figure {

@@ -22,8 +22,8 @@ go build "${flags[@]}" -o "$bundle/lockstep" ./cmd/lockstep
 go build "${flags[@]}" -o "$bundle/conformance" ./bench/gpu/conformance
 go build "${flags[@]}" -o "$bundle/targets" ./bench/gpu/targets
 go test -c "${flags[@]}" -o "$bundle/engine.test" ./engine
-gzip -f "$bundle/engine.test" # its autodiff oracle makes it large
 go test -c "${flags[@]}" -o "$bundle/cuda.test" ./kernels/cuda
+gzip -f "$bundle"/{lockstep,engine.test,cuda.test} # run.sh unpacks them
 mkdir -p "$bundle/peers"
 install -m 644 bench/peers/*.py "$bundle/peers"
 install -m 755 bench/gpu/run.sh "$bundle/run.sh"

@@ -3,16 +3,14 @@
 # current folder. A stage runs whatever happened before it. The exit status is 1 if any failed.
 set -uo pipefail
 
-# NAME:SECONDS, correctness first. Those up to sft-4b fit into the default time even if each reaches
+# NAME:SECONDS, correctness first. Those up to kernels-moe fit into the default time even if each reaches
 # its limit. The others share what is left.
 stages=(
-  doctor:15 conformance:95 tiles:15 engine:60 learn:15 step:30 memcheck:45 racecheck:70
-  grpo:45 sft-0.6b:20 sft-4b:35 decode:30 transformers:120 step-8b:45 kernels:80 torch-kernels:45 trl-vllm:240 trl:150
+  doctor:15 conformance:110 tiles:15 engine:60 learn:15 step:30 memcheck:50 racecheck:80
+  grpo:45 sft-0.6b:20 kernels-moe:30 sft-4b:35 kernels-nf4:20 decode:30 decode-nf4:30 step-moe:60 transformers:120
+  step-8b:45 kernels:80 torch-kernels:45 trl-vllm:240 trl:150
 )
 names=" ${stages[*]%:*} "
-
-# The largest tests travel packed, and take their room only while they run.
-engine_tests='trap "rm -f engine.test" EXIT; gzip -dkf engine.test.gz; ./engine.test -test.v -test.skip Emulated'
 
 usage() {
   echo "usage: $0 [--device cuda|cpu] [--small] [--only STAGE,...] [--minutes N]" >&2
@@ -63,6 +61,11 @@ unfinished=()
 status=0
 trap 'exit 130' INT
 
+# The largest programs travel packed, and take their room only during a run.
+packed=(lockstep engine.test cuda.test)
+trap 'rm -f -- "${packed[@]}"' EXIT
+gzip -dkf -- "${packed[@]/%/.gz}" || exit 1
+
 say() { printf '%s\n' "$@" | tee -a "$report"; }
 
 # conclude VERDICT DETAIL ends the stage $name. This and the next few functions read $name and $limit.
@@ -101,8 +104,9 @@ run() {
 
 # bench BENCHMARK FULL_FLAGS SMALL_FLAGS
 bench() {
-  local flags=$2 words
-  [ $mode = full ] || flags="--model tiny $3"
+  local flags=$2 shape=tiny words
+  [[ $name != *-moe ]] || shape=tiny-moe
+  [ $mode = full ] || flags="--model $shape $3"
   read -ra words <<<"$flags"
   run ./lockstep bench "$1" --device "$device" "${words[@]}" --save "$out/$name.json"
 }
@@ -129,12 +133,13 @@ sanitize() {
   # On a large card the quick suite reaches only the small matmul tiles, so two more runs follow it.
   run "$sanitizer" --tool "$name" --error-exitcode 1 --print-limit 20 --target-processes all \
     bash -ec "./conformance -device cuda; ./cuda.test -test.run TestBitsOfEveryTile/GPU;
-      ./conformance -device cuda -full -run LinearBackward/1700x"
+      ./conformance -device cuda -full -run '^LinearBackward/(packed/.*/)?1700x'"
 }
 
 stage() {
   local small_grpo="--groups 2 --samples 4 --prompt-tokens 70 --new-tokens 8" full=true
-  local sft="--kind sft --rank 16"
+  local sft="--kind sft --rank 16" brief="--rows 1,32,2048 --duration 20ms" small_kernels="--rows 1,64 --duration 1ms"
+  local nf4_matmuls="--quantize nf4 --op Linear,LinearBackward,ExpertLinear,ExpertLinearBackward"
   [ $mode = full ] || full=false
   case $device:$name in
     cpu:tiles | cpu:step-8b | cpu:memcheck | cpu:racecheck | cpu:trl-vllm) conclude SKIP "the device is not a GPU" ;;
@@ -142,14 +147,20 @@ stage() {
     *:conformance) run ./conformance -device "$device" -full=$full ;;
     *:tiles) run env LOCKSTEP_TEST_DEVICE=cuda ./cuda.test -test.v -test.run 'Test(Bits|Spin)/GPU' ;;
     # Tests named Emulated need the source tree, and say nothing about this device.
-    *:engine) run env LOCKSTEP_TEST_DEVICE="$device" bash -ec "$engine_tests" ;;
+    *:engine) run env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated ;;
     *:learn) run ./lockstep bench learn --device "$device" ;;
     *:grpo) bench step "--model qwen3-0.6b --groups 32 --prompt-tokens 256 --samples 8 --new-tokens 512" "$small_grpo" ;;
     *:sft-*) bench step "--model qwen3-${name#sft-} $sft --sequences 8 --length 2048 --steps 4" "$sft --length 70" ;;
     *:decode) bench decode "--model qwen3-4b --batch 1,2,4,8,16,32" "--batch 1,4 --prompt-tokens 70 --new-tokens 8" ;;
+    *:decode-nf4)
+      bench decode "--model qwen3-4b --quantize nf4 --batch 1,8,32" "--quantize nf4 --batch 1,4 --prompt-tokens 70 --new-tokens 8"
+      ;;
+    *:step-moe) bench step "--model gpt-oss-20b --steps 1 --rank 16 --groups 4 --no-reuse" "$small_grpo --no-reuse" ;;
     *:step) bench step "--model qwen3-0.6b --no-reuse" "$small_grpo --no-reuse" ;;
     *:step-8b) bench step "--model qwen3-8b --steps 1 --groups 32 --no-reuse" "$small_grpo --no-reuse" ;;
-    *:kernels) bench kernels "--rows 1,16,64,256,4096 --duration 50ms" "--rows 1,64 --duration 1ms" ;;
+    *:kernels) bench kernels "--rows 1,16,64,256,4096 --duration 50ms" "$small_kernels" ;;
+    *:kernels-moe) bench kernels "--model qwen3-30b-a3b,gpt-oss-20b $brief" "$small_kernels" ;;
+    *:kernels-nf4) bench kernels "--model qwen3-8b,qwen3-30b-a3b $nf4_matmuls $brief" "$nf4_matmuls $small_kernels" ;;
     *:torch-kernels) peer peers/gpu_kernels.py ;;
     *:transformers | *:trl | *:trl-vllm) peer peers/gpu_grpo.py "$name" ;;
     *:memcheck | *:racecheck) sanitize ;;

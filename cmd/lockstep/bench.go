@@ -126,7 +126,26 @@ func (b *byteSize) Set(text string) error {
 	return nil
 }
 
-func addModelFlags(cmd *cobra.Command, model *string, memory *int) {
+// benchFormat is the value of --quantize.
+type benchFormat string
+
+func (f *benchFormat) String() string { return string(*f) }
+func (f *benchFormat) Type() string   { return "format" }
+
+func (f *benchFormat) Set(text string) error {
+	if text != "nf4" && text != "none" {
+		return errors.New("use nf4 or none")
+	}
+	*f = benchFormat(text)
+	return nil
+}
+
+func (f *benchFormat) addFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(f, "quantize", "nf4 packs the layers' weights in 4 bits (default: none)")
+}
+
+func addModelFlags(cmd *cobra.Command, model, quantize *string, memory *int) {
+	(*benchFormat)(quantize).addFlag(cmd)
 	cmd.Flags().StringVarP(model, "model", "m", "",
 		"a folder, a Hugging Face name, or a shape with random weights: "+strings.Join(bench.Shapes(), ", "))
 	cmd.Flags().Var((*byteSize)(memory), "memory", "the engine's ceiling, like 3.5GiB (default: nine tenths of what is free)")
@@ -137,7 +156,8 @@ const deviceDefault = " (default: what suits the device)"
 func benchKernelsCommand() *cobra.Command {
 	var o bench.KernelOptions
 	cmd := benchmark("kernels", "Check and time single kernels at the shapes of real models", &o, bench.Kernels)
-	cmd.Flags().StringSliceVarP(&o.Models, "model", "m", nil, "shapes, from "+strings.Join(bench.Shapes(), ", ")+" (default: Qwen3's)")
+	cmd.Flags().StringSliceVarP(&o.Models, "model", "m", nil, "shapes, from "+strings.Join(bench.Shapes(), ", ")+" (default: the dense Qwen3 ones)")
+	(*benchFormat)(&o.Quantize).addFlag(cmd)
 	cmd.Flags().StringSliceVar(&o.Ops, "op", nil, "from "+strings.Join(bench.Ops(), ", ")+" (default: all)")
 	cmd.Flags().IntSliceVar(&o.Rows, "rows", nil, "tokens in a batch"+deviceDefault)
 	cmd.Flags().IntVar(&o.Rank, "rank", 0, "of the adapter (default 32)")
@@ -148,7 +168,7 @@ func benchKernelsCommand() *cobra.Command {
 func benchStepCommand() *cobra.Command {
 	o := bench.StepOptions{Log: os.Stderr}
 	cmd := benchmark("step", "Time whole GRPO or SFT steps on random tokens", &o, bench.Step)
-	addModelFlags(cmd, &o.Model, &o.Memory)
+	addModelFlags(cmd, &o.Model, &o.Quantize, &o.Memory)
 	cmd.Flags().StringVar(&o.Kind, "kind", "grpo", "grpo or sft")
 	cmd.Flags().IntVar(&o.Steps, "steps", 0, "to time (default 3)")
 	cmd.Flags().IntVar(&o.Rank, "rank", 0, "of the adapter (default 32)")
@@ -165,7 +185,7 @@ func benchStepCommand() *cobra.Command {
 func benchDecodeCommand() *cobra.Command {
 	o := bench.DecodeOptions{Log: os.Stderr}
 	cmd := benchmark("decode", "Time batched decoding, without the prefill", &o, bench.Decode)
-	addModelFlags(cmd, &o.Model, &o.Memory)
+	addModelFlags(cmd, &o.Model, &o.Quantize, &o.Memory)
 	cmd.Flags().IntSliceVar(&o.Batches, "batch", nil, "sequences at once"+deviceDefault)
 	cmd.Flags().IntVar(&o.PromptTokens, "prompt-tokens", 0, "in each prompt"+deviceDefault)
 	cmd.Flags().IntVar(&o.NewTokens, "new-tokens", 0, "in each completion"+deviceDefault)

@@ -45,6 +45,7 @@ func TestBenchComparesWithASavedResult(t *testing.T) {
 func TestBenchRefusesBadFlagsBeforeMeasuring(t *testing.T) {
 	w := newWorkspace(t)
 	assertContains(t, w.exit(2, "", "bench", "step", "--memory", "3.5").stderr, "3.5GiB")
+	assertContains(t, w.exit(2, "", "bench", "step", "--quantize", "int8").stderr, "nf4 or none")
 	assertContains(t, w.exit(2, "", "bench", "decode", "--threads", "-1").stderr, "--threads")
 	assertContains(t, w.fail("bench", "kernels", "--save", w.path("absent/result.json")), "absent")
 }
