@@ -220,6 +220,21 @@ func TestTargetsSelectExperts(t *testing.T) {
 	}
 }
 
+func TestDenseLayersAmongSparseOnesAreSelectedApart(t *testing.T) {
+	sites := slices.Concat(transformerSites(1, 8, 16, 8, 24), sparseSites("qwen3_moe")[4:])
+	for _, targets := range []string{"", "mlp.gate_proj", "mlp.gate_proj mlp.up_proj", "mlp.down_proj", "experts.down_proj", "gate_up_proj"} {
+		w, err := New(sites, Config{Rank: 2, Alpha: 2, Targets: strings.Fields(targets)})
+		noError(t, err)
+		dir := t.TempDir()
+		noError(t, w.Write(dir, "owner/base"))
+		again, err := Read(dir, sites)
+		noError(t, err)
+		if !slices.Equal(again.Layout.Offsets, w.Layout.Offsets) || !slices.Equal(again.Values, w.Values) {
+			t.Errorf("%q is read back as %v", targets, again.Layout.Config.Targets)
+		}
+	}
+}
+
 func TestEachExpertStartsWithItsOwnA(t *testing.T) {
 	w, err := New([]Site{{{Name: "experts.down_proj", In: 64, Out: 8, Experts: 5}}}, Config{Rank: 3, Alpha: 3})
 	noError(t, err)

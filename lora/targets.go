@@ -28,7 +28,8 @@ func selection(all []Projection, targets []string) (map[string]bool, error) {
 		}
 		gate, up := p.halves()
 		hasGate, hasUp := asked.endOf(gate), asked.endOf(up)
-		selected[p.Name] = asked.endOf(p.Name) || asked[p.group()] && p.Name != Head || hasGate && hasUp || len(targets) == 0 && p.Name != Head
+		inGroup := p.Name != Head && (len(targets) == 0 || asked[p.group()])
+		selected[p.Name] = inGroup || asked.endOf(p.Name) || hasGate && hasUp
 		if hasGate != hasUp && !selected[p.Name] {
 			return nil, fmt.Errorf("the experts of this model hold gate_proj and up_proj as one matrix, %s: "+
 				"name both as LoRA targets, or neither", gateUp)
@@ -88,10 +89,10 @@ func ends(name string) []string {
 
 // aliases returns every target that has a part in selecting p.
 func (p Projection) aliases() []string {
-	gate, up := p.halves()
 	if p.Name == Head {
 		return []string{Head}
 	}
+	gate, up := p.halves()
 	return slices.Concat(ends(p.Name), ends(gate), ends(up), []string{p.group()})
 }
 
@@ -144,7 +145,11 @@ func shortestTargets(all []Projection, chosen func(Projection) bool) []string {
 				everyLayer = false
 			}
 		}
-		if everyLayer {
+		switch {
+		case !everyLayer:
+		case (kind == "gate_proj" || kind == "up_proj") && hasExperts(all):
+			names = []string{"mlp." + kind} // of the dense layers: the kind alone would reach the experts too, also in PEFT
+		default:
 			names = []string{kind}
 		}
 		targets = append(targets, names...)
