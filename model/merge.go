@@ -1,16 +1,14 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas32"
+	"runtime"
 
 	"lockstep/internal/jsonfile"
 	"lockstep/internal/safetensors"
@@ -23,12 +21,18 @@ import (
 // to its weights, and with the model's tokenizer, template and licence. dst must be new or empty.
 // Each sum is rounded to bf16, so the result is close to the adapted model but not equal to it.
 // A tied head that the adapter changes is saved apart from the embedding.
-func Merge(dst, modelDir string, w *lora.Weights) (err error) {
+//
+// quantize is what the adapter was trained with, as for [Config.Quantized]. Packed weights are decoded, so the sums
+// are with the values that training saw. Only one tensor is held at a time.
+func Merge(dst, modelDir, quantize string, w *lora.Weights) (err error) {
 	if entries, err := os.ReadDir(dst); len(entries) > 0 || (err != nil && !errors.Is(err, os.ErrNotExist)) {
 		return fmt.Errorf("%s already exists and is not an empty folder: choose another place, as nothing is overwritten", dst)
 	}
 	c, err := ReadConfig(modelDir)
 	if err != nil {
+		return err
+	}
+	if c, err = c.Quantized(quantize); err != nil {
 		return err
 	}
 	if !w.Layout.Fits(c.Sites()) {
@@ -66,23 +70,31 @@ func (u untied) Read(name string, rows, cols int, use func(firstRow int, bf16 []
 	return u.Source.Read(name, rows, cols, use)
 }
 
+// mergeGarbage is how many bytes of tensors are written between collections. Left alone, they would pile up to
+// the size of the adapter, which on experts is gigabytes.
+const mergeGarbage = 256 << 20
+
 func writeMergedWeights(dir string, c Config, base Source, w *lora.Weights) error {
 	var readErr error
+	changes, garbage := changesByModule(c.Sites(), w), 0
 	entries := map[string]safetensors.Entry{}
 	for _, t := range c.storedTensors() {
-		rows, cols := 1, t.shape[len(t.shape)-1]
-		if len(t.shape) == 2 {
-			rows = t.shape[0]
-		}
 		entries[t.name] = safetensors.Entry{DType: safetensors.BF16, Shape: t.shape, Data: func() []byte {
-			values := make([]uint16, rows*cols)
-			err := base.Read(t.name, rows, cols, func(firstRow int, bf16 []byte) {
-				copy(kernels.Bytes(values[firstRow*cols:]), bf16)
-			})
-			readErr = errors.Join(readErr, err)
-			if a, b := w.Factors(strings.TrimSuffix(t.name, ".weight")); a != nil {
-				addLowRank(values, cols, a, b, w.Layout.Scale)
+			if garbage > mergeGarbage {
+				runtime.GC()
+				garbage = 0
 			}
+			values, err := t.read(base)
+			if err != nil {
+				readErr = cmp.Or(readErr, err)
+				values = make([]uint16, t.size()) // the writer cannot be stopped, and its file is dropped
+			}
+			if change, found := changes[t.name]; found {
+				change.addTo(values)
+			} else if t.fusion != nil {
+				addToExperts(values, *t.fusion, w)
+			}
+			garbage += 2 * len(values)
 			return kernels.Bytes(values)
 		}}
 	}
@@ -90,27 +102,15 @@ func writeMergedWeights(dir string, c Config, base Source, w *lora.Weights) erro
 	return errors.Join(readErr, err)
 }
 
-// mergeRows bounds the fp32 product, which for a whole head would take gigabytes.
-const mergeRows = 1024
-
-// addLowRank adds scale·Bᵀ·A to a bf16 matrix with the given number of columns, rounding each sum once.
-func addLowRank(matrix []uint16, cols int, a, b []float32, scale float32) {
-	rows, rank := len(matrix)/cols, len(a)/cols
-	product := make([]float32, min(rows, mergeRows)*cols)
-	for first := 0; first < rows; first += mergeRows {
-		count := min(rows-first, mergeRows)
-		blas32.Gemm(blas.Trans, blas.NoTrans, 1,
-			blas32.General{Rows: rank, Cols: count, Stride: len(b) / rank, Data: b[first:]},
-			blas32.General{Rows: rank, Cols: cols, Stride: cols, Data: a},
-			0, blas32.General{Rows: count, Cols: cols, Stride: cols, Data: product})
-		part := matrix[first*cols:]
-		for i, change := range product[:count*cols] {
-			part[i] = kernels.ToBF16(kernels.FromBF16(part[i]) + float32(scale*change))
-		}
+func (t storedTensor) size() int {
+	size := 1
+	for _, length := range t.shape {
+		size *= length
 	}
+	return size
 }
 
-// writeMergedConfig keeps all settings but the type of the weights and, with untie, the tying.
+// writeMergedConfig keeps all settings but the type of the weights, their quantisation and, with untie, the tying.
 func writeMergedConfig(dst, modelDir string, untie bool) error {
 	var keys map[string]json.RawMessage
 	if err := jsonfile.Read(filepath.Join(modelDir, configFile), &keys); err != nil {
@@ -121,6 +121,7 @@ func writeMergedConfig(dst, modelDir string, untie bool) error {
 			keys[key] = json.RawMessage(`"bfloat16"`)
 		}
 	}
+	delete(keys, "quantization_config")
 	if untie {
 		keys["tie_word_embeddings"] = json.RawMessage("false")
 	}

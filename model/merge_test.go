@@ -5,9 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	"gonum.org/v1/gonum/blas/blas32"
 
 	"lockstep/internal/fixture"
 	"lockstep/internal/jsonfile"
@@ -30,49 +34,71 @@ func TestMergedWeightsAreTheRoundedSums(t *testing.T) {
 		t.Run(family, func(t *testing.T) { requireMerged(t, f) })
 		t.Run(family+" with its head", func(t *testing.T) { requireMerged(t, fixture.Fixture{Model: head.Model, Adapter: head.Adapter}) })
 	}
+	for _, variant := range fixture.Variants() {
+		t.Run(variant, func(t *testing.T) { requireMerged(t, fixture.Load(t, variant)) })
+	}
 }
 
 func requireMerged(t *testing.T, f fixture.Fixture) {
 	w := adapterOf(t, f)
 	dst := filepath.Join(t.TempDir(), "merged")
-	noError(t, Merge(dst, f.Model, w))
+	noError(t, Merge(dst, f.Model, f.Quantize, w))
 
 	c, base, err := openFolder(t, f.Model, nil)
+	noError(t, err)
+	c, err = c.Quantized(f.Quantize)
 	noError(t, err)
 	mergedConfig, merged, err := openFolder(t, dst, nil)
 	noError(t, err)
 	want := c
 	want.Tied = c.Tied && !w.Layout.AdaptsHead()
+	tensors := want.tensors(false)
+	want.Format, want.ExpertFormat, want.Unpacked = kernels.Plain, kernels.Plain, nil
 	if !reflect.DeepEqual(mergedConfig, want) {
 		t.Errorf("the config became %+v", mergedConfig)
 	}
-	for _, stored := range want.storedTensors() {
-		origin := stored.name
-		if c.Tied && origin == headTensor {
-			origin = embeddingTensor
+	for _, stored := range tensors {
+		origin := stored
+		if c.Tied && origin.name == headTensor {
+			origin.name = embeddingTensor
 		}
-		before := readWhole(t, base, origin, stored.shape...)
-		after := readWhole(t, merged, stored.name, stored.shape...)
-		if a, b := w.Factors(strings.TrimSuffix(stored.name, ".weight")); a != nil {
-			requireRoundedSums(t, stored, after, before, a, b, w.Layout.Scale)
-		} else if !slices.Equal(after, before) {
-			t.Errorf("%s changed", stored.name)
-		}
+		before, err := origin.read(base)
+		noError(t, err)
+		a, b := factorsOf(w, stored)
+		requireRoundedSums(t, stored.name, readWhole(t, merged, stored.name, stored.shape...), before, a, b, w.Layout)
 	}
 }
 
-func requireRoundedSums(t *testing.T, stored storedTensor, after, before, a, b []float32, scale float32) {
+var expertsMatrix = regexp.MustCompile(`^(.*\.experts)\.(\d+)\.(gate|up|down)_proj\.weight$`)
+
+// factorsOf returns the rows of a tensor's A and B. A row of B starts at the tensor's first output.
+func factorsOf(w *lora.Weights, stored storedTensor) (a, b [][]float32) {
+	name, expert, first := strings.TrimSuffix(stored.name, ".weight"), 0, 0
+	if parts := expertsMatrix.FindStringSubmatch(stored.name); parts != nil {
+		name = parts[1] + map[string]string{"gate": ".gate_up_proj", "up": ".gate_up_proj", "down": ".down_proj"}[parts[3]]
+		expert, _ = strconv.Atoi(parts[2])
+		if parts[3] == "up" {
+			first = stored.shape[0]
+		}
+	}
+	flatA, flatB := w.ExpertFactors(name, expert)
+	for rank, r := w.Layout.Config.Rank, 0; flatA != nil && r < rank; r++ {
+		a, b = append(a, flatA[r*len(flatA)/rank:][:len(flatA)/rank]), append(b, flatB[r*len(flatB)/rank+first:])
+	}
+	return a, b
+}
+
+func requireRoundedSums(t *testing.T, name string, after []float32, before []uint16, a, b [][]float32, l *lora.Layout) {
 	t.Helper()
-	rows, cols := kernels.RoundUp(stored.shape[0], kernels.Align), stored.shape[1]
 	for i, got := range after {
-		want := float64(before[i])
-		for r := range len(a) / cols {
-			want += float64(scale) * float64(b[r*rows+i/cols]) * float64(a[r*cols+i%cols])
+		want := float64(kernels.FromBF16(before[i]))
+		for r := range a {
+			want += float64(l.Scale) * float64(b[r][i/len(a[r])]) * float64(a[r][i%len(a[r])])
 		}
 		_, exponent := math.Frexp(want)
 		halfPlace := math.Ldexp(1, exponent-9)
-		if !(math.Abs(float64(got)-want) <= halfPlace+1e-7) {
-			t.Fatalf("%s[%d] = %v, want %v rounded to bf16", stored.name, i, got, want)
+		if !(math.Abs(float64(got)-want) <= halfPlace+1e-7) || a == nil && float64(got) != want {
+			t.Fatalf("%s[%d] = %v, want %v rounded to bf16", name, i, got, want)
 		}
 	}
 }
@@ -86,7 +112,7 @@ func TestMergeCopiesWhatAModelNeeds(t *testing.T) {
 		noError(t, os.Symlink(blob, filepath.Join(f.Model, name)))
 	}
 	dst := t.TempDir()
-	noError(t, Merge(dst, f.Model, adapterOf(t, f)))
+	noError(t, Merge(dst, f.Model, "none", adapterOf(t, f)))
 
 	entries, err := os.ReadDir(dst)
 	noError(t, err)
@@ -110,9 +136,10 @@ func TestMergeCopiesWhatAModelNeeds(t *testing.T) {
 func TestMergeRefusesToOverwriteOrMismatch(t *testing.T) {
 	f := fixture.Load(t, "qwen3")
 	w := adapterOf(t, f)
-	errorSays(t, Merge(f.Model, f.Model, w), "already exists")
-	errorSays(t, Merge(filepath.Join(f.Model, configFile), f.Model, w), "already exists")
-	errorSays(t, Merge(t.TempDir(), fixture.Load(t, "llama").Model, w), "another shape of model")
+	errorSays(t, Merge(f.Model, f.Model, "none", w), "already exists")
+	errorSays(t, Merge(filepath.Join(f.Model, configFile), f.Model, "none", w), "already exists")
+	errorSays(t, Merge(t.TempDir(), fixture.Load(t, "llama").Model, "none", w), "another shape of model")
+	errorSays(t, Merge(t.TempDir(), f.Model, "int8", w), "use nf4 or none")
 }
 
 func TestATallMatrixIsMergedInPartsThatMeet(t *testing.T) {
@@ -124,7 +151,8 @@ func TestATallMatrixIsMergedInPartsThatMeet(t *testing.T) {
 		want = append(want, kernels.ToBF16(1+2*b[row]), kernels.ToBF16(1+2*b[stride+row]))
 	}
 	matrix := slices.Repeat([]uint16{kernels.ToBF16(1)}, 2*rows)
-	if addLowRank(matrix, 2, a, b, 2); !slices.Equal(matrix, want) {
+	change := lowRank{blas32.General{Rows: 2, Cols: rows, Stride: stride, Data: b}, blas32.General{Rows: 2, Cols: 2, Stride: 2, Data: a}, 2}
+	if change.addTo(matrix); !slices.Equal(matrix, want) {
 		t.Error("the sum is not that of the whole matrix")
 	}
 }

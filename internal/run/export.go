@@ -91,5 +91,5 @@ func merge(dst, modelDir, adapter string) error {
 	if err != nil {
 		return err
 	}
-	return model.Merge(dst, modelDir, weights)
+	return model.Merge(dst, modelDir, "none", weights)
 }
