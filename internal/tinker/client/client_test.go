@@ -298,6 +298,10 @@ func TestTargetsBecomeSwitches(t *testing.T) {
 		"o_proj v_proj k_proj q_proj lm_head": "true false true true",
 		"gate_proj up_proj down_proj":         "false true false true",
 		"gate_proj up_proj down_proj q_proj":  "false true false false",
+		"attention q_proj":                    "true false false true",
+		"mlp lm_head":                         "false true true true",
+		"down_proj gate_up_proj":              "false true false true",
+		"gate_up_proj":                        "false false false false",
 	} {
 		config, exact := switches(strings.Fields(targets))
 		if got := fmt.Sprint(*config.TrainAttn, *config.TrainMLP, *config.TrainUnembed, exact); got != want {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -49,21 +50,25 @@ type Trainer struct {
 
 // switches returns the protocol's way to choose projections, and whether it can say just what targets does.
 func switches(targets []string) (config wire.LoRAConfig, exact bool) {
-	chosen := 0
-	hasAll := func(names ...string) *bool {
-		if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(targets, name) }) {
-			return new(false)
-		}
-		chosen += len(names)
-		return new(true)
-	}
-	config.TrainAttn = hasAll("q_proj", "k_proj", "v_proj", "o_proj")
-	config.TrainMLP = hasAll("gate_proj", "up_proj", "down_proj")
-	config.TrainUnembed = hasAll(lora.Head)
 	if len(targets) == 0 {
-		config.TrainAttn, config.TrainMLP = new(true), new(true)
+		targets = []string{lora.Attention, lora.MLP}
 	}
-	return config, chosen == len(targets)
+	asked := map[string]bool{}
+	for _, target := range targets {
+		asked[target] = true
+	}
+	// takes reports whether the targets have one of the ways to name a group, and then strikes the whole group off.
+	takes := func(ways ...[]string) *bool {
+		whole := slices.ContainsFunc(ways, func(names []string) bool {
+			return !slices.ContainsFunc(names, func(name string) bool { return !asked[name] })
+		})
+		maps.DeleteFunc(asked, func(name string, _ bool) bool { return whole && slices.Contains(slices.Concat(ways...), name) })
+		return &whole
+	}
+	config.TrainAttn = takes([]string{lora.Attention}, []string{"q_proj", "k_proj", "v_proj", "o_proj"})
+	config.TrainMLP = takes([]string{lora.MLP}, []string{"gate_proj", "up_proj", "down_proj"}, []string{"gate_up_proj", "down_proj"})
+	config.TrainUnembed = takes([]string{lora.Head})
+	return config, len(asked) == 0
 }
 
 // StandardTargets reports whether lora.Config.Targets can be sent to other services than Lockstep.

@@ -92,10 +92,10 @@ func (s *Server) loraConfig(asked *wire.LoRAConfig) (lora.Config, error) {
 func switchedTargets(asked *wire.LoRAConfig) (targets []string) {
 	on := func(flag *bool) bool { return flag == nil || *flag }
 	if on(asked.TrainAttn) {
-		targets = append(targets, "q_proj", "k_proj", "v_proj", "o_proj")
+		targets = append(targets, lora.Attention)
 	}
 	if on(asked.TrainMLP) {
-		targets = append(targets, "gate_proj", "up_proj", "down_proj")
+		targets = append(targets, lora.MLP)
 	}
 	if on(asked.TrainUnembed) {
 		targets = append(targets, lora.Head)

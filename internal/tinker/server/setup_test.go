@@ -74,7 +74,12 @@ func newRig(t *testing.T, limits Limits) *rig {
 
 func newRigOn(t *testing.T, limits Limits, stateDir string) *rig {
 	t.Helper()
-	f := fixture.LoadWithTokenizer(t, "qwen3")
+	return newRigOf(t, "qwen3", limits, stateDir)
+}
+
+func newRigOf(t *testing.T, family string, limits Limits, stateDir string) *rig {
+	t.Helper()
+	f := fixture.LoadWithTokenizer(t, family)
 	base, err := lockstep.Open(t.Context(), f.Model, lockstep.Options{Device: "cpu", Threads: 1, Limits: engine.Limits{
 		Memory: 1 << 30, Context: tinyContext, Rank: 16, Head: true, Trainers: 2, Snapshots: 4, StepTokens: 1024,
 	}})

@@ -59,8 +59,8 @@ func checkFinite(vectors ...[]float32) error {
 func (s *Store) shapeOf(w *lora.Weights) Shape {
 	shape := Shape{Rank: w.Layout.Config.Rank}
 	for _, p := range slices.Concat(s.base.Sites...) {
-		switch a, _ := w.Factors(p.Name); {
-		case a == nil:
+		switch {
+		case !w.Layout.Adapts(p.Name):
 		case strings.Contains(p.Name, ".self_attn."):
 			shape.Attention = true
 		case strings.Contains(p.Name, ".mlp."):
