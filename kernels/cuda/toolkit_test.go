@@ -51,6 +51,22 @@ var hotKernels = map[string][len(cards)]int{
 	"attention_queries_128":  {2, 1, 1, 2, 1},
 	"attention_keys_64":      {3, 2, 2, 3, 2},
 	"attention_keys_128":     {2, 1, 1, 2, 1},
+
+	"packed_linear_large":                 {1, 1, 1, 2, 1},
+	"packed_linear_medium":                {2, 1, 1, 3, 1},
+	"packed_linear_small":                 {2, 1, 1, 3, 1},
+	"packed_linear_thin":                  {2, 1, 1, 4, 1},
+	"packed_linear_backward_large":        {1, 1, 1, 2, 1},
+	"expert_linear_large":                 {1, 1, 1, 2, 1},
+	"expert_linear_medium":                {2, 1, 1, 3, 1},
+	"expert_linear_thin":                  {2, 1, 1, 3, 1},
+	"expert_linear_backward_large":        {1, 1, 1, 2, 1},
+	"packed_expert_linear_large":          {1, 1, 1, 2, 1},
+	"packed_expert_linear_medium":         {2, 1, 1, 3, 1},
+	"packed_expert_linear_thin":           {2, 1, 1, 4, 1},
+	"packed_expert_linear_backward_large": {1, 1, 1, 2, 1},
+	"expert_lora_project":                 {2, 1, 1, 3, 1},
+	"expert_lora_gradients":               {2, 1, 1, 3, 1},
 }
 
 func toolkit(t *testing.T) string {

@@ -118,6 +118,31 @@ var sectorLimits = map[string]struct{ reads, writes float64 }{
 	"swiglu":                 {1, 1},
 	"swiglu_backward":        {1, 1},
 
+	"expert_linear_large":          {1, 1},
+	"expert_linear_medium":         {1, 1},
+	"expert_linear_thin":           {1, 1},
+	"expert_linear_backward_large": {1, 1},
+	"expert_lora_gradients":        {1, 1},
+	"route":                        {1, 1},
+	"route_backward":               {1, 1},
+	"combine":                      {1, 1},
+	"combine_backward":             {1, 1},
+
+	// The narrow result is stored in pairs, and a tile's record one field at a time.
+	"expert_lora_project": {1, 2},
+	"group_slots":         {1, 1.05},
+
+	// A step takes only a word or two of a row's scales. The rest of their sector serves the next steps.
+	"packed_linear_large":                 {1.2, 1},
+	"packed_linear_medium":                {1.2, 1},
+	"packed_linear_small":                 {1.2, 1},
+	"packed_linear_thin":                  {1.2, 1},
+	"packed_linear_backward_large":        {1.2, 1},
+	"packed_expert_linear_large":          {1.05, 1},
+	"packed_expert_linear_medium":         {1.05, 1},
+	"packed_expert_linear_thin":           {1.05, 1},
+	"packed_expert_linear_backward_large": {1.05, 1},
+
 	// The excess is a few floats for each row and head: lse, delta, and a span's maximum and sum.
 	"attention_prefill_64":  {1, 1.05},
 	"attention_prefill_128": {1, 1.05},
@@ -146,6 +171,11 @@ func TestTrafficOfHotKernels(t *testing.T) {
 	b := open(t)
 	traffic := countTraffic(t, b, func() {
 		runMatmuls(t, b)
+		runPacked(t, b)
+		for _, rows := range []int{16, 64, 256} { // one for each tile
+			runExperts(t, b, kernels.Plain, rows)
+			runExperts(t, b, kernels.MXFP4, rows)
+		}
 		runAttention(t, b, 64)
 		runAttention(t, b, 128)
 		runRowOps(t, b)
