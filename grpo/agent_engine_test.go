@@ -28,8 +28,13 @@ type tiny struct {
 
 func newTiny(t *testing.T, snapshots int) tiny {
 	t.Helper()
+	return openTiny(t, fixture.LoadWithTokenizer(t, "qwen3").Model, snapshots)
+}
+
+func openTiny(t *testing.T, dir string, snapshots int) tiny {
+	t.Helper()
 	limits := engine.Limits{Context: 512, Rank: 8, Snapshots: snapshots, StepTokens: 4096}
-	model, err := lockstep.Open(t.Context(), fixture.LoadWithTokenizer(t, "qwen3").Model, lockstep.Options{Device: "cpu", Threads: 1, Limits: limits})
+	model, err := lockstep.Open(t.Context(), dir, lockstep.Options{Device: "cpu", Threads: 1, Limits: limits})
 	check(t, err)
 	t.Cleanup(func() { check(t, model.Close()) })
 	format, err := model.Chat()

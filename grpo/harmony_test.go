@@ -2,12 +2,16 @@ package grpo_test
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"lockstep/engine"
 	"lockstep/grpo"
+	"lockstep/internal/fixture"
 	"lockstep/model/chat"
 )
 
@@ -124,5 +128,26 @@ func TestAHarmonyAnswerEndsItsSequence(t *testing.T) {
 	}
 	if len(seeds) != 4 {
 		t.Errorf("four sequences had %d seeds, so equal positions repeat their draws", len(seeds))
+	}
+}
+
+func TestHarmonyBranchesAreTrainedOnPolicy(t *testing.T) {
+	dir := fixture.Load(t, "qwen3").Model
+	tokenizer, err := os.ReadFile("../model/chat/testdata/harmony/tokenizer.json")
+	check(t, err)
+	check(t, os.WriteFile(filepath.Join(dir, "tokenizer.json"), tokenizer, 0o666))
+	ends := "300" // so many that a random model ends its turns
+	for token := 301; token < 1000; token++ {
+		ends += fmt.Sprint(",", token)
+	}
+	check(t, os.WriteFile(filepath.Join(dir, "generation_config.json"), []byte(`{"eos_token_id": [`+ends+`]}`), 0o666))
+	m, config := openTiny(t, dir, 1), shortTurns(2)
+	config.MaxTokens = 20
+	steps := train(t, m, m.format, chatter(3, func(context.Context, *grpo.Attempt) {}).problems(2), config)
+	if sequences := len(steps[0].Groups[0].Episodes[0].Sequences); sequences != 3 || steps[0].LogprobGap != 0 {
+		t.Errorf("%d sequences for three answers, and the gap %v", sequences, steps[0].LogprobGap)
+	}
+	if steps[1].Reused == 0 {
+		t.Error("the second step reused nothing of the sampler's forward pass")
 	}
 }

@@ -117,13 +117,26 @@ func (f *Format) controlToken(spelling string) []int32 {
 // Reply returns the assistant's message for sampled tokens, without the stop token that ends them. Harmony's analysis
 // becomes a think block.
 func (f *Format) Reply(sampled []int32) Message {
-	if f.stopped(sampled) {
-		sampled = sampled[:len(sampled)-1]
-	}
 	if f.harmony != nil {
-		return f.harmony.reply(sampled)
+		return f.harmony.reply(f.withoutStop(sampled))
 	}
-	return Message{Role: roleAssistant, Content: f.tokenizer.Decode(sampled)}
+	return Message{Role: roleAssistant, Content: f.tokenizer.Decode(f.withoutStop(sampled))}
+}
+
+// Completion returns the text that was sampled after a prompt which need not be a conversation's. If it is one,
+// that is Reply's content.
+func (f *Format) Completion(prompt, sampled []int32) string {
+	if f.harmony != nil && f.harmony.prompts(prompt) {
+		return f.Reply(sampled).Content
+	}
+	return f.tokenizer.Decode(f.withoutStop(sampled))
+}
+
+func (f *Format) withoutStop(sampled []int32) []int32 {
+	if f.stopped(sampled) {
+		return sampled[:len(sampled)-1]
+	}
+	return sampled
 }
 
 func (f *Format) stopped(sampled []int32) bool {

@@ -119,6 +119,12 @@ func (h *harmony) writePrompt(tokens []int32, o Options) []int32 {
 	return h.writeText(append(tokens, h.start), roleAssistant)
 }
 
+// prompts reports whether tokens end with a generation prompt.
+func (h *harmony) prompts(tokens []int32) bool {
+	prompt := h.writePrompt(nil, Options{})
+	return slices.Equal(tokens[max(0, len(tokens)-len(prompt)):], prompt)
+}
+
 // emptyAnalysis opens each turn when thinking is off, for which Harmony has no setting. Unlike a prompt that opens
 // the final channel, it leaves the model free to call a tool.
 var emptyAnalysis = note{author: roleAssistant, channel: channelAnalysis}

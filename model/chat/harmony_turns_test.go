@@ -62,6 +62,12 @@ func TestHarmonyReplyAndCalls(t *testing.T) {
 	}
 }
 
+func TestHarmonyIsNotReadIntoPlainText(t *testing.T) {
+	f := loadHarmony(t)
+	wantEqual(t, "text", f.Completion(unspell(f, "Once"), unspell(f, " upon {{return}}")), " upon ")
+	wantEqual(t, "a turn", f.Completion(unspell(f, "Hi{{end}}{{start}}assistant"), unspell(f, harmonyAnswer)), "42")
+}
+
 func TestHarmonyClosesATurnThatWasCutOff(t *testing.T) {
 	f := loadHarmony(t)
 	for sampled, want := range map[string]string{

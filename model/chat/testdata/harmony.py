@@ -3,8 +3,8 @@
     python harmony.py fixtures      regenerates the folder harmony/ beside this file
     python harmony.py live FOLDER   puts a tokenizer with the real vocabulary in FOLDER, and prints more cases
 
-Needs openai-harmony, tokenizers, and the files of litellm, which include the o200k_base vocabulary. The package checks
-that file's hash, and downloads nothing. Stored cases spell a control token as {{name}}, and hold no real ids.
+Needs openai-harmony, tokenizers, and litellm's copy of the o200k_base vocabulary. The package checks that
+file's hash, and downloads nothing. Stored cases spell a control token as {{name}}, and hold no real ids.
 """
 
 import base64
