@@ -9,6 +9,7 @@ import (
 	"lockstep/kernels/cuda"
 	"lockstep/kernels/cuda/emulator"
 	"lockstep/lora"
+	"lockstep/model"
 )
 
 // These tests put the shipped CUDA kernels under the engine on any machine. They are small because
@@ -50,4 +51,22 @@ func TestEmulatedReuseChangesNoBit(t *testing.T) {
 	if result := assertReuseChangesNoBit(t, trainer, sampleStep(t, trainer, []Request{r})); result.Reused != result.Rows {
 		t.Errorf("reused %d of %d rows", result.Reused, result.Rows)
 	}
+}
+
+func TestEmulatedVariantsAgreeToTheBit(t *testing.T) {
+	forEachVariant(t, func(t *testing.T, config model.Config) {
+		// The sampler decodes in graphs, past a window's edge. Of its layers, the update replays two and recomputes one.
+		trainer := newTrainer(t, startModel(t, openEmulated(t), config, withTapeFor(config, 2)))
+		r := Request{Prompt: randomTokens(1, 18), Samples: 3, MaxTokens: 5, Temperature: 1, Train: true}
+		snapshot := must(trainer.Snapshot(t.Context()))(t)
+		completions := must(trainer.engine.Sample(t.Context(), snapshot, r))(t)
+		snapshot.Release()
+		result := assertReuseChangesNoBit(t, trainer, dataOf(r, completions))
+		if result.Reused != result.Rows {
+			t.Errorf("reused %d of %d rows", result.Reused, result.Rows)
+		}
+		for i, c := range completions {
+			assertSameBits(t, "logprobs", result.Logprobs[i], c.Logprobs)
+		}
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"lockstep/lora"
+	"lockstep/model"
 )
 
 // assertTrainerAgrees checks the sampled logprobs against the trainer's, alone and among strangers.
@@ -30,7 +31,11 @@ func assertTrainerAgrees(t *testing.T, trainer *Trainer, r Request) {
 }
 
 func TestSamplerAndTrainerAgreeToTheBit(t *testing.T) {
-	trainer := newTrainer(t, startTiny(t, openDevice(t), nil))
+	forEachModel(t, samplerAndTrainerAgreeToTheBit)
+}
+
+func samplerAndTrainerAgreeToTheBit(t *testing.T, config model.Config) {
+	trainer := newTrainer(t, startModel(t, openDevice(t), config, nil))
 	for _, r := range []Request{
 		{Prompt: randomTokens(1, 250), Samples: 8, MaxTokens: 300, Temperature: 1},
 		{Prompt: randomTokens(2, 64), Samples: 5, MaxTokens: 70, Temperature: 0.5, TopP: 0.75},
@@ -63,14 +68,18 @@ func mixedSnapshots(t *testing.T, e *Engine) []*lora.Snapshot {
 	return []*lora.Snapshot{
 		newSnapshot(t, e, lora.Config{Rank: 16, Seed: 1}),
 		nil,
-		newSnapshot(t, e, lora.Config{Rank: 32, Seed: 2, Targets: []string{"v_proj", "up_proj"}}),
+		newSnapshot(t, e, lora.Config{Rank: 32, Seed: 2, Targets: someTargets(e)}),
 		newSnapshot(t, e, lora.Config{Rank: 16, Seed: 3}),
 	}
 }
 
 func TestSamplesDoNotDependOnScheduling(t *testing.T) {
+	forEachModel(t, samplesDoNotDependOnScheduling)
+}
+
+func samplesDoNotDependOnScheduling(t *testing.T, config model.Config) {
 	requests := mixedRequests()
-	alone := startTiny(t, openDevice(t), nil)
+	alone := startModel(t, openDevice(t), config, nil)
 	snapshots := mixedSnapshots(t, alone)
 	want := make([][]Completion, len(requests))
 	for i, r := range requests {
@@ -89,7 +98,7 @@ func TestSamplesDoNotDependOnScheduling(t *testing.T) {
 		"graphs or eagerly": func(p *MemoryPlan) { p.graphs = !p.graphs },
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := startTiny(t, openDevice(t), adjust)
+			e := startModel(t, openDevice(t), config, adjust)
 			snapshots := mixedSnapshots(t, e)
 			var calls sync.WaitGroup
 			for i, r := range requests {
@@ -145,7 +154,11 @@ func branchingData() []Datum {
 }
 
 func TestForestAgreesWithFlatSequences(t *testing.T) {
-	e := startTiny(t, openDevice(t), nil)
+	forEachModel(t, forestAgreesWithFlatSequences)
+}
+
+func forestAgreesWithFlatSequences(t *testing.T, config model.Config) {
+	e := startModel(t, openDevice(t), config, nil)
 	trainer := newTrainer(t, e)
 	data := branchingData()
 	together, got := gradientOf(t, trainer, data, weightedSum)
@@ -164,13 +177,17 @@ func TestForestAgreesWithFlatSequences(t *testing.T) {
 }
 
 func TestRecomputedLayersGiveTheSameGradient(t *testing.T) {
+	forEachModel(t, recomputedLayersGiveTheSameGradient)
+}
+
+func recomputedLayersGiveTheSameGradient(t *testing.T, config model.Config) {
 	data := branchingData()
-	_, want := gradientOf(t, newTrainer(t, startTiny(t, openDevice(t), nil)), data, weightedSum)
+	_, want := gradientOf(t, newTrainer(t, startModel(t, openDevice(t), config, nil)), data, weightedSum)
 	size := slices.Collect(pack(data, 1024, 1024))[0].size()
-	for kept := 1; kept < tinyConfig().Layers; kept++ {
-		e := startTiny(t, openDevice(t), func(p *MemoryPlan) {
+	for kept := 1; kept < config.Layers; kept++ {
+		e := startModel(t, openDevice(t), config, func(p *MemoryPlan) {
 			p.Sequences, p.Pages, p.prefillRows = 1, 1, 1 // so that sampling fits any workspace
-			p.Workspace = p.passBytes(tinyConfig(), size, kept)
+			p.Workspace = p.passBytes(config, size, kept)
 		})
 		if got := e.layersThatFit(size); got != kept {
 			t.Fatalf("%d layers fit a workspace sized for %d", got, kept)
@@ -181,9 +198,13 @@ func TestRecomputedLayersGiveTheSameGradient(t *testing.T) {
 }
 
 func TestMicroBatchesAndLogitChunksChangeOnlyRounding(t *testing.T) {
+	forEachModel(t, microBatchesAndLogitChunksChangeOnlyRounding)
+}
+
+func microBatchesAndLogitChunksChangeOnlyRounding(t *testing.T, config model.Config) {
 	data := branchingData()
-	whole, want := gradientOf(t, newTrainer(t, startTiny(t, openDevice(t), nil)), data, weightedSum)
-	e := startTiny(t, openDevice(t), func(p *MemoryPlan) { p.BatchRows, p.MaxRows, p.LogitRows = 16, 160, 7 })
+	whole, want := gradientOf(t, newTrainer(t, startModel(t, openDevice(t), config, nil)), data, weightedSum)
+	e := startModel(t, openDevice(t), config, func(p *MemoryPlan) { p.BatchRows, p.MaxRows, p.LogitRows = 16, 160, 7 })
 	split, got := gradientOf(t, newTrainer(t, e), data, weightedSum)
 	if split.Rows <= whole.Rows {
 		t.Fatalf("computed %d rows, so the tree of %d was not cut", split.Rows, whole.Rows)

@@ -56,17 +56,63 @@ func tinyConfig() model.Config {
 	return c
 }
 
-// startTiny starts an engine on random weights. adjust, if any, changes its memory plan first.
+// variants returns tiny models that between them have every other kind of layer and format.
+func variants() map[string]model.Config {
+	nf4 := tinyConfig()
+	nf4.Hidden, nf4.FFN, nf4.Format = 64, 128, kernels.NF4
+
+	mixed := tinyConfig()
+	mixed.Family, mixed.Mixture, mixed.ExpertFFN, mixed.DenseLayers = "qwen3_moe", kernels.Mixture{Experts: 11, Active: 4}, 16, []int{1}
+
+	packed := nf4
+	packed.Family, packed.Mixture, packed.NormaliseRoutes = "qwen3_moe", kernels.Mixture{Experts: 5, Active: 2}, true
+	packed.FFN, packed.ExpertFFN, packed.ExpertFormat = 0, 64, kernels.NF4
+
+	oss := packed
+	oss.Family, oss.QKNorm, oss.OutBias, oss.MLPBias = "gpt_oss", false, true, true
+	oss.ExpertFFN, oss.Format, oss.ExpertFormat = 32, kernels.Plain, kernels.MXFP4
+	oss.Windows, oss.Sinks, oss.RopeScale, oss.GateLimit, oss.GateSharpness = []int{20, 0, 65}, true, 1.35, 1, 1.702
+
+	return map[string]model.Config{"nf4": nf4, "sparse and dense": mixed, "sparse nf4": packed, "gpt-oss mxfp4": oss}
+}
+
+// forEachModel runs test on tinyConfig and on its variants.
+func forEachModel(t *testing.T, test func(*testing.T, model.Config)) {
+	t.Run("dense", func(t *testing.T) { test(t, tinyConfig()) })
+	forEachVariant(t, test)
+}
+
+func forEachVariant(t *testing.T, test func(*testing.T, model.Config)) {
+	for name, config := range variants() {
+		t.Run(name, func(t *testing.T) { test(t, config) })
+	}
+}
+
+// startTiny is startModel for tinyConfig.
 func startTiny(t testing.TB, device kernels.Backend, adjust func(*MemoryPlan)) *Engine {
 	t.Helper()
+	return startModel(t, device, tinyConfig(), adjust)
+}
+
+// startModel starts an engine on random weights. adjust, if any, changes its memory plan first.
+func startModel(t testing.TB, device kernels.Backend, config model.Config, adjust func(*MemoryPlan)) *Engine {
+	t.Helper()
 	limits := Limits{Context: 1024, Sequences: 32, Snapshots: 8, Memory: 1 << 30}
-	memory := must(PlanMemory(device, tinyConfig(), limits))(t)
+	memory := must(PlanMemory(device, config, limits))(t)
 	if adjust != nil {
 		adjust(&memory)
 	}
-	e := must(start(device, tinyConfig(), model.RandomWeights(1), memory))(t)
+	e := must(start(device, config, model.RandomWeights(1), memory))(t)
 	t.Cleanup(e.Close)
 	return e
+}
+
+// someTargets selects a part of the attention's matmuls and of the MLP's.
+func someTargets(e *Engine) []string {
+	if e.config.Mixture.Experts > 0 {
+		return []string{"v_proj", "down_proj"}
+	}
+	return []string{"v_proj", "up_proj"}
 }
 
 // randomAdapter returns an adapter whose B is not zero, so that it changes the model.

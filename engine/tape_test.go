@@ -54,25 +54,31 @@ func assertReuseChangesNoBit(t *testing.T, trainer *Trainer, data []Datum) Resul
 	return reused
 }
 
-// withTape plans a workspace for 20 pages and a tape with so many layers, or none at all for -1.
-func withTape(keptLayers int) func(*MemoryPlan) {
+func withTape(keptLayers int) func(*MemoryPlan) { return withTapeFor(tinyConfig(), keptLayers) }
+
+// withTapeFor plans a workspace for 20 pages and a tape with so many layers, or none at all for -1.
+func withTapeFor(config model.Config, keptLayers int) func(*MemoryPlan) {
 	return func(p *MemoryPlan) {
 		p.StepTokens, p.Pages, p.BatchRows, p.MaxRows, p.prefillRows = 500, 20, 200, 400, 50
-		p.Workspace = max(p.samplingBytes(tinyConfig(), p.Pages), p.passBytes(tinyConfig(), capacityFor(p.MaxRows), 1))
+		p.Workspace = max(p.samplingBytes(config, p.Pages), p.passBytes(config, capacityFor(p.MaxRows), 1))
 		if keptLayers >= 0 {
-			p.Workspace += tapeBytes(tinyConfig(), model.Pass{DType: p.Device.DType, Rows: 500, Rank: 16, KeptLayers: keptLayers})
+			p.Workspace += tapeBytes(config, model.Pass{DType: p.Device.DType, Rows: 500, Rank: 16, KeptLayers: keptLayers})
 		}
 	}
 }
 
 func TestAnUpdateReusesTheSamplersForward(t *testing.T) {
+	forEachModel(t, anUpdateReusesTheSamplersForward)
+}
+
+func anUpdateReusesTheSamplersForward(t *testing.T, config model.Config) {
 	for name, adjust := range map[string]func(*MemoryPlan){
 		"plain":             func(*MemoryPlan) {},
 		"evicted":           func(p *MemoryPlan) { p.Pages = 5 },
 		"graphs or eagerly": func(p *MemoryPlan) { p.graphs = !p.graphs },
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := startTiny(t, openDevice(t), func(p *MemoryPlan) { withTape(3)(p); adjust(p) })
+			e := startModel(t, openDevice(t), config, func(p *MemoryPlan) { withTapeFor(config, 3)(p); adjust(p) })
 			trainer := newTrainer(t, e)
 			for range 2 {
 				data := sampleStep(t, trainer, recordedRequests())
@@ -89,7 +95,11 @@ func TestAnUpdateReusesTheSamplersForward(t *testing.T) {
 }
 
 func TestTheTapeGivesUpLayersAndThenItself(t *testing.T) {
-	trainer := newTrainer(t, startTiny(t, openDevice(t), withTape(3)))
+	forEachModel(t, theTapeGivesUpLayersAndThenItself)
+}
+
+func theTapeGivesUpLayersAndThenItself(t *testing.T, config model.Config) {
+	trainer := newTrainer(t, startModel(t, openDevice(t), config, withTapeFor(config, 3)))
 	e := trainer.engine
 	for kept := e.config.Layers; kept >= -1; kept-- {
 		data := sampleStep(t, trainer, recordedRequests())

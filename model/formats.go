@@ -104,12 +104,13 @@ func (h hfConfig) setBitsAndBytes(c *Config) error {
 	return nil
 }
 
-// skipRule reads an entry of llm_int8_skip_modules: a run of whole parts of a module's path, or a pattern
-// for its start. One that names a single expert stands for all of the layer's, since they share a format.
+// skipRule reads an entry of llm_int8_skip_modules: a run of whole parts of a module's path, its end, or a
+// pattern for its start. One that names a single expert stands for all of the layer's, since they share a format.
 func skipRule(entry string) func(lora.Projection) bool {
+	entry = strings.TrimSuffix(entry, ".")
 	pattern, err := regexp.Compile(`^(?:` + entry + `)(?:\.|$)`)
 	return func(p lora.Projection) bool {
-		return strings.Contains("."+p.Name+".", "."+entry+".") ||
+		return strings.Contains("."+p.Name+".", "."+entry+".") || strings.HasSuffix(p.Name, entry) ||
 			err == nil && pattern.MatchString(p.Name) ||
 			p.Experts > 0 && strings.HasPrefix(entry, parentOf(p.Name))
 	}
