@@ -55,7 +55,7 @@ func TestEmulatedReuseChangesNoBit(t *testing.T) {
 
 func TestEmulatedVariantsAgreeToTheBit(t *testing.T) {
 	forEachVariant(t, func(t *testing.T, config model.Config) {
-		// The sampler decodes in graphs, past a window's edge. Of its layers, the update replays two and recomputes one.
+		// The sampler decodes in graphs, past a window's edge. The tape has no room for every layer's details.
 		trainer := newTrainer(t, startModel(t, openEmulated(t), config, withTapeFor(config, 2)))
 		r := Request{Prompt: randomTokens(1, 18), Samples: 3, MaxTokens: 5, Temperature: 1, Train: true}
 		snapshot := must(trainer.Snapshot(t.Context()))(t)

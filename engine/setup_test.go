@@ -58,22 +58,20 @@ func tinyConfig() model.Config {
 
 // variants returns tiny models that between them have every other kind of layer and format.
 func variants() map[string]model.Config {
-	nf4 := tinyConfig()
-	nf4.Hidden, nf4.FFN, nf4.Format = 64, 128, kernels.NF4
+	// The dense MLP is wider than a row's experts here, and narrower in the next.
+	sparse := tinyConfig()
+	sparse.Family, sparse.Mixture, sparse.ExpertFFN, sparse.DenseLayers = "qwen3_moe", kernels.Mixture{Experts: 11, Active: 4}, 16, []int{1}
 
-	mixed := tinyConfig()
-	mixed.Family, mixed.Mixture, mixed.ExpertFFN, mixed.DenseLayers = "qwen3_moe", kernels.Mixture{Experts: 11, Active: 4}, 16, []int{1}
+	nf4 := sparse
+	nf4.Mixture, nf4.NormaliseRoutes, nf4.DenseLayers = kernels.Mixture{Experts: 5, Active: 2}, true, []int{0}
+	nf4.Hidden, nf4.FFN, nf4.ExpertFFN, nf4.Format, nf4.ExpertFormat = 64, 64, 64, kernels.NF4, kernels.NF4
 
-	packed := nf4
-	packed.Family, packed.Mixture, packed.NormaliseRoutes = "qwen3_moe", kernels.Mixture{Experts: 5, Active: 2}, true
-	packed.FFN, packed.ExpertFFN, packed.ExpertFormat = 0, 64, kernels.NF4
-
-	oss := packed
+	oss := nf4
 	oss.Family, oss.QKNorm, oss.OutBias, oss.MLPBias = "gpt_oss", false, true, true
-	oss.ExpertFFN, oss.Format, oss.ExpertFormat = 32, kernels.Plain, kernels.MXFP4
+	oss.FFN, oss.DenseLayers, oss.ExpertFFN, oss.Format, oss.ExpertFormat = 0, nil, 32, kernels.Plain, kernels.MXFP4
 	oss.Windows, oss.Sinks, oss.RopeScale, oss.GateLimit, oss.GateSharpness = []int{20, 0, 65}, true, 1.35, 1, 1.702
 
-	return map[string]model.Config{"nf4": nf4, "sparse and dense": mixed, "sparse nf4": packed, "gpt-oss mxfp4": oss}
+	return map[string]model.Config{"sparse": sparse, "nf4": nf4, "gpt-oss": oss}
 }
 
 // forEachModel runs test on tinyConfig and on its variants.

@@ -90,6 +90,7 @@ func TestUnsupportedSettingsAreRefusedByName(t *testing.T) {
 		{"qwen3", `"num_hidden_layers": 1, "layer_types": ["sliding_attention"]`, "use_sliding_window"},
 		{"qwen3", `"layer_types": ["full_attention", "full_attention"]`, "layer_types has 2 entries"},
 		{"qwen3", `"layer_types": ["linear_attention"]`, "linear_attention"},
+		{"qwen3", `"rope_scaling": {"type": "yarn", "factr": 4}`, "needs a positive factor"},
 		{"qwen3", `"rope_scaling": {"type": "yarn", "factor": -4}`, "rope_scaling of type yarn"},
 		{"qwen3", `"rope_parameters": {"rope_type": "yarn", "factor": 4, "attention_factor": 0}`, "attention_factor"},
 		{"llama", `"rope_scaling": {"rope_type": "linear", "factor": 2}`, `"linear"`},

@@ -66,6 +66,9 @@ func (h hfConfig) setRope(c *Config, keys map[string]any) error {
 	case "llama3":
 		err = rope.applyLlama3(c, original)
 	case "yarn":
+		if given, _ := keys[key].(map[string]any); isNull(given, "factor") {
+			rope.Factor = float64(h.MaxPositions) / original
+		}
 		err = rope.applyYaRN(c, theta, original)
 	default:
 		err = fmt.Errorf("with rope_type %q is not supported, only default, llama3 and yarn", kind)
@@ -74,6 +77,11 @@ func (h hfConfig) setRope(c *Config, keys map[string]any) error {
 		return fmt.Errorf("%s %w", key, err)
 	}
 	return nil
+}
+
+func isNull(keys map[string]any, key string) bool {
+	value, found := keys[key]
+	return found && value == nil
 }
 
 // positionsPerRadian is the inverse of a pair's unscaled frequency.
