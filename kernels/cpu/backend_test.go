@@ -83,7 +83,7 @@ func TestMistakesPanic(t *testing.T) {
 	}
 	p, l := planWith(func(*kernels.Forest) {}), kernels.Linear{Weight: w, Site: site}
 
-	for want, mistake := range map[string]func(){
+	expectPanics(t, map[string]func(){
 		"Linear's dst":       func() { f.Linear(x.SliceRows(0, 69), u, x, l, p) },
 		"Linear's u":         func() { f.Linear(x, u.SliceCols(0, 8), x, l, p) },
 		"the plan is absent": func() { f.Linear(x, u, x, l, nil) },
@@ -99,7 +99,13 @@ func TestMistakesPanic(t *testing.T) {
 		"depth-first":                   func() { planWith(func(f *kernels.Forest) { f.Segments[0].Parent = 0 }) },
 		"a token outside the table":     func() { f.Embed(x, w, planWith(func(f *kernels.Forest) { f.Segments[0].Tokens[3] = 8 })) },
 		"outside its adapter's weights": func() { f.Linear(x, u, x, l, planWith(func(f *kernels.Forest) { f.Adapters[0].Rank = 32 })) },
-	} {
+	})
+}
+
+// expectPanics runs mistakes, whose keys are parts of their messages.
+func expectPanics(t *testing.T, mistakes map[string]func()) {
+	t.Helper()
+	for want, mistake := range mistakes {
 		t.Run(want, func(t *testing.T) {
 			defer func() {
 				if got := fmt.Sprint(recover()); !strings.HasPrefix(got, "cpu: ") || !strings.Contains(got, want) {

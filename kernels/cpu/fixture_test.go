@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"lockstep/kernels"
@@ -46,6 +47,33 @@ func (f fixture) matrix(src kernels.Tensor) kernels.Matrix {
 	w := kernels.Matrix{Buf: buffer, Rows: src.Rows, Cols: src.Cols}
 	f.UploadMatrix(w, 0, kernels.Bytes(bits))
 	return w
+}
+
+// stack returns equal matrices. Packed ones have random codes and scales of 1.
+func (f fixture) stack(format kernels.Format, count, rows, cols int) kernels.Stack {
+	size := f.MatrixBytes(format, rows, cols)
+	memory, err := f.Alloc(count * kernels.RoundUp(size, kernels.BufferAlign))
+	must(f, err)
+	s := kernels.Stack{First: kernels.Matrix{Buf: memory.Slice(0, size), Rows: rows, Cols: cols, Format: format}, Count: count}
+	if format == kernels.Plain {
+		f.UploadMatrix(s.First, 0, kernels.Bytes(slices.Repeat([]uint16{kernels.ToBF16(1)}, rows*cols)))
+	} else {
+		codes, scales := f.randomCodes(format, rows*cols)
+		f.UploadPacked(s.First, 0, codes, scales)
+	}
+	for i := 1; i < count; i++ {
+		f.Upload(s.At(i).Buf, elements[byte](s.First.Buf.Addr, size))
+	}
+	return s
+}
+
+func (f fixture) randomCodes(format kernels.Format, count int) (codes, scales []byte) {
+	codes = make([]byte, count/codesPerByte)
+	for i := range codes {
+		codes[i] = byte(f.rng.Uint32())
+	}
+	one := map[kernels.Format][]byte{kernels.NF4: kernels.Bytes([]float32{1}), kernels.MXFP4: {127}}[format]
+	return codes, slices.Repeat(one, count/format.Block())
 }
 
 // adapter returns an adapter for every part of one site.

@@ -17,7 +17,7 @@
 //   load_levels(src)       a struct levels, which has 16 floats ready for look_up
 //   look_up(dst, src, shift, levels)
 //                          reads LANES words, and sets dst[i] to the levels that 4 bits of their byte i name,
-//                          from bit shift on. It may read 3 bytes more.
+//                          from bit shift on.
 //
 // None of the sizes has any effect on a result.
 #pragma once

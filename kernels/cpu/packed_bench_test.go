@@ -2,40 +2,12 @@ package cpu
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	"lockstep/kernels"
 )
 
 var formats = []kernels.Format{kernels.Plain, kernels.NF4, kernels.MXFP4}
-
-// stack returns equal matrices. Packed ones have random codes and scales of 1.
-func (f fixture) stack(format kernels.Format, count, rows, cols int) kernels.Stack {
-	size := f.MatrixBytes(format, rows, cols)
-	memory, err := f.Alloc(count * kernels.RoundUp(size, kernels.BufferAlign))
-	must(f, err)
-	s := kernels.Stack{First: kernels.Matrix{Buf: memory.Slice(0, size), Rows: rows, Cols: cols, Format: format}, Count: count}
-	if format == kernels.Plain {
-		f.UploadMatrix(s.First, 0, kernels.Bytes(slices.Repeat([]uint16{kernels.ToBF16(1)}, rows*cols)))
-	} else {
-		codes, scales := f.randomCodes(format, rows*cols)
-		f.UploadPacked(s.First, 0, codes, scales)
-	}
-	for i := 1; i < count; i++ {
-		f.Upload(s.At(i).Buf, elements[byte](s.First.Buf.Addr, size))
-	}
-	return s
-}
-
-func (f fixture) randomCodes(format kernels.Format, count int) (codes, scales []byte) {
-	codes = make([]byte, count/codesPerByte)
-	for i := range codes {
-		codes[i] = byte(f.rng.Uint32())
-	}
-	one := map[kernels.Format][]byte{kernels.NF4: kernels.Bytes([]float32{1}), kernels.MXFP4: {127}}[format]
-	return codes, slices.Repeat(one, count/format.Block())
-}
 
 func forEachFormat(b *testing.B, bench func(*testing.B, fixture, kernels.Format)) {
 	forEachSet(b, func(b *testing.B, o Options) {
