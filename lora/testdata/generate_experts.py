@@ -1,6 +1,6 @@
 """Regenerates the adapters in experts/ that belong to the installed PEFT: python generate_experts.py
 
-Run it with PEFT 0.22.0 and 0.19.0 beside Transformers 5.27.1, and with PEFT 0.18.1 beside Transformers 4.57.3.
+Run it with PEFT 0.22.0 and 0.19.0 on Transformers 5.27.1, and with PEFT 0.18.1 on Transformers 4.57.3.
 Beside each adapter, changes.safetensors has what merging it adds to each projection's outputs for one input.
 """
 
@@ -26,7 +26,11 @@ CASES: dict[str, dict[str, dict[str, Any]]] = {
             "target_modules": [],
             "target_parameters": ["0.mlp.experts.gate_up_proj", "1.mlp.experts.down_proj"],
         },
-        "gpt_oss.lower_rank": {"target_modules": ["v_proj"], "target_parameters": BOTH, "rank_pattern": {"down_proj": 1}},
+        "gpt_oss.lower_rank": {
+            "target_modules": ["v_proj"],
+            "target_parameters": BOTH,
+            "rank_pattern": {"down_proj": 1},
+        },
         "qwen3_moe.modules": {"target_modules": ["o_proj", *MLP]},
         "qwen3_moe.all_linear": {"target_modules": "all-linear"},
         "qwen3_moe.rslora": {"target_modules": MLP, "use_rslora": True},
@@ -37,14 +41,23 @@ CASES: dict[str, dict[str, dict[str, Any]]] = {
     },
     "0.18.1": {
         "qwen3_moe.per_expert": {"target_modules": ["k_proj", *MLP]},
-        "qwen3_moe.some_experts": {"target_modules": r".*\.1\.mlp\.experts\.[02]\.(up|down)_proj", "use_rslora": True},
+        "qwen3_moe.some_experts": {
+            "target_modules": r".*\.1\.mlp\.experts\.[02]\.(up|down)_proj",
+            "use_rslora": True,
+        },
         "gpt_oss.older": {"target_modules": ["q_proj"], "target_parameters": BOTH},
     },
 }
 
 
 def tiny_model(family: str) -> Any:
-    sizes = {"num_hidden_layers": 2, "hidden_size": 8, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 8}
+    sizes = {
+        "num_hidden_layers": 2,
+        "hidden_size": 8,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+        "head_dim": 8,
+    }
     if family == "gpt_oss":  # whose down_proj is square, as in the published models
         sizes |= {"num_local_experts": 3, "intermediate_size": 8}
     else:
@@ -54,7 +67,7 @@ def tiny_model(family: str) -> Any:
 
 
 def outputs(model: Any) -> dict[str, torch.Tensor]:
-    """Returns each projection's outputs for the input 1, 1/2, 1/3...: expert after expert, the gate's before up's."""
+    """Returns each projection's outputs for the input 1, 1/2, 1/3...: by expert, gate before up."""
     parts: dict[str, list[torch.Tensor]] = {}
     for name, weight in model.state_dict().items():
         if not name.endswith(("_proj", "_proj.weight")):
@@ -73,14 +86,18 @@ def generate(folder: Path, settings: dict[str, Any]) -> None:
     torch.manual_seed(0)
     base = tiny_model(folder.stem)
     before = outputs(base)
-    model = peft.get_peft_model(base.float(), peft.LoraConfig(r=2, lora_alpha=3, init_lora_weights=False, **settings))
+    model = peft.get_peft_model(
+        base.float(), peft.LoraConfig(r=2, lora_alpha=3, init_lora_weights=False, **settings)
+    )
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as saved:
         model.save_pretrained(saved)
         for file in Path(saved).glob("adapter_*"):
             (folder / file.name).write_bytes(file.read_bytes())
     after = outputs(model.double().merge_and_unload())
-    changes = {name: (after[name] - before[name]).float() for name in before if not after[name].equal(before[name])}
+    changes = {
+        name: (after[name] - before[name]).float() for name in before if not after[name].equal(before[name])
+    }
     safetensors.torch.save_file(changes, folder / "changes.safetensors")
 
 
