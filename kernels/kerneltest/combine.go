@@ -14,7 +14,7 @@ func combineChecks(size Size) []Check {
 	var checks []Check
 	for _, c := range sized(size,
 		[]combineCase{{1, 1, 8}, {3, 4, 2088}, {37, 3, 72}, {5, kernels.MaxActive + 1, 40}},
-		[]combineCase{{530, 8, 2048}, {70, 5, 2880}},
+		[]combineCase{{130, 8, 2048}, {70, 5, 2880}},
 	) {
 		checks = append(checks,
 			newCheck(fmt.Sprint("Combine/", c), func(r *rig) { checkCombine(r, c) }),

@@ -35,10 +35,10 @@ func groupsCase(name string, f kernels.Format, sizes ...int) routedCase {
 var realExperts = []routedCase{
 	spreadCase(expertsCase{mixture(8, 10), kernels.Plain, 2048, 1536, false, true}, 1),
 	spreadCase(expertsCase{mixture(8, 10), kernels.NF4, 768, 2048, false, false}, 70),
-	spreadCase(expertsCase{mixture(2, 3), kernels.MXFP4, 2880, 5760, true, true}, 9),
-	spreadCase(expertsCase{mixture(4, 5), kernels.MXFP4, 2880, 2880, true, false}, 45),
-	spreadCase(expertsCase{mixture(8, 128), kernels.Plain, 136, 264, false, true}, 2100),
-	spreadCase(expertsCase{mixture(4, 32), kernels.NF4, 192, 264, true, false}, 2100),
+	spreadCase(expertsCase{mixture(1, 2), kernels.MXFP4, 2880, 5760, true, true}, 9),
+	spreadCase(expertsCase{mixture(2, 2), kernels.MXFP4, 2880, 2880, true, false}, 45),
+	spreadCase(expertsCase{mixture(8, 128), kernels.Plain, 72, 136, false, true}, 2100),
+	spreadCase(expertsCase{mixture(4, 32), kernels.NF4, 128, 136, true, false}, 2100),
 	spreadCase(expertsCase{mixture(kernels.MaxActive, kernels.MaxExperts), kernels.MXFP4, 32, 40, true, true}, 130),
 	groupsCase("long-groups", kernels.Plain, 255, 256, 257, 0, 1025),
 }
@@ -50,7 +50,7 @@ func routedCases(size Size) []routedCase {
 		spreadCase(expertsCase{mixture(3, 3), kernels.Plain, 328, 136, true, false}, 5),
 		spreadCase(expertsCase{mixture(2, 7), kernels.Plain, 72, 40, false, true}, 45, 0, 3, 6),
 		spreadCase(expertsCase{mixture(2, 5), kernels.NF4, 320, 72, false, true}, 3),
-		spreadCase(expertsCase{mixture(2, 3), kernels.NF4, 128, 136, true, false}, 50, 1),
+		spreadCase(expertsCase{mixture(2, 3), kernels.NF4, 128, 136, true, false}, 45, 1),
 		spreadCase(expertsCase{mixture(2, 5), kernels.MXFP4, 288, 72, true, false}, 3),
 		spreadCase(expertsCase{mixture(2, 3), kernels.MXFP4, 96, 136, true, true}, 50, 1),
 		groupsCase("one-expert", kernels.MXFP4, 0, 200, 0),

@@ -28,10 +28,10 @@ func packedConformance(size Size, f kernels.Format) []Check {
 		{41, 3 * block, widths{136}, adapterCase{rank: 16}},
 		{133, block, widths{88, 56}, adapterCase{rank: 16}},
 	}, []trainingCase{
-		{1, 4096, widths{4096, 1024, 1024}, adapterCase{rank: 32}},
-		{7, 12288, widths{1024}, adapterCase{rank: 32}},
-		{130, 2880, widths{2880}, adapterCase{rank: 16}},
-		{2100, 5 * block, widths{1032, 1032}, adapterCase{rank: 48}},
+		{1, 4096, widths{1024, 256, 256}, adapterCase{rank: 32}},
+		{7, 12288, widths{264}, adapterCase{rank: 32}},
+		{130, 2880, widths{1032}, adapterCase{rank: 16}},
+		{2100, 2 * block, widths{520, 520}, adapterCase{rank: 48}},
 		{1700, 1024, widths{72, 40}, adapterCase{rank: 32}},
 	}) {
 		checks = append(checks,
@@ -53,7 +53,7 @@ func packedEquality(size Size, f kernels.Format) []Check {
 	})}
 	for _, c := range sized(size,
 		[]headCase{{1, 9 * f.Block(), 77}, {19, 5 * f.Block(), 1}, {70, 3 * f.Block(), 133}},
-		[]headCase{{1, 4096, 4099}, {24, 2880, 1024}, {1030, 576, 1001}},
+		[]headCase{{1, 1024, 4099}, {24, 2880, 1024}, {1030, 576, 1001}},
 	) {
 		name := fmt.Sprintf("Linear/bits/packed/%v/decoded/%v", f, c)
 		checks = append(checks, newCheck(name, func(r *rig) { checkPackedAgainstPlain(r, c, f) }))

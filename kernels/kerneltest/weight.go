@@ -47,9 +47,12 @@ func appendFloat(data []byte, x float32) []byte {
 // unpack decodes a packed matrix as kernels.Format defines it.
 func (r *rig) unpack(f kernels.Format, s shape, codes, scales []byte) weight {
 	levels, values := f.Levels(), make([]float64, s.rows*s.cols)
-	for i := range values {
-		level := float64(levels[codes[i/2]>>(i%2*4)&0xf])
-		values[i] = round(r.dtype, level*scaleOf(f, scales[i/f.Block()*f.ScaleBytes():]))
+	size := f.Block()
+	for block := range len(values) / size {
+		scale := scaleOf(f, scales[block*f.ScaleBytes():])
+		for i := block * size; i < (block+1)*size; i++ {
+			values[i] = round(r.dtype, scale*float64(levels[codes[i/2]>>(i%2*4)&0xf]))
+		}
 	}
 	return weight{f, mat.NewDense(s.rows, s.cols, values), codes, scales}
 }
