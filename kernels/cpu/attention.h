@@ -52,11 +52,14 @@ INLINE struct range visible_from(long position, long window) {
   return (struct range){window == 0 ? 0 : most(position + 1 - window, 0), position + 1};
 }
 
-// Returns the slots that a query sees of the page that starts at a position.
-INLINE struct range visible_slots(const struct attention_block* b, long query, long position) {
-  struct range visible = b->scratch->visible[query];
-  return overlap((struct range){visible.first - position, visible.end - position},
+// Returns the slots that hold some positions, in the page that starts at `start`.
+INLINE struct range slots_of(struct range positions, long start) {
+  return overlap((struct range){positions.first - start, positions.end - start},
                  (struct range){0, PAGE_SLOTS});
+}
+
+INLINE bool reaches_page(struct range positions, long start) {
+  return positions.end > start && positions.first < start + PAGE_SLOTS;
 }
 
 // Returns the first run of queries, from `first` on, that read the same page at a position. It is empty
@@ -64,11 +67,11 @@ INLINE struct range visible_slots(const struct attention_block* b, long query, l
 static struct range page_readers(const struct attention_block* b, long first, long position) {
   const struct attention_scratch* s = b->scratch;
   long index = position / PAGE_SLOTS;
-  while (first < b->count && length(visible_slots(b, first, position)) <= 0) {
+  while (first < b->count && !reaches_page(s->visible[first], position)) {
     first++;
   }
   long end = first;
-  while (end < b->count && length(visible_slots(b, end, position)) > 0 &&
+  while (end < b->count && reaches_page(s->visible[end], position) &&
          s->pages[end][index] == s->pages[first][index]) {
     end++;
   }
@@ -90,14 +93,19 @@ static struct visit next_visit(const struct attention_block* b, struct visit v, 
     v.position += PAGE_SLOTS;
     v.queries = page_readers(b, 0, v.position);
   }
-  v.common = (struct range){0, PAGE_SLOTS};
-  v.slots = (struct range){PAGE_SLOTS, 0};
-  for (long q = v.queries.first; q < v.queries.end; q++) {
-    struct range slots = visible_slots(b, q, v.position);
-    v.page = b->scratch->pages[q][v.position / PAGE_SLOTS];
-    v.common = overlap(v.common, slots);
-    v.slots = hull(v.slots, slots);
+  if (length(v.queries) == 0) {
+    return v;
   }
+  const struct attention_scratch* s = b->scratch;
+  struct range all = s->visible[v.queries.first];
+  struct range any = all;
+  for (long q = v.queries.first + 1; q < v.queries.end; q++) {
+    all = overlap(all, s->visible[q]);
+    any = hull(any, s->visible[q]);
+  }
+  v.page = s->pages[v.queries.first][v.position / PAGE_SLOTS];
+  v.common = slots_of(all, v.position);
+  v.slots = slots_of(any, v.position);
   v.common.end = most(v.common.end, v.common.first);
   return v;
 }
@@ -166,7 +174,7 @@ static void weigh_by_row(const struct attention_block* b, struct visit v, struct
     while (end < v.queries.end && visible[end].end == visible[first].end) {
       end++;
     }
-    struct range own = overlap(slots, visible_slots(b, first, v.position));
+    struct range own = overlap(slots, slots_of(visible[first], v.position));
     if (length(own) > 0) {
       weigh_values(b, v, (struct range){first, end}, own);
     }
