@@ -77,13 +77,16 @@ func (p fusedPart) eachValue(first, count int, visit func(index, stored int)) {
 // expertBuffers hold an expert while one of its parts is picked out.
 type expertBuffers struct {
 	values []float32
+	of     *safetensors.Tensor // the expert in values, which its next part needs too
 	bytes  []byte
 }
 
 // splitExperts enters the parts of a fused tensor of floats.
 func (k *Checkpoint) splitExperts(t safetensors.Tensor, f *fusion) {
+	experts := make([]safetensors.Tensor, f.Experts)
 	for expert, part := range f.parts() {
-		values := t.Slice(expert*f.expertLen(), f.expertLen())
+		values := &experts[expert]
+		*values = t.Slice(expert*f.expertLen(), f.expertLen())
 		m := storedMatrix{rows: part.rows, cols: part.cols, decoder: scatteredFloats{part, values, &k.expert}, whole: true}
 		if part.colStep == 1 && part.rowStep == part.cols {
 			m.decoder, m.whole = floats{values.Slice(part.offset, part.rows*part.cols)}, false
@@ -95,18 +98,25 @@ func (k *Checkpoint) splitExperts(t safetensors.Tensor, f *fusion) {
 // scatteredFloats is a part that is transposed or interleaved.
 type scatteredFloats struct {
 	fusedPart
-	expert  safetensors.Tensor
+	expert  *safetensors.Tensor
 	buffers *expertBuffers
 }
 
 func (s scatteredFloats) Decode(dst []float32, first int) error {
-	all := resize(s.buffers.values, s.expert.Len())
-	s.buffers.values = all
-	if err := s.expert.Decode(all); err != nil {
-		return err
+	b := s.buffers
+	if b.of != s.expert {
+		b.values, b.of = resize(b.values, s.expert.Len()), nil
+		if err := (floats{*s.expert}).Decode(b.values, 0); err != nil {
+			return err
+		}
+		b.of = s.expert
 	}
-	s.eachValue(first, len(dst), func(index, stored int) { dst[index] = all[stored] })
-	return nil
+	const bandRows = 64
+	return inParallel(len(dst), bandRows*s.cols, func(start, count int) error {
+		band, all := dst[start:], b.values
+		s.eachValue(first+start, count, func(index, stored int) { band[index] = all[stored] })
+		return nil
+	})
 }
 
 // What the names of an MXFP4 weight's codes and scales end in.

@@ -11,6 +11,7 @@ import (
 	"lockstep/internal/fixture"
 	"lockstep/internal/safetensors"
 	"lockstep/kernels"
+	"lockstep/lora"
 )
 
 func bytesEntry(data []byte, shape ...int) safetensors.Entry {
@@ -103,4 +104,32 @@ func TestAMissingExpertIsNamed(t *testing.T) {
 	})
 	_, _, err := openFolder(t, dir, nil)
 	errorSays(t, err, expert+`gate_proj.weight" is missing`)
+}
+
+func TestTransposedAndInterleavedExpertsAreSeparated(t *testing.T) {
+	const experts, inputs, ffn = 2, 24, 72 // more rows than a band, and no whole number of strips
+	stored := make([]uint16, experts*inputs*2*ffn)
+	for i := range stored {
+		stored[i] = uint16(0x2000 + i)
+	}
+	path := filepath.Join(t.TempDir(), safetensors.ModelFile)
+	noError(t, safetensors.Write(path, storedEntries{"all": entryOf(safetensors.BF16, stored, experts, inputs, 2*ffn)}))
+	files, err := safetensors.Open(path)
+	noError(t, err)
+	k := &Checkpoint{files: files, matrices: map[string]storedMatrix{}}
+	defer func() { noError(t, k.Close()) }()
+	all, _ := files.Tensor("all")
+	projection := lora.Projection{Name: "experts.gate_up_proj", In: inputs, Out: 2 * ffn, Experts: experts, Interleaved: true}
+	k.splitExperts(all, &fusion{Projection: projection, transposed: true})
+
+	for expert := range experts {
+		for half, part := range partsOfExpert(projection, expert) {
+			for i, got := range readWhole(t, k, part.Name+".weight", ffn, inputs) {
+				output, input := 2*(i/inputs)+half, i%inputs
+				if want := kernels.FromBF16(stored[(expert*inputs+input)*2*ffn+output]); got != want {
+					t.Fatalf("%s: value %d is %v, want %v", part.Name, i, got, want)
+				}
+			}
+		}
+	}
 }

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
+	"sync"
 
 	"lockstep/internal/packing"
 	"lockstep/internal/safetensors"
@@ -32,7 +34,20 @@ type packedReader interface {
 type floats struct{ tensor safetensors.Tensor }
 
 func (f floats) Decode(dst []float32, first int) error {
-	return f.tensor.Slice(first, len(dst)).Decode(dst)
+	return inParallel(len(dst), 1<<18, func(start, count int) error {
+		return f.tensor.Slice(first+start, count).Decode(dst[start:])
+	})
+}
+
+// inParallel divides total into ranges of up to step, and does them on all cores.
+func inParallel(total, step int, do func(start, count int) error) error {
+	errs := make([]error, (total+step-1)/step)
+	var workers sync.WaitGroup
+	for i := range errs {
+		workers.Go(func() { errs[i] = do(i*step, min(step, total-i*step)) })
+	}
+	workers.Wait()
+	return cmp.Or(errs...)
 }
 
 // Read implements Source.
