@@ -113,10 +113,19 @@ func (s scatteredFloats) Decode(dst []float32, first int) error {
 	}
 	const bandRows = 64
 	return inParallel(len(dst), bandRows*s.cols, func(start, count int) error {
-		band, all := dst[start:], b.values
-		s.eachValue(first+start, count, func(index, stored int) { band[index] = all[stored] })
+		s.pick(dst[start:start+count], b.values[s.offset+(first+start)/s.cols*s.rowStep:])
 		return nil
 	})
+}
+
+// pick sets a band of whole rows from the values that start with its first. It goes column by column,
+// which is the order of a transposed expert.
+func (p fusedPart) pick(band, stored []float32) {
+	for col := range p.cols {
+		for to, from := col, col*p.colStep; to < len(band); to, from = to+p.cols, from+p.rowStep {
+			band[to] = stored[from]
+		}
+	}
 }
 
 // What the names of an MXFP4 weight's codes and scales end in.
