@@ -1,6 +1,7 @@
 package main
 
 import (
+	"compress/gzip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,7 +17,14 @@ func runLate(t *testing.T, stages string) string {
 		t.Fatal(err)
 	}
 	bundle := t.TempDir()
-	for name, text := range map[string]string{"run.sh": string(script), "targets": "#!/bin/sh\n", "VERSION.bundle": ""} {
+	var empty strings.Builder
+	if err := gzip.NewWriter(&empty).Close(); err != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{
+		"run.sh": string(script), "targets": "#!/bin/sh\n", "VERSION.bundle": "",
+		"lockstep.gz": empty.String(), "engine.test.gz": empty.String(), "cuda.test.gz": empty.String(),
+	} {
 		if err := os.WriteFile(filepath.Join(bundle, name), []byte(text), 0o777); err != nil {
 			t.Fatal(err)
 		}
@@ -26,6 +34,9 @@ func runLate(t *testing.T, stages string) string {
 	output, err := command.CombinedOutput()
 	if err == nil {
 		t.Errorf("the run passed without its stages:\n%s", output)
+	}
+	if _, err := os.Stat(filepath.Join(bundle, "lockstep")); err == nil {
+		t.Error("the run left an unpacked program in the bundle")
 	}
 	return string(output)
 }
