@@ -30,7 +30,7 @@ func (s quantState) nested() bool { return s.NestedOffset != nil }
 func parseState(text []byte) (quantState, error) {
 	var s quantState
 	if err := json.Unmarshal(text, &s); err != nil {
-		return s, fmt.Errorf("has a damaged quant_state (%.200v)", err)
+		return s, fmt.Errorf("has a damaged quant_state (%w)", err)
 	}
 	switch {
 	case s.Type != "nf4":
