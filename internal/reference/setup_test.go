@@ -31,12 +31,13 @@ type tools struct {
 func TestAgainstPython(t *testing.T) {
 	p := tools{binary: filepath.Join(t.TempDir(), "lockstep"), interpreter: os.Getenv("LOCKSTEP_REFERENCE_PYTHON")}
 	if p.interpreter == "" {
-		t.Fatal("set LOCKSTEP_REFERENCE_PYTHON to a Python with torch, transformers and peft, or run make check-reference")
+		t.Fatal("set LOCKSTEP_REFERENCE_PYTHON to a Python with torch, transformers, peft and bitsandbytes, or run make check-reference")
 	}
 	execute(t, nil, "go", "build", "-o", p.binary, "lockstep/cmd/lockstep")
 	t.Run("GRPO", p.testGRPO)
 	t.Run("SFT", p.testSFT)
 	t.Run("Export", p.testExport)
+	t.Run("Variants", p.testVariants)
 	t.Run("RealModel", p.testRealModel)
 	t.Run("SharedCache", p.testSharedCache)
 }
@@ -74,9 +75,9 @@ type scored struct {
 // subject is a model with an adapter, or without one if that is empty.
 type subject struct{ model, adapter string }
 
-func (p tools) score(t *testing.T, s subject, rows []object) []scored {
+func (p tools) score(t *testing.T, s subject, rows []object, flags ...string) []scored {
 	t.Helper()
-	args := []string{"score", "--device", "cpu", "--model", s.model}
+	args := append([]string{"score", "--device", "cpu", "--model", s.model}, flags...)
 	if s.adapter != "" {
 		args = append(args, "--adapter", s.adapter)
 	}

@@ -27,9 +27,13 @@ def load_model(name: str, adapter: str) -> Any:
         name, dtype=torch.float64, output_loading_info=True
     )
     assert not any(report.values()), report
+    return with_adapter(model, adapter).double()
+
+
+def with_adapter(model: Any, adapter: str) -> Any:
     if not adapter:
         return model
-    model = peft.PeftModel.from_pretrained(model, adapter, is_trainable=True).double().eval()
+    model = peft.PeftModel.from_pretrained(model, adapter, is_trainable=True).eval()
     assert adapter_state(model).keys() == read_adapter(Path(adapter)).keys()
     return model
 
@@ -40,7 +44,7 @@ def adapter_state(model: Any) -> dict[str, torch.Tensor]:
 
 def logprobs(model: Any, tokens: list[int], temperature: float = 1.0) -> torch.Tensor:
     ids = torch.tensor(tokens)
-    logits = model(ids[None]).logits[0, :-1] / temperature
+    logits = model(ids[None]).logits[0, :-1].double() / temperature
     return logits.log_softmax(-1).gather(1, ids[1:, None])[:, 0]
 
 
