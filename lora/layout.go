@@ -112,6 +112,15 @@ func (l *Layout) Adapts(name string) bool {
 // Fits reports whether l was made for a model with these sites.
 func (l *Layout) Fits(sites []Site) bool { return slices.EqualFunc(l.sites, sites, slices.Equal) }
 
+// Holds reports whether l is what Read makes of an adapter that was trained as want. That has twice the rank
+// if the trainer gave each expert's gate and up an A of their own.
+func (l *Layout) Holds(want *Layout) bool {
+	splits := slices.ContainsFunc(want.placed, func(p placement) bool { return p.kind() == gateUp })
+	rank := l.Config.Rank
+	return l.Scale == want.Scale && (rank == want.Config.Rank || splits && rank == 2*want.Config.Rank) &&
+		slices.EqualFunc(l.placed, want.placed, func(a, b placement) bool { return a.Projection == b.Projection })
+}
+
 func (c Config) check() error {
 	if c.Rank < 1 {
 		return fmt.Errorf("LoRA rank must be at least 1, not %d", c.Rank)

@@ -28,6 +28,20 @@ type origin struct {
 	URL     string `json:"url"` // for the reader; a service may move
 	client.Saved
 	Digest string `json:"adapter_digest"` // tells whether the adapter beside it is still that one
+	// Rank and Alpha are the service's, if the adapter beside it holds the same change at a higher rank.
+	Rank  int     `json:"rank,omitempty"`
+	Alpha float64 `json:"alpha,omitempty"`
+}
+
+// layoutOnService returns the layout with which a service goes on training the adapter in dir.
+func layoutOnService(dir string, sites []lora.Site, stored *lora.Layout) (*lora.Layout, error) {
+	from, _ := readOrigin(dir) // serviceCheck reports what is wrong with it
+	if from.Rank == 0 {
+		return stored, nil
+	}
+	config := stored.Config
+	config.Rank, config.Alpha = from.Rank, from.Alpha
+	return lora.NewLayout(sites, config)
 }
 
 func readOrigin(dir string) (o origin, err error) {
@@ -81,11 +95,15 @@ func (t *remoteTrainer) state(ctx context.Context, updates int) (trainerState, e
 	if err != nil {
 		return nil, err
 	}
-	if got, want := weights.Layout, j.layout; t.latest == nil && (got.Scale != want.Scale || !slices.Equal(got.Offsets, want.Offsets)) {
+	from := origin{Version: originVersion, URL: j.Config.Engine.URL, Saved: saved, Digest: adapterDigest(weights)}
+	switch got, want := weights.Layout, j.layout; {
+	case got.Holds(want) && got.Config.Rank != want.Config.Rank:
+		from.Rank, from.Alpha = want.Config.Rank, want.Config.Alpha
+	case !got.Holds(want) && t.latest == nil:
 		j.console.Printf("warning: the service has not followed model.qlora_rank, qlora_alpha or lora_targets: "+
 			"it trains rank %d with alpha %g on %s", got.Config.Rank, got.Config.Alpha, strings.Join(got.Config.Targets, ", "))
 	}
-	t.latest = &remoteState{t, weights, origin{Version: originVersion, URL: j.Config.Engine.URL, Saved: saved, Digest: adapterDigest(weights)}}
+	t.latest = &remoteState{t, weights, from}
 	return t.latest, nil
 }
 

@@ -180,6 +180,11 @@ func (j *Job) useModel(s *source) (err error) {
 		return err
 	}
 	j.layout = j.loaded.Layout
+	if j.isRemote() {
+		if j.layout, err = layoutOnService(m.Adapter, j.model.Sites(), j.layout); err != nil {
+			return err
+		}
+	}
 	if rank := j.layout.Config.Rank; rank != m.Rank && j.trains() {
 		j.notify([]string{fmt.Sprintf("the adapter that this run starts from has rank %d, which replaces %s", rank, j.key("model.qlora_rank"))})
 	}

@@ -23,6 +23,8 @@ const (
 	maxRedirects = 5
 	// archiveSlack is room for the config, the tensors' names and whatever else an archive holds.
 	archiveSlack = 64 << 20
+	// archiveBytesPerParameter is twice an fp32 value, as a service may give each expert's gate and up an A of their own.
+	archiveBytesPerParameter = 8
 )
 
 // checkpointRoute turns tinker://RUN/KIND/NAME into its REST route.
@@ -59,7 +61,7 @@ func (c *Client) Download(ctx context.Context, s Saved, sites []lora.Site, param
 	if err == nil {
 		err = c.retry(ctx, func(ctx context.Context) error {
 			return c.fetch(ctx, link, maxRedirects, func(archive io.Reader) error {
-				return extract(dir, io.LimitReader(archive, 4*int64(parameters)+archiveSlack))
+				return extract(dir, io.LimitReader(archive, archiveBytesPerParameter*int64(parameters)+archiveSlack))
 			})
 		})
 	}

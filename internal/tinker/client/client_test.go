@@ -258,6 +258,22 @@ func TestACancelledSampleIsCancelledOnTheService(t *testing.T) {
 	}
 }
 
+func TestAnArchiveHasRoomForTwiceTheParameters(t *testing.T) {
+	const parameters = 1 << 20
+	f, m := fixture.Load(t, "qwen3"), newMock(t, wire.ClientConfig{})
+	config, err := model.ReadConfig(f.Model)
+	must(t, err)
+	m.override("training_runs/s:train:0/checkpoints/sampler_weights/a/archive", http.RedirectHandler("/api/v1/large", http.StatusFound).ServeHTTP)
+	m.override("large", func(w http.ResponseWriter, _ *http.Request) {
+		archive, filler := tar.NewWriter(w), make([]byte, archiveSlack+7*parameters)
+		_ = archive.WriteHeader(&tar.Header{Name: "filler", Size: int64(len(filler))})
+		_, _ = archive.Write(filler)
+		_ = errors.Join(archive.AddFS(os.DirFS(f.Adapter)), archive.Close())
+	})
+	_, err = m.dial(t).Download(t.Context(), Saved{Sampler: "tinker://s:train:0/sampler_weights/a"}, config.Sites(), parameters)
+	must(t, err)
+}
+
 func TestTheKeyFollowsNoRedirect(t *testing.T) {
 	f := fixture.Load(t, "qwen3")
 	config, err := model.ReadConfig(f.Model)
