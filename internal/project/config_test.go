@@ -105,6 +105,7 @@ model:
   path: rows
   adapter: start
   name: My model
+  quantize: nf4
   qlora_rank: 8.0
   qlora_alpha: 4
   lora_targets: [q_proj, v_proj]
@@ -162,7 +163,7 @@ func TestEveryKeyInEveryEncoding(t *testing.T) {
 		Name:        "my-run 🙂",
 		DatasetType: RL,
 		Data:        Data{"rows/a.jsonl", "train.jsonl", 0, 2, 6, false, false, false, map[string]string{"messages": "messages"}, nil},
-		Model:       Model{"rows", "start", 8, 4, []string{"q_proj", "v_proj"}, "My model", "none"},
+		Model:       Model{"rows", "start", 8, 4, []string{"q_proj", "v_proj"}, "My model", "nf4"},
 		Algorithm:   Algorithm{"cispo", "gae", 0.5, "none", "sequence", 0, 0.1, 0.28, 3, 0, 0, true},
 		Rollout: Rollout{
 			10, 16000, 0.7, 0.9, 20, new(true), "high", true, time.Second / 2,
