@@ -180,7 +180,7 @@ func (j *Job) generate(ctx context.Context, e *engine.Engine, snapshot *lora.Sna
 				return ctx.Err()
 			case <-turn:
 			}
-			if err := j.writeCompletion(out, completions[0]); err != nil {
+			if err := j.writeCompletion(out, j.request(i).Prompt, completions[0]); err != nil {
 				return err
 			}
 			close(written)
@@ -203,11 +203,11 @@ func (j *Job) request(row int) engine.Request {
 	}
 }
 
-func (j *Job) writeCompletion(out io.Writer, c engine.Completion) error {
+func (j *Job) writeCompletion(out io.Writer, prompt []int32, c engine.Completion) error {
 	if err := checkFinite(c.Logprobs); err != nil {
 		return err
 	}
-	text := j.format.Reply(c.Tokens).Content
+	text := j.format.Completion(prompt, c.Tokens)
 	if !j.options.Generate.JSON {
 		_, err := fmt.Fprintln(out, console.Escape(text))
 		return err

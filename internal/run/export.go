@@ -50,7 +50,7 @@ func Export(ctx context.Context, name string, o ExportOptions) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w; if the run's model has moved, name it with --model", err)
 	}
-	return o.Output, merge(o.Output, modelDir, result.Adapter)
+	return o.Output, merge(o.Output, modelDir, result.Manifest.Config.Model.Quantize, result.Adapter)
 }
 
 // defaultExport returns model.name or else the run's folder's name, with _ for what rnow replaces so.
@@ -82,7 +82,7 @@ func copyAdapter(adapter string, o ExportOptions) error {
 	})
 }
 
-func merge(dst, modelDir, adapter string) error {
+func merge(dst, modelDir, quantize, adapter string) error {
 	config, err := model.ReadConfig(modelDir)
 	if err != nil {
 		return err
@@ -91,5 +91,5 @@ func merge(dst, modelDir, adapter string) error {
 	if err != nil {
 		return err
 	}
-	return model.Merge(dst, modelDir, "none", weights)
+	return model.Merge(dst, modelDir, quantize, weights)
 }
