@@ -10,7 +10,7 @@ import (
 // layers lists the packages that compute, from the bottom up. Each may import only earlier layers.
 var layers = [][]string{
 	{"kernels"},
-	{"kernels/cpu", "kernels/cuda", "kernels/kerneltest", "lora"},
+	{"kernels/cpu", "kernels/cuda", "kernels/kerneltest", "lora", "internal/packing"},
 	{"model", "internal/tinker/store"},
 	{"engine"},
 	{"internal/schedule", "internal/host"},

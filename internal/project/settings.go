@@ -72,6 +72,7 @@ func defaultIsSomething(key string) bool {
 	switch key {
 	case "algorithm.loss_fn", "algorithm.scale_rewards", "algorithm.aggregation", "algorithm.kl_penalty_coef",
 		"algorithm.clip_low", "algorithm.clip_high", "algorithm.cispo_cap", "data.shuffle", "model.lora_targets",
+		"model.quantize", "teacher.quantize",
 		"rollout.reasoning_mode", "rollout.reward_timeout", "trainer.learning_rate", "trainer.grad_clip",
 		"algorithm.adv_estimator", "algorithm.gae_lambda", "rollout.max_turns", "rollout.termination_policy",
 		"rollout.tool_timeout", "sandbox.backend", "sandbox.memory", "sandbox.max_open",

@@ -20,5 +20,4 @@ rollout:
 
 trainer:
   max_steps: 30
-  learning_rate: 5e-4
-  schedule: linear
+  learning_rate: 2e-4 # much more, and the model may settle on one place in the list before it has learned to read the name
