@@ -7,15 +7,17 @@ import (
 	"lockstep/kernels"
 )
 
-// The sizes are just past a block of rows, a block of panels, a slice of the sum and the ranks that are staged at
-// a time. One row has pairs of panels and a single one, and 13 have two strips that decode in registers.
+// The sizes are just past a block of panels, a slice of the sum, and the ranks and rows that a gradient stages at
+// a time. One row decodes in registers, and so do 13 on AVX-512, in two strips. The case past a block of rows is
+// narrow, since this test also runs under qemu.
 func TestExpertsAcrossCacheBlocks(t *testing.T) {
 	for _, set := range instructionSets {
 		t.Run(set, func(t *testing.T) {
 			f := newFixture(t, Options{Threads: 3, Instructions: set})
-			for _, rows := range []int{1, 13, 505} {
+			for _, rows := range []int{1, 13, 33} {
 				checkExperts(f, rows, 288, 392, 80)
 			}
+			checkExperts(f, 505, 288, 40, 16)
 		})
 	}
 }

@@ -8,14 +8,8 @@
 
 #define CODES_AHEAD 2048  // bytes by which fetching leads decoding
 
-// A register of words has two sums in each row. One row needs four, or each would wait for its last
-// multiply-add.
-#define ONE_ROW_PANELS (LINE_VECTORS == 1 ? 2 : 1)
-#define PACKED_VECTORS (ONE_ROW_PANELS * LINE_VECTORS)
-#define PACKED_STRIDE (ONE_ROW_PANELS * PANEL)
-
 struct packed_tile {
-  float* dst;  // with rows PACKED_STRIDE apart
+  float* dst;  // with rows PANEL apart
   const float* inputs[PACKED_ROWS];
   const struct matrix* weight;
   long panel;
@@ -37,51 +31,39 @@ INLINE void multiply_codes(vec sums[][2], const float* const* inputs, long k, co
   }
 }
 
-// Computes the outputs in `vectors` registers of each line, from `word` on. They may go on into the next
-// panel.
+// Computes the outputs in `vectors` registers of each line, from `word` on.
 INLINE void multiply_packed_words(const struct packed_tile* t, int rows, int vectors, int word) {
   struct matrix w = *t->weight;
   struct levels levels = load_levels(t->weight->levels);
-  long panel_bytes = packed_panel_bytes(w);
-  vec sums[PACKED_VECTORS][PACKED_ROWS][2] = {0};
+  vec sums[LINE_VECTORS][PACKED_ROWS][2] = {0};
   const uint8_t* block = block_of(w, t->panel, 0);
   for (long k = 0; k < w.cols; block += block_bytes(w)) {
-    vec scales[PACKED_VECTORS][2];
+    vec scales[LINE_VECTORS][2];
     UNROLLED for (int v = 0; v < vectors; v++) {
-      const uint8_t* own = block + v / LINE_VECTORS * panel_bytes;
-      scales[v][0] = load_scales(w, own, word + v % LINE_VECTORS * LANES);
-      scales[v][1] = load_scales(w, own, word + v % LINE_VECTORS * LANES + LINE_WORDS);
+      scales[v][0] = load_scales(w, block, word + v * LANES);
+      scales[v][1] = load_scales(w, block, word + v * LANES + LINE_WORDS);
     }
     const uint8_t* line = block + word * sizeof(uint32_t);
     _Pragma("GCC unroll 1") for (long end = k + block_inputs(w); k < end; k += CODE_INPUTS) {
+      __builtin_prefetch(line + CODES_AHEAD);
       UNROLLED for (int v = 0; v < vectors; v++) {
-        const uint8_t* codes = line + v / LINE_VECTORS * panel_bytes + v % LINE_VECTORS * sizeof(vec);
-        if (v % LINE_VECTORS == 0) {
-          __builtin_prefetch(codes + CODES_AHEAD);
-        }
-        multiply_codes(sums[v], t->inputs, k, codes, levels, scales[v], rows);
+        multiply_codes(sums[v], t->inputs, k, line + v * sizeof(vec), levels, scales[v], rows);
       }
       line += LINE_BYTES;
     }
-    UNROLLED for (int v = 0; v < vectors; v += LINE_VECTORS) {  // two more lines make up for the scales
-      __builtin_prefetch(line + v / LINE_VECTORS * panel_bytes + CODES_AHEAD);
-      __builtin_prefetch(line + v / LINE_VECTORS * panel_bytes + CODES_AHEAD + LINE_BYTES);
-    }
+    __builtin_prefetch(line + CODES_AHEAD);  // two more lines make up for the scales
+    __builtin_prefetch(line + CODES_AHEAD + LINE_BYTES);
   }
   UNROLLED for (int r = 0; r < rows; r++) {
     UNROLLED for (int v = 0; v < vectors; v++) {
-      float* dst = t->dst + r * PACKED_STRIDE + v / LINE_VECTORS * PANEL + word + v % LINE_VECTORS * LANES;
+      float* dst = t->dst + r * PANEL + word + v * LANES;
       store(dst, sums[v][r][0]);
       store(dst + LINE_WORDS, sums[v][r][1]);
     }
   }
 }
 
-NOINLINE void multiply_packed_tile(const struct packed_tile* t, long rows, long cols) {
-  if (ONE_ROW_PANELS > 1 && cols > PANEL) {
-    multiply_packed_words(t, 1, PACKED_VECTORS, 0);
-    return;
-  }
+NOINLINE void multiply_packed_tile(const struct packed_tile* t, long rows) {
   UNROLLED for (int constant = 1; constant <= PACKED_ROWS; constant++) {
     if (rows == constant) {
       int vectors = constant * LINE_VECTORS <= PACKED_ROWS ? LINE_VECTORS : 1;
@@ -92,17 +74,13 @@ NOINLINE void multiply_packed_tile(const struct packed_tile* t, long rows, long 
   }
 }
 
-INLINE long packed_tile_cols(long rows) {
-  return rows == 1 ? ONE_ROW_PANELS * PANEL : PANEL;
-}
-
-// Sets dst, of at most PACKED_ROWS by packed_tile_cols, to x times the outputs from a panel on.
+// Sets dst, of at most PACKED_ROWS by PANEL, to x times the outputs of a panel.
 static void multiply_packed(struct view dst, struct view x, const struct matrix* w, long panel) {
-  float sums[PACKED_ROWS * PACKED_STRIDE];
+  float sums[PACKED_ROWS * PANEL];
   struct packed_tile t = {.dst = sums, .weight = w, .panel = panel};
   for (long r = 0; r < x.rows; r++) {
     t.inputs[r] = view_row(x, r);
   }
-  multiply_packed_tile(&t, dst.rows, dst.cols);
-  copy_view(dst, strided_view(sums, dst.rows, dst.cols, PACKED_STRIDE));
+  multiply_packed_tile(&t, dst.rows);
+  copy_view(dst, strided_view(sums, dst.rows, dst.cols, PANEL));
 }
