@@ -22,6 +22,7 @@ type expertMatmul struct {
 func (b *backend) expertMatmulOf(e kernels.Experts, loaded kernels.Plan) expertMatmul {
 	p, first := b.planOf(loaded), e.Weights.First
 	m := p.mixture()
+	require(p.routed, "an expert matmul without a Route since the last Load")
 	require(e.Weights.Count == m.Experts, "a stack of %d experts has a plan for %d", e.Weights.Count, m.Experts)
 	require(e.Site.Parts() <= 1, "a site of experts has %d parts", e.Site.Parts())
 	return expertMatmul{

@@ -93,6 +93,19 @@ func TestBitsOfExpertsPastTwoGiB(t *testing.T) {
 	})
 }
 
+// An earlier forest's grouping would name rows that this one lacks.
+func TestExpertsWithoutARoutePanic(t *testing.T) {
+	emulator.Use(t)
+	b := open(t)
+	const size = 64
+	r := newRouted(t, b, kernels.Mixture{Experts: 2, Active: 1}, 3, func(row int) int { return row })
+	e := kernels.Experts{Weights: newStack(t, b, kernels.Plain, 2, size, size, 0)}
+	x, y, none := randomTensor(t, b, 1, size), blank(t, b, kernels.BF16, 1, size), kernels.Tensor{}
+	r.plan.Load(decodeForest(0))
+	requirePanic(t, "since the last Load", func() { b.ExpertLinear(y, none, x, e, r.plan) })
+	requirePanic(t, "since the last Load", func() { b.ExpertLinearBackward(y, none, none, x, none, none, e, r.plan) })
+}
+
 // runPacked goes forward through every tile, and backward.
 func runPacked(t *testing.T, b *backend) {
 	const rows, inputs, outputs = 128, 512, 128

@@ -33,7 +33,7 @@ type records struct {
 	rank      int
 
 	// For the ops' checks.
-	oneAdapter, fromStart             bool
+	oneAdapter, fromStart, routed     bool
 	lastToken, lastPosition, lastPage int
 	sites, weights                    int // that every adapter has
 }

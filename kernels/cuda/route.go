@@ -79,6 +79,7 @@ func (b *backend) Route(choices, weights, logits kernels.Tensor, normalise bool,
 		active:    params.active,
 		tile_rows: C.int(expertTile(m, rows).rows),
 	})
+	p.routed = true
 }
 
 func (b *backend) RouteBackward(dlogits, dweights, choices, logits kernels.Tensor, normalise bool, loaded kernels.Plan) {
