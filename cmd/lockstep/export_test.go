@@ -73,3 +73,27 @@ func TestACheckpointStandsForItsRun(t *testing.T) {
 	assertContains(t, w.succeed("test", "--model", checkpoint).stdout, " with ", checkpoint)
 	assertContains(t, w.fail("test", "--model", "early"), "give it as --adapter")
 }
+
+func TestAnAdapterOfPackedWeightsIsNotQuietlyUsedOnOthers(t *testing.T) {
+	w := newWorkspace(t)
+	w.succeed("run", "model.quantize=nf4", "trainer.max_steps=1")
+	for setting, warns := range map[string]bool{"trainer.seed=1": true, "model.quantize=nf4": false, "model.quantize=none": false} {
+		out := w.succeed("check", "model.adapter="+defaultRun+"/adapter", setting).stderr
+		if strings.Contains(out, "set model.quantize to nf4") != warns {
+			t.Errorf("with %s: got %s", setting, out)
+		}
+	}
+
+	w.succeed("export", defaultRun, "--output", "merged", "--merge")
+	rows := []sequence{{Tokens: w.Short.Tokens}}
+	merged := w.score(rows, "--model", "merged")[0].Logprobs
+	distance := func(quantize string) (sum float64) {
+		for i, logp := range w.score(rows, "--adapter", defaultRun+"/adapter", "--quantize", quantize)[0].Logprobs {
+			sum += math.Abs(float64(logp - merged[i]))
+		}
+		return sum
+	}
+	if packed, plain := distance("nf4"), distance("none"); !(packed < plain/10) {
+		t.Errorf("the merged model is %v from the one that was trained, and %v from that in bf16", packed, plain)
+	}
+}

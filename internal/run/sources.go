@@ -54,6 +54,9 @@ func (j *Job) readModels(ctx context.Context, p *project.Project, o Options) err
 		if *adapter == "" {
 			adapterKey = key // an earlier run may bring one
 		}
+		if *adapter != "" && *quantize == "" {
+			j.warnOfOtherWeights(section, *adapter)
+		}
 		s, err := j.readSource(ctx, o, path, adapter, quantize)
 		switch {
 		case o.Static && errors.Is(err, errUnavailable):
@@ -114,6 +117,14 @@ func (j *Job) followRun(path, adapter, quantize *string) error {
 	*path, *adapter = earlier.Model, cmp.Or(*adapter, earlier.Adapter)
 	*quantize = cmp.Or(*quantize, earlier.Manifest.Config.Model.Quantize)
 	return nil
+}
+
+// warnOfOtherWeights warns of an adapter that a run trained on packed weights, which it does not bring along.
+func (j *Job) warnOfOtherWeights(section, adapter string) {
+	if earlier, err := runs.Find(j.dir, adapter); err == nil && earlier.Manifest.Config.Model.Quantize != "" && !j.isRemote() {
+		j.console.Printf("warning: %[1]s.adapter was trained on %[2]s weights: set %[1]s.quantize to %[2]s for the model that it trained, or to none",
+			section, earlier.Manifest.Config.Model.Quantize)
+	}
 }
 
 func (j *Job) readFolder(s *source, quantize string) (err error) {
