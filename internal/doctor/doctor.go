@@ -1,4 +1,3 @@
-// Package doctor reports what a machine offers, and tests every kernel on its device.
 package doctor
 
 import (

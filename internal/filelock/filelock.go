@@ -1,4 +1,3 @@
-// Package filelock lets processes take turns at writing a folder.
 package filelock
 
 import (

@@ -1,4 +1,3 @@
-// Package resident reads how much of this process is in memory, mapped files included. It works on Linux only.
 package resident
 
 import (

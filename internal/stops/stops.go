@@ -1,4 +1,3 @@
-// Package stops finds stop strings in a completion as it grows, so that local and served samples end alike.
 package stops
 
 import (

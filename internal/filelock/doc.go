@@ -1,0 +1,2 @@
+// Package filelock lets processes take turns at writing a folder.
+package filelock
