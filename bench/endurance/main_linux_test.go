@@ -6,9 +6,10 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"testing"
 	"time"
+
+	"lockstep/internal/programtest"
 )
 
 // patience bounds every wait. It is reached only if something hangs.
@@ -22,29 +23,14 @@ func TestMain(m *testing.M) {
 		// As in a script's background job. The program would inherit that, but does not inherit a handler.
 		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	}
-	code, err := buildAndTest(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.Exit(code)
-}
-
-func buildAndTest(m *testing.M) (int, error) {
 	if err := skipPythonWrapper(); err != nil {
-		return 1, err
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
 	}
 	if program = os.Getenv("LOCKSTEP_BINARY"); program != "" {
-		return m.Run(), nil
+		os.Exit(m.Run())
 	}
-	dir, err := os.MkdirTemp("", "lockstep-endurance-")
-	if err != nil {
-		return 1, err
-	}
-	program = filepath.Join(dir, "lockstep")
-	if output, err := exec.Command("go", "build", "-o", program, "lockstep/cmd/lockstep").CombinedOutput(); err != nil {
-		return 1, fmt.Errorf("go build: %w\n%s", err, output)
-	}
-	return m.Run(), os.RemoveAll(dir)
+	os.Exit(programtest.Run(m, &program))
 }
 
 // skipPythonWrapper names the interpreter itself. A wrapper such as pyenv's would slow every worker's start.

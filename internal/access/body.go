@@ -68,7 +68,7 @@ func (g *Gate) explain(err error) *refusal {
 
 func (g *Gate) tooLarge() *refusal {
 	return refusef(http.StatusRequestEntityTooLarge,
-		"the body is over the limit of %s, which holds before and after decompression: send less at a time", formatBytes(g.limits.Body))
+		"the body is over the limit of %s, which holds before and after decompression: send less at a time", exactSize(g.limits.Body))
 }
 
 func (g *Gate) receive(w http.ResponseWriter, r *http.Request, held *allowance) ([]byte, error) {
@@ -119,7 +119,7 @@ func (g *Gate) readAll(from io.Reader, most int, held *allowance) ([]byte, error
 		}
 		size := min(2*len(body), most+1)
 		if !held.take(size - len(body)) {
-			return nil, refusef(http.StatusTooManyRequests, "the server holds its limit of %s of requests: try again", formatBytes(g.limits.InFlight))
+			return nil, refusef(http.StatusTooManyRequests, "the server holds its limit of %s of requests: try again", exactSize(g.limits.InFlight))
 		}
 		body = append(make([]byte, 0, size), body...)
 	}

@@ -45,7 +45,8 @@ func defaultConnections() int {
 	return int(min(files.Cur/4*3, most))
 }
 
-func formatBytes(bytes int) string {
+// exactSize never rounds, so that a client can keep to the limit that it is told.
+func exactSize(bytes int) string {
 	if bytes%(1<<20) == 0 {
 		return fmt.Sprintf("%d MiB", bytes>>20)
 	}

@@ -2,37 +2,20 @@ package rnowtest
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"lockstep/internal/programtest"
 )
 
 // program is the path of the built command.
 var program string
 
-func TestMain(m *testing.M) {
-	code, err := buildAndTest(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.Exit(code)
-}
-
-func buildAndTest(m *testing.M) (int, error) {
-	dir, err := os.MkdirTemp("", "lockstep-test-")
-	if err != nil {
-		return 1, err
-	}
-	program = filepath.Join(dir, "lockstep")
-	if output, err := exec.Command("go", "build", "-o", program, "lockstep/cmd/lockstep").CombinedOutput(); err != nil {
-		return 1, fmt.Errorf("go build: %w\n%s", err, output)
-	}
-	return m.Run(), os.RemoveAll(dir)
-}
+func TestMain(m *testing.M) { os.Exit(programtest.Run(m, &program)) }
 
 // workspace is a project's folder, in which commands run.
 type workspace struct {

@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+
+	"lockstep/internal/programtest"
 )
 
 // The variables that name the interpreters.
@@ -23,24 +24,7 @@ const (
 // binary is the lockstep command, which TestMain builds once for all the tests.
 var binary string
 
-func TestMain(m *testing.M) {
-	os.Exit(buildAndRun(m))
-}
-
-func buildAndRun(m *testing.M) int {
-	dir, err := os.MkdirTemp("", "lockstep-sdktest-")
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
-	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "lockstep")
-	if output, err := exec.Command("go", "build", "-o", binary, "lockstep/cmd/lockstep").CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "building lockstep: %v\n%s", err, output)
-		return 1
-	}
-	return m.Run()
-}
+func TestMain(m *testing.M) { os.Exit(programtest.Run(m, &binary)) }
 
 // server is a running lockstep serve.
 type server struct {

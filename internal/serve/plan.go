@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"lockstep/engine"
+	"lockstep/internal/bytesize"
 	"lockstep/kernels"
 	"lockstep/lora"
 	"lockstep/model"
@@ -111,14 +112,7 @@ func (p plan) check(device kernels.Backend, config model.Config) error {
 	case err == nil:
 		return nil
 	case device.Info().Kind == "cpu":
-		return fmt.Errorf("%w\nSee --memory, --quantize, --context and --max-rank; another %s is set aside as --host-memory", err, formatBytes(p.hostMemory))
+		return fmt.Errorf("%w\nSee --memory, --quantize, --context and --max-rank; another %s is set aside as --host-memory", err, bytesize.Format(p.hostMemory))
 	}
 	return fmt.Errorf("%w\nSee --memory, --quantize, --context and --max-rank", err)
-}
-
-func formatBytes(bytes int) string {
-	if bytes >= 1<<30 {
-		return fmt.Sprintf("%.2f GiB", float64(bytes)/(1<<30))
-	}
-	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
 }

@@ -9,6 +9,7 @@ import (
 
 	"lockstep/engine"
 	"lockstep/internal/access"
+	"lockstep/internal/bytesize"
 	"lockstep/internal/host"
 	"lockstep/internal/hub"
 	"lockstep/internal/openai"
@@ -132,7 +133,7 @@ func (s *service) openEngine(dir string, p prepared) error {
 	s.host = host.New(s.engine, host.Options{Memory: p.plan.hostMemory, SpillDir: s.store.Scratch()})
 	limits := p.plan.limits
 	s.options.Log.Printf("%v\nat that rank, trainers on the device: %d, samplers: %d; others wait in %s of host memory",
-		s.engine.Memory(), limits.Trainers, limits.Snapshots-limits.Trainers, formatBytes(s.host.Stats().MemoryLimit))
+		s.engine.Memory(), limits.Trainers, limits.Snapshots-limits.Trainers, bytesize.Format(s.host.Stats().MemoryLimit))
 	return nil
 }
 

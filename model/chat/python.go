@@ -2,13 +2,13 @@ package chat
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/ardanlabs/jinja"
+
+	"lockstep/internal/pyrepr"
 )
 
 // pythonString is Python's str, which is how Jinja prints a value.
@@ -26,7 +26,7 @@ func pythonRepr(value jinja.Value) string {
 	var parts []string
 	switch {
 	case value.IsString():
-		return stringRepr(value.AsString())
+		return pyrepr.String(value.AsString())
 	case value.IsNumber(), value.IsCallable():
 		return formatNumber(value)
 	case value.IsList():
@@ -36,36 +36,11 @@ func pythonRepr(value jinja.Value) string {
 		return "[" + strings.Join(parts, ", ") + "]"
 	case value.IsDict():
 		for _, key := range value.AsDict().Keys {
-			parts = append(parts, stringRepr(key)+": "+pythonRepr(field(value, key)))
+			parts = append(parts, pyrepr.String(key)+": "+pythonRepr(field(value, key)))
 		}
 		return "{" + strings.Join(parts, ", ") + "}"
 	}
 	return value.String()
-}
-
-func stringRepr(text string) string {
-	delimiter := '\''
-	if strings.Contains(text, "'") && !strings.Contains(text, `"`) {
-		delimiter = '"'
-	}
-	var out strings.Builder
-	for _, r := range text {
-		switch i := strings.IndexRune("\n\r\t", r); {
-		case i >= 0:
-			out.WriteString(`\` + "nrt"[i:i+1])
-		case r == delimiter, r == '\\':
-			out.WriteString(`\` + string(r))
-		case unicode.IsPrint(r):
-			out.WriteRune(r)
-		case r <= 0xff:
-			fmt.Fprintf(&out, `\x%02x`, r)
-		case r <= 0xffff:
-			fmt.Fprintf(&out, `\u%04x`, r)
-		default:
-			fmt.Fprintf(&out, `\U%08x`, r)
-		}
-	}
-	return string(delimiter) + out.String() + string(delimiter)
 }
 
 // strftime formats one directive at a time, since Go would take digits in the format for part of a layout.
@@ -103,13 +78,5 @@ func formatNumber(value jinja.Value) string {
 	case value.IsInt():
 		return strconv.FormatInt(value.AsInt(), 10)
 	}
-	float := value.AsFloat()
-	if size := math.Abs(float); size != 0 && (size < 1e-4 || size >= 1e16) {
-		return strconv.FormatFloat(float, 'e', -1, 64)
-	}
-	text := strconv.FormatFloat(float, 'f', -1, 64)
-	if !strings.Contains(text, ".") {
-		text += ".0"
-	}
-	return text
+	return pyrepr.Float(value.AsFloat())
 }
