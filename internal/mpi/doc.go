@@ -7,5 +7,4 @@
 //     longer than the timeout, and after one failure only Abort reaches the library.
 //   - The library never holds a pointer into the Go heap.
 //   - Signal handlers are as Go installed them, whatever the library did while it started.
-//   - Child processes inherit neither the launcher's variables nor its or the library's descriptors.
 package mpi

@@ -11,9 +11,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"unsafe"
 )
 
@@ -84,15 +82,4 @@ func hideVariable(name string) {
 		return
 	}
 	C.putenv(C.CString(name + "=" + value)) // which keeps the string
-}
-
-// hideDescriptors keeps the launcher's pipes and the library's sockets from children, which would
-// hold them open after this rank's death. The library connects lazily, so every call ends with this.
-func hideDescriptors() {
-	entries, _ := os.ReadDir("/proc/self/fd")
-	for _, entry := range entries {
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
-			syscall.CloseOnExec(fd)
-		}
-	}
 }

@@ -20,4 +20,6 @@ type Options struct {
 	Library  string        // a file to load in place of the families' usual ones
 	Timeout  time.Duration // the longest wait for other ranks
 	Private  []string      // environment variables that only the library sees from now on
+	// Connected is called whenever the library may have opened sockets, which it does lazily.
+	Connected func()
 }

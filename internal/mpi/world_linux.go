@@ -25,6 +25,7 @@ type World struct {
 
 	rank, size int
 	timeout    time.Duration
+	connected  func()
 	calls      chan func() // for the thread that talks to the library
 	usable     context.Context
 	fail       context.CancelCauseFunc
@@ -33,7 +34,7 @@ type World struct {
 
 // Init loads the library and waits for all ranks to do the same.
 func Init(ctx context.Context, o Options) (*World, error) {
-	w := &World{timeout: o.Timeout, calls: make(chan func(), 1)}
+	w := &World{timeout: o.Timeout, connected: o.Connected, calls: make(chan func(), 1)}
 	w.usable, w.fail = context.WithCancelCause(context.Background())
 	go w.serve()
 	for _, name := range o.Private {
@@ -93,7 +94,7 @@ func (w *World) start(call func() error) <-chan error {
 	result := make(chan error, 1)
 	w.calls <- func() {
 		err := call()
-		hideDescriptors()
+		w.connected()
 		result <- err
 	}
 	return result

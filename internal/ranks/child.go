@@ -29,7 +29,7 @@ func JoinSiblings(ctx context.Context, o Options, stop func()) (*Member, error) 
 	if err := os.Unsetenv(childVariable); err != nil {
 		return nil, err
 	}
-	pipe := inherited(ordersFD)
+	pipe := os.NewFile(ordersFD, "the parent's pipe")
 	var mine orders
 	if err := json.NewDecoder(pipe).Decode(&mine); err != nil {
 		return nil, fmt.Errorf("%s is set, but --gpus did not start this process: %w", childVariable, err)
@@ -42,5 +42,6 @@ func JoinSiblings(ctx context.Context, o Options, stop func()) (*Member, error) 
 	if err != nil {
 		return nil, fmt.Errorf("rank %d: %w", mine.Rank, err)
 	}
+	hideDescriptors()
 	return &Member{Group: group, Place: cardPlace(mine.GPU, mine.Size), sumsOnGPU: true}, nil
 }

@@ -42,7 +42,8 @@ func Join(ctx context.Context, o Options) (*Member, error) {
 		return nil, err
 	}
 	group, library, err := startMPI(ctx, mpi.Options{
-		Families: l.families, Library: os.Getenv(mpi.LibraryVariable), Timeout: o.Timeout, Private: launcherVariables(),
+		Families: l.families, Library: os.Getenv(mpi.LibraryVariable), Timeout: o.Timeout,
+		Private: launcherVariables(), Connected: hideDescriptors,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("started by %s: %w", l.name, err)
@@ -96,6 +97,7 @@ func (m *Member) startNCCL(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	hideDescriptors()
 	m.Group, m.sumsOnGPU = withGPUSums{m.Group, cards}, true
 	return nil
 }

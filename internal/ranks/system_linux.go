@@ -2,6 +2,7 @@ package ranks
 
 import (
 	"os"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -27,8 +28,13 @@ func tiedToParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 }
 
-// inherited opens a descriptor from the parent, and keeps it from this process's children.
-func inherited(fd int) *os.File {
-	syscall.CloseOnExec(fd)
-	return os.NewFile(uintptr(fd), "the parent's pipe")
+// hideDescriptors keeps the launcher's pipes and the libraries' sockets from this rank's children,
+// which would hold them open after its death.
+func hideDescriptors() {
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
 }
