@@ -21,6 +21,7 @@ var layers = [][]string{
 	{"internal/tinker/client", "internal/tinker/server", "internal/openai"},
 	{"internal/run", "internal/serve", "internal/infer", "internal/doctor"},
 	{"."},
+	{"internal/bench"},
 	{"bench"},
 	{"cmd", "examples"},
 }
@@ -36,7 +37,7 @@ func layerOf(name string) int {
 // objection says why one of our packages may not import another, or returns "".
 func objection(importer, imported string) string {
 	switch {
-	case (imported == "kernels/cpu" || imported == "kernels/cuda") && !slices.Contains([]string{".", "bench", "bench/overlap"}, importer):
+	case (imported == "kernels/cpu" || imported == "kernels/cuda") && !slices.Contains([]string{".", "internal/bench", "bench/overlap"}, importer):
 		return "only the root package, and the benchmarks that have no model to open, may choose a back end"
 	case imported == "kernels/cuda/emulator" && !strings.HasPrefix(importer, imported):
 		return "the emulator is for tests"

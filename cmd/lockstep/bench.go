@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lockstep"
-	"lockstep/bench"
+	"lockstep/internal/bench"
 	"lockstep/internal/console"
 	"lockstep/internal/jsonfile"
 	"lockstep/internal/project"

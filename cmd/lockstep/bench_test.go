@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"lockstep/bench"
+	"lockstep/internal/bench"
 )
 
 func TestBenchComparesWithASavedResult(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"lockstep/bench"
+	"lockstep/internal/bench"
 )
 
 func TestTableReadsTheBenchmarksReports(t *testing.T) {
