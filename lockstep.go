@@ -10,8 +10,6 @@ import (
 	"lockstep/engine"
 	"lockstep/internal/hub"
 	"lockstep/kernels"
-	"lockstep/kernels/cpu"
-	"lockstep/kernels/cuda"
 	"lockstep/model"
 	"lockstep/model/chat"
 )
@@ -19,6 +17,7 @@ import (
 // Options says where and within which limits a model runs. The zero value suits most programs.
 type Options struct {
 	Device  string // "cpu", "cuda", or "auto" (the default), which takes a GPU if there is one
+	GPU     int    // which card, counting from 0 among those in CUDA_VISIBLE_DEVICES
 	Threads int    // for the CPU; 0 uses every core
 	// Quantize is "none" (the default), or "nf4", which holds the layers' frozen weights in 4 bits.
 	Quantize string
@@ -108,24 +107,4 @@ func plan(device kernels.Backend, dir string, o Options) (model.Config, engine.M
 	}
 	memory, err := engine.PlanMemory(device, config, o.Limits)
 	return config, memory, err
-}
-
-// OpenDevice opens the back end that o names, for programs that call engine.New or the kernels.
-func OpenDevice(o Options) (kernels.Backend, error) {
-	switch o.Device {
-	case "cuda":
-		return cuda.Open(0)
-	case "", "auto":
-		device, err := cuda.Open(0)
-		if err == nil {
-			return device, nil
-		}
-		if !errors.Is(err, cuda.ErrNoDevice) {
-			o.notice(fmt.Sprintf("using the CPU, because the GPU cannot be used: %v", err))
-		}
-		fallthrough
-	case "cpu":
-		return cpu.Open(cpu.Options{Threads: o.Threads})
-	}
-	return nil, fmt.Errorf("unknown device %q: use auto, cpu or cuda", o.Device)
 }

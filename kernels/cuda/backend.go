@@ -30,7 +30,7 @@ type backend struct {
 // Open opens the card with the given number, counting from 0. The environment variable
 // LOCKSTEP_CUDA_DRIVER names a library to load in place of libcuda.so.1.
 func Open(ordinal int) (kernels.Backend, error) {
-	device, err := driver.Open(cmp.Or(os.Getenv("LOCKSTEP_CUDA_DRIVER"), "libcuda.so.1"), ordinal)
+	device, err := driver.Open(driverPath(), ordinal)
 	if err != nil {
 		return nil, fmt.Errorf("cuda: %w", err)
 	}
@@ -45,6 +45,17 @@ func Open(ordinal int) (kernels.Backend, error) {
 	}
 	return b, nil
 }
+
+// Count returns the number of cards that Open can choose from, without opening one.
+func Count() (int, error) {
+	count, err := driver.Count(driverPath())
+	if err != nil && !errors.Is(err, ErrNoDevice) {
+		return 0, fmt.Errorf("cuda: %w", err)
+	}
+	return count, nil
+}
+
+func driverPath() string { return cmp.Or(os.Getenv("LOCKSTEP_CUDA_DRIVER"), "libcuda.so.1") }
 
 func (b *backend) start() error {
 	if err := b.loadImages(); err != nil {

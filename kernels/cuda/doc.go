@@ -4,7 +4,8 @@
 //
 // # Invariants
 //
-//   - Everything goes to one stream. Only Sync, Download, Free and a full staging buffer wait for it.
+//   - All work of a back end goes to one stream, and a [Group] has its own.
+//     Only Sync, Download, Free and a full staging buffer wait for it.
 //   - A launch's grid and parameters depend only on its tensors and on the forest's rows, Rank and
 //     Shape. All else about a forest is read from the plan's memory, so graphs outlive forests.
 //   - The number of rows and the card may choose a tile's shape, or whether partial sums are made side

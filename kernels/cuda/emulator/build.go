@@ -19,8 +19,8 @@ import (
 	"lockstep/kernels/cuda/emulator/internal/ptx"
 )
 
-//go:embed runtime
-var runtimeFolder embed.FS
+//go:embed runtime nccl
+var sourceFolders embed.FS
 
 // sources maps file names to their text. Compilation starts from mainFile.
 type sources map[string]string
@@ -44,9 +44,10 @@ func build(images []image, patches sources) (*Emulator, error) {
 	e := &Emulator{}
 	libraries := make([]string, len(images))
 	kernels := make([][]string, len(images))
-	failures := make([]error, len(images)+1)
+	failures := make([]error, len(images)+2)
 	var group sync.WaitGroup
 	group.Go(func() { e.driver, failures[len(images)] = b.driver(patches) })
+	group.Go(func() { e.nccl, failures[len(images)+1] = b.nccl() })
 	for i, image := range images {
 		group.Go(func() { libraries[i], kernels[i], failures[i] = b.module(image) })
 	}
@@ -65,27 +66,45 @@ func compiler() string { return cmp.Or(os.Getenv("CXX"), "g++") }
 
 func newBuilder() (*builder, error) {
 	b := &builder{
-		runtime: sources{},
-		slots:   make(chan struct{}, runtime.GOMAXPROCS(0)),
+		slots: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
 	version, err := exec.Command(compiler(), "--version").Output()
 	if err != nil {
 		return nil, fmt.Errorf("running %s: %w; install g++, or name another C++ compiler in CXX", compiler(), err)
 	}
 	b.version = string(version)
-	entries, err := runtimeFolder.ReadDir("runtime")
-	if err != nil {
+	if b.runtime, err = readSources("runtime"); err != nil {
 		return nil, err
-	}
-	for _, entry := range entries {
-		text, err := runtimeFolder.ReadFile("runtime/" + entry.Name())
-		if err != nil {
-			return nil, err
-		}
-		b.runtime[entry.Name()] = string(text)
 	}
 	b.cache, err = openCache()
 	return b, err
+}
+
+func readSources(folder string) (sources, error) {
+	entries, err := sourceFolders.ReadDir(folder)
+	if err != nil {
+		return nil, err
+	}
+	files := sources{}
+	for _, entry := range entries {
+		text, err := sourceFolders.ReadFile(folder + "/" + entry.Name())
+		if err != nil {
+			return nil, err
+		}
+		files[entry.Name()] = string(text)
+	}
+	return files, nil
+}
+
+// nccl compiles the stand-in for libnccl.
+func (b *builder) nccl() (string, error) {
+	files, err := readSources("nccl")
+	if err != nil {
+		return "", err
+	}
+	files["api.h"] = b.runtime["api.h"]
+	files[mainFile] = `#include "nccl.cc"`
+	return b.compile(files, "-O0")
 }
 
 // driver compiles the runtime as one unit, which lets its hot paths inline across files.

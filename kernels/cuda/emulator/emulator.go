@@ -13,6 +13,7 @@ import (
 // Emulator is a built stand-in driver.
 type Emulator struct {
 	driver  string // the library
+	nccl    string // the stand-in for libnccl
 	modules string // a folder with a library for each image
 	kernels []string
 	log     string
@@ -41,7 +42,7 @@ func Build() (*Emulator, error) {
 
 // Environment returns the NAME=value pairs that make cuda.Open get the stand-in.
 func (e *Emulator) Environment() []string {
-	return []string{"LOCKSTEP_CUDA_DRIVER=" + e.driver, "LOCKSTEP_EMULATOR_MODULES=" + e.modules}
+	return []string{"LOCKSTEP_CUDA_DRIVER=" + e.driver, "LOCKSTEP_EMULATOR_MODULES=" + e.modules, "LOCKSTEP_NCCL=" + e.nccl}
 }
 
 // Kernels returns the names of all kernels in the images, sorted.

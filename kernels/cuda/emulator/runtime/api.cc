@@ -12,11 +12,16 @@ using namespace emulator;
 
 namespace {
 
-struct Driver {
-  std::mutex lock;
+struct Card {
   std::unique_ptr<Context> context;
   int retained = 0;
   size_t generation = 0;  // the handle of the context
+};
+
+struct Driver {
+  std::mutex lock;
+  std::map<int, Card> cards;
+  size_t generations = 0;
   // The latest failure with each status. A goroutine may ask for it from another thread, and may still be
   // reading an older one, so none is ever freed.
   std::map<int, const std::string*> reports;
@@ -56,17 +61,34 @@ int guarded(Call call) {
   }
 }
 
+int current_device() {
+  for (const auto& [device, card] : driver.cards) {
+    if (card.context != nullptr && card.generation == current_generation) {
+      return device;
+    }
+  }
+  throw Error{kInvalidContext, "this thread has no current context"};
+}
+
 template <typename Call>
 int in_context(Call call) {
   return guarded([&] {
-    if (driver.context == nullptr || current_generation != driver.generation) {
-      throw Error{kInvalidContext, "this thread has no current context"};
+    Context& context = *driver.cards[current_device()].context;
+    if (context.failure) {
+      throw *context.failure;
     }
-    if (driver.context->failure) {
-      throw *driver.context->failure;
-    }
-    call(*driver.context);
+    call(context);
   });
+}
+
+// Repeats a call while a stream is held up, and lets other threads use the driver in between.
+template <typename Call>
+int waiting_in_context(Call call) {
+  int status;
+  while ((status = in_context(call)) == kNotReady) {
+    usleep(1000);
+  }
+  return status;
 }
 
 int device_count() {
@@ -142,22 +164,23 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
 int cuDevicePrimaryCtxRetain(CUctx_st** context, int device) {
   return guarded([&] {
     check_device(device);
-    if (driver.retained == 0) {
-      driver.context = std::make_unique<Context>();
-      driver.generation++;
+    Card& card = driver.cards[device];
+    if (card.retained++ == 0) {
+      card.context = std::make_unique<Context>();
+      card.generation = ++driver.generations;
     }
-    driver.retained++;
-    *context = reinterpret_cast<CUctx_st*>(driver.generation);
+    *context = reinterpret_cast<CUctx_st*>(card.generation);
   });
 }
 
-int cuDevicePrimaryCtxRelease_v2(int) {
-  return guarded([] {
-    if (driver.retained == 0) {
+int cuDevicePrimaryCtxRelease_v2(int device) {
+  return guarded([&] {
+    Card& card = driver.cards[device];
+    if (card.retained == 0) {
       throw Error{kInvalidContext, "the context was released more often than it was retained"};
     }
-    if (--driver.retained == 0) {
-      driver.context.reset();
+    if (--card.retained == 0) {
+      card.context.reset();
     }
   });
 }
@@ -167,8 +190,12 @@ int cuCtxSetCurrent(CUctx_st* context) {
   return kSuccess;
 }
 
+int cuCtxGetDevice(int* device) {
+  return guarded([&] { *device = current_device(); });
+}
+
 int cuCtxSynchronize() {
-  return in_context([&](Context& context) { context.synchronize_all(); });
+  return waiting_in_context([&](Context& context) { context.synchronize_all(); });
 }
 
 int cuMemGetInfo_v2(size_t* available, size_t* total) {
@@ -228,11 +255,25 @@ int cuStreamCreate(CUstream_st** stream, unsigned flags) {
 }
 
 int cuStreamSynchronize(CUstream_st* stream) {
+  return waiting_in_context([&](Context& context) { context.synchronize(stream); });
+}
+
+int emulator_stream_wait(CUstream_st* stream, bool (*ready)(void*), void* argument) {
+  return in_context([&](Context& context) {
+    context.enqueue(stream, [=] {
+      if (!ready(argument)) {
+        throw Error{kNotReady, "the stream waits for another card"};
+      }
+    });
+  });
+}
+
+int cuStreamQuery(CUstream_st* stream) {
   return in_context([&](Context& context) { context.synchronize(stream); });
 }
 
 int cuStreamDestroy_v2(CUstream_st* stream) {
-  return in_context([&](Context& context) {
+  return waiting_in_context([&](Context& context) {
     context.synchronize(stream);
     context.streams.remove(stream);
   });

@@ -23,6 +23,7 @@ struct CUgraphExec_st;
   CALL(cuDevicePrimaryCtxRetain, CUctx_st** context, int device)                                             \
   CALL(cuDevicePrimaryCtxRelease_v2, int device)                                                             \
   CALL(cuCtxSetCurrent, CUctx_st* context)                                                                   \
+  CALL(cuCtxGetDevice, int* device)                                                                          \
   CALL(cuCtxSynchronize, void)                                                                               \
   CALL(cuMemGetInfo_v2, size_t* available, size_t* total)                                                    \
   CALL(cuMemAlloc_v2, unsigned long long* address, size_t size)                                              \
@@ -35,6 +36,7 @@ struct CUgraphExec_st;
   CALL(cuMemcpyDtoHAsync_v2, void* dst, unsigned long long src, size_t size, CUstream_st* stream)            \
   CALL(cuStreamCreate, CUstream_st** stream, unsigned flags)                                                 \
   CALL(cuStreamSynchronize, CUstream_st* stream)                                                             \
+  CALL(cuStreamQuery, CUstream_st* stream)                                                                   \
   CALL(cuStreamDestroy_v2, CUstream_st* stream)                                                              \
   CALL(cuModuleLoadData, CUmod_st** module, const void* image)                                               \
   CALL(cuModuleGetFunction, CUfunc_st** function, CUmod_st* module, const char* name)                        \
@@ -60,6 +62,7 @@ struct CUgraphExec_st;
   ERROR(kInvalidHandle, CUDA_ERROR_INVALID_HANDLE, 400)                  \
   ERROR(kIllegalState, CUDA_ERROR_ILLEGAL_STATE, 401)                    \
   ERROR(kNotFound, CUDA_ERROR_NOT_FOUND, 500)                            \
+  ERROR(kNotReady, CUDA_ERROR_NOT_READY, 600)                            \
   ERROR(kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                \
   ERROR(kMisalignedAddress, CUDA_ERROR_MISALIGNED_ADDRESS, 716)          \
   ERROR(kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED, 719)                    \
@@ -77,6 +80,11 @@ struct CUgraphExec_st;
   CONSTANT(kLaunchEnd, CU_LAUNCH_PARAM_END_AS_INT, 0)                                     \
   CONSTANT(kLaunchBuffer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                       \
   CONSTANT(kLaunchBufferSize, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)
+
+// Not part of CUDA: holds up a stream until ready returns true, as a kernel that waits for another card does.
+// ready runs under the driver's lock.
+extern "C" [[gnu::visibility("default")]] int emulator_stream_wait(CUstream_st* stream, bool (*ready)(void*),
+                                                                   void* argument);
 
 namespace emulator {
 

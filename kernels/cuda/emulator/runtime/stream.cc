@@ -49,12 +49,18 @@ void Context::drain(Stream& stream) {
     stream.capture_invalidated = true;
     throw Error{kCaptureUnsupported, "waiting for a stream during its capture"};
   }
+  const Work work = std::exchange(stream.pending, {});
+  auto next = work.begin();
   try {
-    for (const auto& work : std::exchange(stream.pending, {})) {
-      work();
+    for (; next != work.end(); ++next) {
+      (*next)();
     }
   } catch (const Error& error) {
-    failure = error;
+    if (error.status == kNotReady) {
+      stream.pending.assign(next, work.end());
+    } else {
+      failure = error;
+    }
     throw;
   }
 }

@@ -12,7 +12,7 @@
   } while (0)
 
 // The current context belongs to the OS thread, and a goroutine may be on another one at each call.
-#define ENTER(d) TRY((d)->cuCtxSetCurrent((d)->context))
+#define ENTER(d) TRY(driver_enter(d))
 
 int driver_load(Driver* d, const char* path, char* message, size_t size) {
   // The library is never closed: the driver keeps threads of its own.
@@ -67,6 +67,10 @@ int driver_start(Driver* d) {
   return d->cuStreamCreate(&d->stream, kStreamNonBlocking);
 }
 
+int driver_enter(const Driver* d) {
+  return d->cuCtxSetCurrent(d->context);
+}
+
 int driver_stop(Driver* d) {
   if (d->context == NULL) {
     return 0;
@@ -117,6 +121,11 @@ int driver_download(const Driver* d, void* dst, Address src, size_t size) {
 int driver_sync(const Driver* d) {
   ENTER(d);
   return d->cuStreamSynchronize(d->stream);
+}
+
+int driver_query(const Driver* d) {
+  ENTER(d);
+  return d->cuStreamQuery(d->stream);
 }
 
 int driver_load_module(const Driver* d, Module* module, const void* image) {

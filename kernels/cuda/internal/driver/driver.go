@@ -74,17 +74,36 @@ func (d *Device) load(path string) error {
 	return nil
 }
 
-// find starts the driver and checks that the card exists.
-func (d *Device) find(ordinal int) error {
+// Count loads the driver library at path and returns the number of cards.
+func Count(path string) (int, error) {
+	d := &Device{calls: (*C.Driver)(C.calloc(1, C.sizeof_Driver))}
+	defer C.free(unsafe.Pointer(d.calls))
+	if err := d.load(path); err != nil {
+		return 0, err
+	}
+	return d.count()
+}
+
+// count starts the driver.
+func (d *Device) count() (int, error) {
 	var count C.int
 	status := C.driver_count(d.calls, &count)
 	if status == C.kErrorNoDevice || status == C.kErrorStubLibrary || status == 0 && count == 0 {
-		return fmt.Errorf("%w: the driver reports no card", ErrNoDevice)
+		return 0, fmt.Errorf("%w: the driver reports no card", ErrNoDevice)
 	}
 	if err := d.check("starting the driver", status); err != nil {
-		return fmt.Errorf("%w; check that nvidia-smi works", err)
+		return 0, fmt.Errorf("%w; check that nvidia-smi works", err)
 	}
-	if ordinal < 0 || ordinal >= int(count) {
+	return int(count), nil
+}
+
+// find checks that the card exists.
+func (d *Device) find(ordinal int) error {
+	count, err := d.count()
+	if err != nil {
+		return err
+	}
+	if ordinal < 0 || ordinal >= count {
 		return fmt.Errorf("there is no GPU %d: choose one from 0 to %d", ordinal, count-1)
 	}
 	return nil
@@ -115,6 +134,15 @@ func (d *Device) VersionName() string {
 
 // Sync waits for the stream.
 func (d *Device) Sync() error { return d.check("waiting for the GPU", C.driver_sync(d.calls)) }
+
+// Idle reports whether the stream has finished its work, without waiting.
+func (d *Device) Idle() (bool, error) {
+	status := C.driver_query(d.calls)
+	if status == C.kErrorNotReady {
+		return false, nil
+	}
+	return status == 0, d.check("waiting for the GPU", status)
+}
 
 // Close releases the stream and the context. The context may be shared, so free everything else first.
 func (d *Device) Close() error {

@@ -35,6 +35,7 @@ typedef struct CUgraphExec_st* Graph;
   CALL(cuMemcpyDtoHAsync_v2, void* dst, Address src, size_t size, Stream stream)                            \
   CALL(cuStreamCreate, Stream* stream, unsigned flags)                                                      \
   CALL(cuStreamSynchronize, Stream stream)                                                                  \
+  CALL(cuStreamQuery, Stream stream)                                                                        \
   CALL(cuStreamDestroy_v2, Stream stream)                                                                   \
   CALL(cuModuleLoadData, Module* module, const void* image)                                                 \
   CALL(cuModuleGetFunction, Function* function, Module module, const char* name)                            \
@@ -55,6 +56,7 @@ enum {
   kErrorStubLibrary = 34,
   kErrorNoDevice = 100,
   kErrorUnsupportedPTX = 222,
+  kErrorNotReady = 600,
   kAttributeProcessors = 16,
   kAttributeMajor = 75,
   kAttributeMinor = 76,
@@ -88,6 +90,7 @@ int driver_count(const Driver* d, int* count);
 int driver_select(Driver* d, int ordinal, char* name, int size);
 int driver_attribute(const Driver* d, int attribute, int* value);
 int driver_start(Driver* d);
+int driver_enter(const Driver* d);
 int driver_stop(Driver* d);
 
 int driver_available(const Driver* d, size_t* available);
@@ -98,6 +101,7 @@ int driver_free_host(const Driver* d, void* memory);
 int driver_upload(const Driver* d, Address dst, const void* src, size_t size);
 int driver_download(const Driver* d, void* dst, Address src, size_t size);
 int driver_sync(const Driver* d);
+int driver_query(const Driver* d);
 
 int driver_load_module(const Driver* d, Module* module, const void* image);
 int driver_unload_module(const Driver* d, Module module);
