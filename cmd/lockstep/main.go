@@ -1,7 +1,3 @@
-// Command lockstep trains LoRA adapters for language models, and runs them.
-//
-// Results go to standard output and everything else to standard error. It exits with 0, with 1 on
-// failure, and with 2 on bad usage. This package holds flags only; docs/commands.md describes them.
 package main
 
 import (
@@ -10,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -98,15 +93,8 @@ func newRoot(log *console.Console) *cobra.Command {
 		statusCommand(log), viewCommand(log), traceCommand(log), stopCommand(log), exportCommand(log),
 		tokenizeCommand(), scoreCommand(), generateCommand(), serveCommand(log), doctorCommand(log), benchCommand(),
 	)
+	addCompletions(root)
 	return root
-}
-
-// version returns what the Go tool stamped into the program: a tag, or a commit and its time.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "unknown"
 }
 
 // usageError is a mistake on the command line that cobra cannot see.
