@@ -1,7 +1,7 @@
 version: "2"
 run:
   allow-parallel-runners: true
-  build-tags: [toolkit, reference, rnow, sdk, browser, wandb]
+  build-tags: [toolkit, reference, rnow, sdk, browser, wandb, mpi, client]
 linters:
   default: standard
   enable: [errorlint, nilerr, revive, unconvert]

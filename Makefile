@@ -4,17 +4,30 @@ SEED ?= 0
 FUZZTIME ?= 1m
 RECIPES ?= sft arithmetic
 
+# The tag, or the commit. Outside a clone it is empty, and the program finds its own.
+VERSION ?= $(shell test -e .git && git describe --tags --always --dirty)
+PREFIX ?= $(HOME)/.local
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+
 C_SOURCES = $(shell git ls-files '*.c' '*.cc' '*.h' '*.cu' '*.cuh')
 JS_SOURCES = $(shell git ls-files '*.js')
-TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass
+TOOLKIT = CUDA_HOME=$(TOOLS)/cuda CUTLASS_HOME=$(TOOLS)/cutlass NCCL_VENV=$(TOOLS)/nccl
 
 # The packages that have tests behind the build tag $(1).
 tagged = $(sort $(addprefix ./,$(dir $(shell git grep -l '^//go:build $(1)' -- '*_test.go'))))
 
-.PHONY: build quickstart tooltask numbersearch test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-sdk check-wandb check-browser check-hftokenizers check-arm64 images gpu-bundle bench-peers bench-recipes tools
+.PHONY: build install dist check-dist check-ranks check-client quickstart tooltask numbersearch test fuzz race lint check-race check-sanitizers check-toolkit check-reference check-rnow check-sdk check-wandb check-browser check-hftokenizers check-arm64 images gpu-bundle bench-peers bench-recipes tools
 
 build:
-	go build -o bin/lockstep ./cmd/lockstep
+	go build -ldflags '-X main.stampedVersion=$(VERSION)' -o bin/lockstep ./cmd/lockstep
+
+install: build
+	mkdir -p '$(DESTDIR)$(PREFIX)/bin'
+	install bin/lockstep '$(DESTDIR)$(PREFIX)/bin/'
+
+# An archive for each of PLATFORMS, and their checksums, in build/dist.
+dist: $(patsubst linux-%,tool-gcc-%,$(filter linux-%,$(PLATFORMS)))
+	TOOLS=$(TOOLS) release/build.sh build/dist '$(VERSION)' $(PLATFORMS)
 
 # Trains a small chat model by GRPO in a new project folder, and prints held-out accuracy before and after.
 quickstart: build
@@ -54,9 +67,11 @@ check-race:
 check-sanitizers:
 	kernels/cpu/check-sanitizers.sh
 
-lint: tool-golangci tool-lint
+lint: tool-golangci tool-lint tool-actionlint
 	$(TOOLS)/golangci/bin/golangci-lint run
 	$(TOOLS)/lint/bin/clang-format --dry-run --Werror $(C_SOURCES) $(JS_SOURCES)
+	$(TOOLS)/actionlint/bin/actionlint -shellcheck $(TOOLS)/actionlint/bin/shellcheck
+	$(TOOLS)/actionlint/bin/shellcheck .ci/run release/*.sh examples/slurm/*.sbatch
 	$(TOOLS)/lint/bin/ruff check
 	$(TOOLS)/lint/bin/ruff format --check
 	$(TOOLS)/lint/bin/mypy --strict --exclude testdata internal/worker/python internal/harness internal/interpreter internal/envs/python examples/pyenvironment
@@ -65,7 +80,7 @@ lint: tool-golangci tool-lint
 	$(TOOLS)/lint/bin/mypy --strict --ignore-missing-imports internal/wandb bench/peers bench/recipes
 
 # The committed CUDA images are up to date, and the emulator agrees with CuTe, CUTLASS and cuda.h.
-check-toolkit: tool-cuda tool-cutlass
+check-toolkit: tool-cuda tool-cutlass tool-nccl
 	$(TOOLKIT) kernels/cuda/build-images.sh --check
 	$(TOOLKIT) go test -timeout 30m -tags toolkit -run Toolkit $(call tagged,toolkit)
 	$(TOOLKIT) examples/gorgonia/check.sh
@@ -102,6 +117,20 @@ check-hftokenizers:
 check-arm64:
 	kernels/cpu/check-arm64.sh
 
+# Several ranks under Open MPI and MPICH, and across network namespaces. Needs both, their headers and iproute2.
+check-ranks:
+	go test -timeout 30m -count 1 -tags mpi -run 'MPI|Ranks' $(call tagged,mpi)
+
+# Built without cgo, as for macOS and Windows, lockstep trains through a server.
+check-client:
+	go test -timeout 30m -count 1 -tags client -run ClientBuild ./cmd/lockstep
+
+# The archives hold what they should, and those for Linux train on glibc 2.28. Unless PLATFORMS is given, it takes one of each system.
+check-dist: PLATFORMS = linux-amd64 darwin-arm64 windows-amd64
+check-dist: build
+	$(MAKE) --no-print-directory dist PLATFORMS='$(PLATFORMS)'
+	TOOLS=$(TOOLS) release/check.sh build/dist bin/lockstep
+
 images: tool-cuda
 	$(TOOLKIT) kernels/cuda/build-images.sh
 
@@ -120,7 +149,7 @@ bench-recipes: build tool-cookbook tool-platoon
 
 # One at a time, since some are installed on top of others.
 tools:
-	@set -e; for tool in golangci lint cuda cutlass reference harmony rnow tinker tinker-old wandb; do .ci/install-tool $(TOOLS) $$tool; done
+	@set -e; for tool in golangci lint cuda cutlass nccl reference harmony rnow tinker tinker-old wandb actionlint gcc-amd64; do .ci/install-tool $(TOOLS) $$tool; done
 
 tool-%:
 	@.ci/install-tool $(TOOLS) $*
