@@ -9,11 +9,18 @@
 
 // We have int where NVIDIA has an enumeration of that size, and structs of our own, which are compared below.
 template <class T, class Id, class Config>
-using Plain = std::conditional_t<
-    std::is_enum_v<T> && sizeof(T) == sizeof(int), int,
-    std::conditional_t<std::is_same_v<T, ncclUniqueId>, Id,
-                       std::conditional_t<std::is_same_v<T, ncclUniqueId*>, Id*,
-                                          std::conditional_t<std::is_same_v<T, ncclConfig_t*>, Config*, T>>>>;
+struct Ours : std::conditional<std::is_enum_v<T> && sizeof(T) == sizeof(int), int, T> {};
+template <class Id, class Config>
+struct Ours<ncclUniqueId, Id, Config> : std::common_type<Id> {};
+template <class Id, class Config>
+struct Ours<ncclUniqueId*, Id, Config> : std::common_type<Id*> {};
+template <class Id, class Config>
+struct Ours<ncclConfig_t*, Id, Config> : std::common_type<Config*> {};
+template <class Id, class Config>
+struct Ours<ncclResult_t*, Id, Config> : std::common_type<int*> {};
+
+template <class T, class Id, class Config>
+using Plain = typename Ours<T, Id, Config>::type;
 
 template <class Id, class Config, class Result, class... Params>
 auto plain(Result (*)(Params...)) -> Plain<Result, Id, Config> (*)(Plain<Params, Id, Config>...);
