@@ -126,7 +126,7 @@ func wantError(t testing.TB, err error, parts ...string) {
 // patched returns one file of the runtime with a fault planted in it.
 func patched(t testing.TB, name, old, replacement string) sources {
 	t.Helper()
-	text, err := runtimeFolder.ReadFile("runtime/" + name)
+	text, err := sourceFolders.ReadFile("runtime/" + name)
 	check(t, err)
 	if !strings.Contains(string(text), old) {
 		t.Fatalf("%s no longer has %q", name, old)
