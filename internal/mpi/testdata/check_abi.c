@@ -5,8 +5,8 @@
 
 #include "abi.h"
 
-#define CHECK_FUNCTION(name, parameters)                                                           \
-    static_assert(__builtin_types_compatible_p(__typeof__(MPI_##name), int parameters), #name);
+#define CHECK_FUNCTION(name, parameters) \
+  static_assert(__builtin_types_compatible_p(__typeof__(MPI_##name), int parameters), #name);
 MPI_FUNCTIONS(CHECK_FUNCTION)
 
 static_assert(MPI_SUCCESS == 0, "success");
@@ -24,7 +24,7 @@ static_assert(sizeof(MPI_Request) <= sizeof(uintptr_t), "a request fits a word")
 #endif
 
 int main(void) {
-    MPI_HANDLES(CHECK_HANDLE)
-    MPI_MARKERS(CHECK_MARKER)
-    return 0;
+  MPI_HANDLES(CHECK_HANDLE)
+  MPI_MARKERS(CHECK_MARKER)
+  return 0;
 }
