@@ -200,7 +200,7 @@ func window(data []byte, start, size int) []byte {
 // Close leaves the group after a clean end on all ranks. A group that has failed has left already.
 func (g *Group) Close() error {
 	if g.err != nil {
-		return nil
+		return nil //nolint:nilerr // the call that failed has reported it
 	}
 	if err := g.do(context.Background(), "leaving", func(ctx context.Context, m *member) error { return m.finish(ctx) }); err != nil {
 		return err
