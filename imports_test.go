@@ -39,7 +39,7 @@ func objection(importer, imported string) string {
 	switch {
 	case (imported == "kernels/cpu" || imported == "kernels/cuda") && !slices.Contains([]string{".", "internal/bench", "bench/overlap"}, importer):
 		return "only the root package, and the benchmarks that have no model to open, may choose a back end"
-	case imported == "kernels/cuda/emulator" && !strings.HasPrefix(importer, imported):
+	case imported == "internal/cuda/emulator" && !strings.HasPrefix(importer, imported):
 		return "the emulator is for tests"
 	case imported == "internal/fixture" || imported == "internal/runlog/runlogtest":
 		return "fixtures are for tests"

@@ -10,7 +10,7 @@ import (
 
 	"lockstep"
 	"lockstep/engine"
-	"lockstep/kernels/cuda/emulator"
+	"lockstep/internal/cuda/emulator"
 	"lockstep/lora"
 )
 

@@ -3,11 +3,11 @@ package engine
 import (
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/internal/fixture"
 	"lockstep/kernels"
 	"lockstep/kernels/cpu"
 	"lockstep/kernels/cuda"
-	"lockstep/kernels/cuda/emulator"
 	"lockstep/lora"
 	"lockstep/model"
 )

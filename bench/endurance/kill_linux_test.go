@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"lockstep/kernels/cuda/emulator"
+	"lockstep/internal/cuda/emulator"
 )
 
 var (

@@ -17,8 +17,8 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/internal/fixture"
-	"lockstep/kernels/cuda/emulator"
 )
 
 const (

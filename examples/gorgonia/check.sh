@@ -21,7 +21,7 @@ go vet -tags gorgonia .
 go test -tags gorgonia -c -o "$folder/test" .
 
 echo "On the stand-in driver:"
-../../kernels/cuda/emulator/as-libcuda.sh "$folder/test" -test.v
+../../internal/cuda/emulator/as-libcuda.sh "$folder/test" -test.v
 
 if [[ ${LOCKSTEP_TEST_DEVICE:-} == cuda ]] || nvidia-smi -L 2>/dev/null | grep '^GPU' >/dev/null; then
   echo "On the real driver:"

@@ -4,9 +4,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
 	"lockstep/kernels/cuda"
-	"lockstep/kernels/cuda/emulator"
 )
 
 // The checks must accept bf16 results, or a run on a card would call working kernels wrong. The session

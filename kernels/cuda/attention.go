@@ -6,8 +6,8 @@ import "C"
 import (
 	"math"
 
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 // sharedBlocks is attention_shared's grid for each multiprocessor: as many blocks as fit on any.

@@ -3,8 +3,8 @@ package cuda
 import (
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/emulator"
 )
 
 // windowTraffic runs attention with a window of one page: forward and backward over a prompt with two

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 // ErrNoDevice is the cause of Open's error on a machine without an NVIDIA driver or card.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/emulator"
 )
 
 func alloc(t *testing.T, b *backend, size int) kernels.Buffer {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/emulator"
 )
 
 // sharing returns one-token segments at pos. Each has common[i] pages in common with the next.

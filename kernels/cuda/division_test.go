@@ -9,8 +9,8 @@ import (
 	"slices"
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/emulator"
 )
 
 func onEachDevice(t *testing.T, test func(*testing.T, *backend)) {

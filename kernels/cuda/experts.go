@@ -6,8 +6,8 @@ import "C"
 import (
 	"math"
 
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 // expertMatmul is one matmul of every expert, as one forest uses it.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/emulator"
 )
 
 // fillMatrix sets w to small random weights, which do not depend on where it lies.

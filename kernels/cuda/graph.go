@@ -1,8 +1,8 @@
 package cuda
 
 import (
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 type graph struct {

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"lockstep/kernels/cuda/internal/driver"
+	"lockstep/internal/cuda/driver"
 )
 
 // abortGrace is how long a rank that gives up waits for NCCL to stop its kernels.

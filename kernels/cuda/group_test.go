@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"lockstep/kernels/cuda/emulator"
+	"lockstep/internal/cuda/emulator"
 )
 
 func useEmulatedCards(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"unsafe"
 
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 //go:embed images/*.fatbin

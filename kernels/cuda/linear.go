@@ -6,8 +6,8 @@ import "C"
 import (
 	"slices"
 
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 // A projection with at most splitRows rows and at least splitChunks chunks gives each chunk its own

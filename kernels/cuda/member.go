@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"lockstep/kernels/cuda/internal/driver"
+	"lockstep/internal/cuda/driver"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"lockstep/kernels/cuda/internal/driver"
+	"lockstep/internal/cuda/driver"
 )
 
 const (

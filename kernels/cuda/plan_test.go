@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/emulator"
 )
 
 func smallLimits() kernels.Limits {

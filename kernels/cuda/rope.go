@@ -4,8 +4,8 @@ package cuda
 import "C"
 
 import (
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 // ropeColumns is the share of one thread: a vector from each half of a head.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/emulator"
 	"lockstep/kernels/kerneltest"
 )
 

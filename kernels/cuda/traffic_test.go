@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/emulator"
 )
 
 func countTraffic(t *testing.T, b *backend, work func()) emulator.Traffic {

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"unsafe"
 
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 func openPrograms(t *testing.T) *card {

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"lockstep/internal/cuda/emulator"
 	"lockstep/kernels"
 	"lockstep/kernels/cuda"
-	"lockstep/kernels/cuda/emulator"
 	"lockstep/kernels/kerneltest"
 )
 

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "../../../emulator/nccl/calls.h"
+#include "../../emulator/nccl/calls.h"
 #include "../nccl.h"
 
 // We have int where NVIDIA has an enumeration of that size, and structs of our own, which are compared below.

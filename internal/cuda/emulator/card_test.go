@@ -6,8 +6,8 @@ import (
 	"testing"
 	"unsafe"
 
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 var orders = []string{"forward", "reversed", "shuffled"}

@@ -5,7 +5,7 @@ import (
 	"os"
 	"strings"
 
-	"lockstep/kernels/cuda/emulator"
+	"lockstep/internal/cuda/emulator"
 )
 
 func main() {

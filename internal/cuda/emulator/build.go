@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
-	"lockstep/kernels/cuda/emulator/internal/ptx"
+	"lockstep/internal/cuda/emulator/internal/ptx"
 )
 
 //go:embed runtime nccl

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"unsafe"
 
+	"lockstep/internal/cuda/driver"
 	"lockstep/kernels"
-	"lockstep/kernels/cuda/internal/driver"
 )
 
 func home(t *testing.T, variable string) string {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"lockstep/kernels/cuda/internal/driver"
+	"lockstep/internal/cuda/driver"
 )
 
 func (c *card) increment(out, in uintptr, count int32) {
