@@ -3,7 +3,6 @@ package access
 import (
 	"cmp"
 	"fmt"
-	"syscall"
 	"time"
 )
 
@@ -38,11 +37,11 @@ func (l Limits) withDefaults() Limits {
 // defaultConnections leaves a quarter of the process's files free, so that a crowd cannot make a save fail.
 func defaultConnections() int {
 	const most = 16384
-	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
+	files, known := openFileLimit()
+	if !known {
 		return most
 	}
-	return int(min(files.Cur/4*3, most))
+	return int(min(files/4*3, most))
 }
 
 // exactSize never rounds, so that a client can keep to the limit that it is told.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"lockstep/internal/filelock"
@@ -149,6 +150,9 @@ func update(ctx context.Context, change func(Logins) Logins) (err error) {
 
 // CheckPrivate returns an error if others than the user may read the file.
 func CheckPrivate() error {
+	if runtime.GOOS == "windows" { // its files have no modes, but take their folder's access list
+		return nil
+	}
 	path, _ := Path() // without a place there is no file
 	if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o077 != 0 {
 		return fmt.Errorf("others may read %s: give it mode 600 with chmod", path)

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"lockstep/internal/platform"
 )
 
 // A spool is a file without a name, made on first use, for what cannot be read in place. The system
@@ -92,7 +94,7 @@ func spoolFolders(beside string) []string {
 
 func createUnnamed(folders []string) (file *os.File, err error) {
 	for _, folder := range folders {
-		if file, err = os.CreateTemp(folder, ".lockstep-data-*"); err != nil {
+		if file, err = platform.CreateTemp(folder, ".lockstep-data-"); err != nil {
 			continue
 		}
 		if err = os.Remove(file.Name()); err == nil {

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"lockstep/internal/platform"
 )
 
 var errCorrupt = errors.New("the bytes received do not have the size and checksum that the hub announced")
@@ -71,10 +73,10 @@ func (d *downloader) download(ctx context.Context, file remoteFile) error {
 	if err != nil {
 		return err
 	}
-	if err := partial.Sync(); err != nil {
+	if err := errors.Join(partial.Sync(), partial.Close()); err != nil {
 		return err
 	}
-	return os.Rename(partial.Name(), blob)
+	return platform.Rename(partial.Name(), blob)
 }
 
 // transfer appends a remote file to a partial one.
@@ -113,7 +115,7 @@ func (t *transfer) restart() error {
 		return nil
 	}
 	t.have = 0
-	return t.partial.Truncate(0)
+	return os.Truncate(t.partial.Name(), 0) // Windows does not truncate through a handle that appends
 }
 
 // fetchRest makes one request for the missing bytes.

@@ -1,9 +1,5 @@
 package packing
 
-// #cgo CFLAGS: -O3
-// #include "quantize.h"
-import "C"
-
 import (
 	"runtime"
 	"sync"
@@ -33,8 +29,8 @@ func QuantizeNF4(codes, scales []byte, values []float32) {
 	var threads sync.WaitGroup
 	for first := 0; first < blocks; first += share {
 		threads.Go(func() {
-			C.quantize_nf4((*C.uint8_t)(&codes[first*nf4Block/2]), (*C.uint8_t)(&scales[first*nf4ScaleBytes]),
-				(*C.float)(&values[first*nf4Block]), C.size_t(min(share, blocks-first)), (*C.float)(&levels[0]))
+			end := min(first+share, blocks)
+			quantizeBlocks(codes[first*nf4Block/2:], scales[first*nf4ScaleBytes:], values[first*nf4Block:end*nf4Block], levels[:])
 		})
 	}
 	threads.Wait()

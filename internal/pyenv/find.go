@@ -1,11 +1,11 @@
 package pyenv
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 )
 
 // FindPython returns the absolute path of the interpreter for a project, without regard to its
@@ -27,18 +27,28 @@ func find(projectDir string) (path, chosenBy string, err error) {
 	inVenv := interpreterOf(filepath.Join(projectDir, ".venv"))
 	if _, err := os.Lstat(inVenv); err == nil {
 		if path, err = executable(inVenv); err != nil {
-			return "", "", fmt.Errorf("the project's .venv is broken: make it again with `python3 -m venv --clear .venv`: %w", err)
+			return "", "", fmt.Errorf("the project's .venv is broken: make it again with `%s -m venv --clear .venv`: %w", usualName(), err)
 		}
 		return path, "the project's .venv", nil
 	}
-	if path, err = executable("python3"); err != nil {
-		return "", "", errors.New("rewards and tools need Python 3.9 or later, and there is none: " +
-			"put python3 on PATH, make a .venv in the project, or set LOCKSTEP_PYTHON to an interpreter")
+	if path, err = executable(usualName()); err != nil {
+		return "", "", fmt.Errorf("rewards and tools need Python 3.9 or later, and there is none: "+
+			"put %s on PATH, make a .venv in the project, or set LOCKSTEP_PYTHON to an interpreter", usualName())
 	}
 	return path, "", nil
 }
 
+func usualName() string {
+	if runtime.GOOS == "windows" { // where python3 is mostly a link to the Microsoft Store
+		return "python"
+	}
+	return "python3"
+}
+
 func interpreterOf(venv string) string {
+	if runtime.GOOS == "windows" {
+		return filepath.Join(venv, "Scripts", "python.exe")
+	}
 	return filepath.Join(venv, "bin", "python")
 }
 

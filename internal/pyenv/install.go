@@ -13,8 +13,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"lockstep/internal/platform"
 )
 
 // reasonLines is how much of an installer's complaint is shown.
@@ -70,9 +71,9 @@ func (e *environment) run(ctx context.Context, lock *os.File, argv []string) (pr
 	cmd.Dir, cmd.Stdout, cmd.Stderr = e.projectDir, &stdout, &stderr
 	cmd.Env = append(os.Environ(), "NO_COLOR=1", "PIP_USER=0")
 	// If this process is killed, the installer keeps the lock for as long as it still writes.
-	cmd.ExtraFiles = []*os.File{lock}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	platform.KeepLocked(cmd, lock)
+	platform.Detach(cmd)
+	cmd.Cancel = func() error { return platform.KillGroup(cmd.Process) }
 	cmd.WaitDelay = 2 * time.Second
 	if err = cmd.Run(); err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)

@@ -10,11 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"lockstep/internal/console"
+	"lockstep/internal/filelock"
 	"lockstep/internal/jsonfile"
+	"lockstep/internal/platform"
 	"lockstep/internal/statedir"
 )
 
@@ -45,13 +46,13 @@ func (l List) add(e entry) (*os.File, error) {
 	if err := os.MkdirAll(l.dir, 0o700); err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp(l.dir, ".partial-")
+	file, err := platform.CreateTemp(l.dir, ".partial-")
 	if err != nil {
 		return nil, err
 	}
-	err = errors.Join(json.NewEncoder(file).Encode(e), syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
+	err = errors.Join(json.NewEncoder(file).Encode(e), filelock.Hold(file))
 	if err == nil {
-		err = os.Rename(file.Name(), l.entryPath(e.ID))
+		err = platform.Rename(file.Name(), l.entryPath(e.ID))
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
@@ -79,12 +80,7 @@ func (l List) entries() ([]entry, error) {
 
 // alive reports whether a process holds the run's lock. The system releases it however that process ends.
 func (l List) alive(id string) bool {
-	file, err := os.Open(l.entryPath(id))
-	if err != nil {
-		return false
-	}
-	defer func() { _ = file.Close() }()
-	return errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+	return filelock.IsHeld(l.entryPath(id))
 }
 
 func (l List) stopRequested(id string) bool {

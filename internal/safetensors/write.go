@@ -7,6 +7,8 @@ import (
 	"os"
 
 	format "github.com/nlpodyssey/safetensors"
+
+	"lockstep/internal/platform"
 )
 
 // Entry is a tensor to be written.
@@ -33,7 +35,7 @@ func Write(path string, entries map[string]Entry) error {
 	err = format.SerializeToWriter(views, map[string]string{"format": "pt"}, file)
 	err = errors.Join(err, file.Sync(), file.Close())
 	if err == nil {
-		err = os.Rename(temporary, path)
+		err = platform.Rename(temporary, path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(temporary))

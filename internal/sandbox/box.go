@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"lockstep/internal/platform"
 )
 
 // ErrClosed is the error of a command or a connection in a box that was closed, or has died.
@@ -86,7 +88,7 @@ func (b *Box) Close() error { return b.close() }
 // reach it, and cancelling it kills its process group.
 func detached(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	platform.Detach(cmd)
 	cmd.WaitDelay = pipeGrace
 	cmd.Cancel = func() error { return killGroup(cmd) }
 	return cmd
@@ -100,5 +102,5 @@ func killGroup(cmd *exec.Cmd) error {
 	if err := cmd.Process.Signal(syscall.Signal(0)); err != nil {
 		return err
 	}
-	return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+	return platform.KillGroup(cmd.Process)
 }

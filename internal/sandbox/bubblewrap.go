@@ -1,3 +1,5 @@
+//go:build linux
+
 package sandbox
 
 import (
@@ -7,11 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 )
-
-const otherChoices = "Or give the rows a `docker` image, or set sandbox.backend to none to run the code unconfined"
 
 // bubblewrap is the back end for rows without an image.
 //
@@ -29,9 +28,6 @@ type bubblewrap struct {
 }
 
 func findBubblewrap(ctx context.Context, o Options) (*bubblewrap, error) {
-	if runtime.GOOS != "linux" {
-		return nil, errors.New("sandboxed code without an image needs bubblewrap, and so Linux. " + otherChoices)
-	}
 	b := &bubblewrap{options: o, view: systemView(), python: "python3", limitProcesses: countsProcessesByNamespace()}
 	for _, program := range []struct {
 		path          *string

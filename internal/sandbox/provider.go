@@ -3,9 +3,11 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"runtime"
 )
 
 // The values of the setting sandbox.backend.
@@ -74,7 +76,13 @@ func Check(ctx context.Context, o Options, image string) (backend string, err er
 	return p.name, nil
 }
 
+const otherChoices = "Or give the rows a `docker` image, or set sandbox.backend to none to run the code unconfined"
+
 func find(ctx context.Context, o Options, image string) (*Provider, error) {
+	if runtime.GOOS == "windows" {
+		return nil, errors.New("no sandbox.backend works on Windows, where there is neither bubblewrap nor /bin/sh: " +
+			"run sandboxed code with the Linux build, under WSL")
+	}
 	o.Memory = cmp.Or(o.Memory, defaultMemory)
 	if o.Output == nil {
 		o.Output = io.Discard

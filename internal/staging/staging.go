@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"lockstep/internal/platform"
 )
 
 // leftoverPrefix starts the name of whatever is being written or removed.
@@ -33,26 +35,26 @@ func Folder(dir string, fill func(temporary string) error) (err error) {
 	if err := fill(temporary); err != nil {
 		return err
 	}
-	if err := eachFile(temporary, flush); err != nil {
+	if err := eachFile(temporary, platform.Flush); err != nil {
 		return err
 	}
 	if exists {
 		err = eachFile(temporary, func(path string) error {
-			return os.Rename(path, filepath.Join(dir, filepath.Base(path)))
+			return platform.Rename(path, filepath.Join(dir, filepath.Base(path)))
 		})
 	} else {
-		_ = flush(temporary)
-		err = os.Rename(temporary, dir)
+		_ = platform.Flush(temporary)
+		err = platform.Rename(temporary, dir)
 	}
 	// Some file systems cannot flush a folder, and the files are complete either way.
-	_ = flush(parent)
+	_ = platform.Flush(parent)
 	return err
 }
 
 // Remove takes away a file or folder, which need not exist, so that half of it is never left under its name.
 func Remove(path string) error {
 	doomed := filepath.Join(filepath.Dir(path), leftoverPrefix+rand.Text())
-	if err := os.Rename(path, doomed); errors.Is(err, fs.ErrNotExist) {
+	if err := platform.Rename(path, doomed); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
@@ -88,12 +90,4 @@ func eachFile(dir string, visit func(path string) error) error {
 		}
 	}
 	return nil
-}
-
-func flush(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

@@ -13,10 +13,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"lockstep/internal/credentials"
+	"lockstep/internal/platform"
 	"lockstep/internal/project"
 	"lockstep/internal/secret"
 )
@@ -98,7 +98,7 @@ func (l *Logger) runWorker(ctx context.Context) error {
 	defer func() { _ = os.RemoveAll(r.Scratch) }()
 	cmd := exec.CommandContext(ctx, l.options.Python, "-c", script)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = r.Scratch, r.environment(), coreGrace
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // with no terminal to prompt on, or to get Ctrl-C from
+	platform.Detach(cmd) // with no terminal to prompt on, or to get Ctrl-C from
 	heard := &listener{logger: l}
 	output := r.blanker().Writer(heard)
 	cmd.Stdout, cmd.Stderr = output, output

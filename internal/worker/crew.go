@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"syscall"
 	"time"
+
+	"lockstep/internal/platform"
 )
 
 // importTimeout allows for large libraries on a slow disk.
@@ -149,7 +150,7 @@ func command(o Options) *exec.Cmd {
 	}
 	if cmd.SysProcAttr == nil {
 		// In its own session a worker does not get the terminal's Ctrl-C: the trainer decides when it ends.
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		platform.Detach(cmd)
 	}
 	return cmd
 }

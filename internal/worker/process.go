@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"lockstep/internal/platform"
 	"lockstep/internal/secret"
 )
 
@@ -186,7 +187,7 @@ func (p *process) killLocked(cause error) {
 			if p.cmd.Cancel != nil { // a launcher's way to reach inside its sandbox
 				_ = p.cmd.Cancel()
 			}
-			_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
+			_ = platform.KillGroup(p.cmd.Process)
 		}
 	}()
 }

@@ -15,7 +15,6 @@ import functools
 import inspect
 import json
 import os
-import resource
 import signal
 import sys
 import threading
@@ -32,6 +31,7 @@ MAX_ERROR_LENGTH = 2000
 MAX_EXECUTOR_THREADS = 4096
 MAX_OPEN_FILES = 10240
 MIN_EXTENSION = 0.05  # seconds; keeps a call with almost no time left from being checked without pause
+INTERRUPT = signal.SIGINT if sys.platform == "win32" else signal.SIGUSR2
 
 
 class Expired(BaseException):
@@ -39,7 +39,10 @@ class Expired(BaseException):
 
 
 def main(requests: BinaryIO, replies: int, kind: type[Server] | None = None) -> None:
-    requests = lockstep_supervisor.fork_worker(requests, replies)
+    if sys.platform == "win32":
+        requests = lockstep_supervisor.supervise_self(requests)
+    else:
+        requests = lockstep_supervisor.fork_worker(requests, replies)
     first = json.loads(requests.readline())
     prepare_process(first["load"]["secrets"] or {})
     lockstep_api.install()
@@ -54,6 +57,13 @@ def prepare_process(secrets: dict[str, str]) -> None:
         os.environ.setdefault(name, value)
     if sys.prefix != sys.base_prefix:  # as if the environment had been activated
         os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    if sys.platform != "win32":
+        allow_more_files()
+
+
+def allow_more_files() -> None:
+    import resource
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < MAX_OPEN_FILES:  # every call may have a connection open
         with contextlib.suppress(ValueError, OSError):
@@ -82,7 +92,7 @@ class Server:
         self.loop.set_task_factory(self.main.create_task)
         self.loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(MAX_EXECUTOR_THREADS))
         asyncio.set_event_loop(self.loop)
-        signal.signal(signal.SIGUSR2, self.interrupt)
+        signal.signal(INTERRUPT, self.interrupt)
 
     def send(self, number: int, kind: str, **fields: Any) -> None:
         line = json.dumps({"version": lockstep_supervisor.VERSION, "id": number, "kind": kind, **fields})
@@ -228,8 +238,10 @@ class Server:
         position = self.source.position(call.frames(self.main.ident if blocks_main else call.thread))
         call.expired = True
         call.send("expired", position=position, stuck=blocks_main or call.task is None)
-        if blocks_main:
-            signal.pthread_kill(self.main.ident, signal.SIGUSR2)
+        if blocks_main and sys.platform == "win32":
+            signal.raise_signal(INTERRUPT)
+        elif blocks_main:
+            signal.pthread_kill(self.main.ident, INTERRUPT)
         if call.task:
             self.loop.call_soon_threadsafe(call.task.cancel)
 

@@ -21,6 +21,8 @@ from typing import BinaryIO, NoReturn
 VERSION = 2
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
+EXTENDED_LIMIT_INFORMATION = 9
+KILL_ON_JOB_CLOSE = 0x2000
 SECONDS_TO_PRINT_STACK = 0.5
 
 
@@ -40,10 +42,41 @@ def fork_worker(requests: BinaryIO, replies: int) -> BinaryIO:
         return open(relayed, "rb")
     os.close(relayed)
     os.close(stack_writer)
+    start_relay(requests, relay, worker)
+    report(supervise(worker), stack, replies)
+
+
+def supervise_self(requests: BinaryIO) -> BinaryIO:
+    """Stand in for fork_worker on Windows. The trainer itself ends a worker that spins inside C."""
+    end_descendants_on_exit()
+    faulthandler.enable(all_threads=False)
+    relayed, relay = os.pipe()
+    start_relay(requests, relay, os.getpid())
+    return open(relayed, "rb")
+
+
+def end_descendants_on_exit() -> None:
+    """Join a Windows job that is killed when its one handle closes, which is when this process ends."""
+    if sys.platform == "win32":
+        import ctypes
+
+        kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+        kernel.CreateJobObjectW.restype = ctypes.c_void_p
+        job, this_process = ctypes.c_void_p(kernel.CreateJobObjectW(None, None)), ctypes.c_void_p(-1)
+        # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, in which LimitFlags follows two 64-bit times.
+        size = 144 if sys.maxsize > 1 << 32 else 112
+        limits = ctypes.create_string_buffer(bytes(16) + KILL_ON_JOB_CLOSE.to_bytes(4, "little"), size)
+        if not (
+            kernel.SetInformationJobObject(job, EXTENDED_LIMIT_INFORMATION, limits, size)
+            and kernel.AssignProcessToJobObject(job, this_process)
+        ):
+            raise ctypes.WinError(ctypes.get_last_error())
+
+
+def start_relay(requests: BinaryIO, relay: int, worker: int) -> None:
     backlog: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=read_until_cut, args=(requests, backlog, worker), daemon=True).start()
     threading.Thread(target=pass_on, args=(backlog, relay), daemon=True).start()
-    report(supervise(worker), stack, replies)
 
 
 def print_last_stack(descriptor: int) -> None:
