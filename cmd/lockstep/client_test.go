@@ -50,7 +50,7 @@ func TestClientBuildGivesTheFullBuildsResults(t *testing.T) {
 	if w.read("merged/model.safetensors") != w.read("local-merged/model.safetensors") {
 		t.Error("the client merged other weights")
 	}
-	assertContains(t, w.succeed("trace", "remote").stdout, "letters")
+	assertContains(t, w.succeed("trace", "replay", "remote").stdout, "ends with reward")
 	w.exit(0, "a-key-for-this-test\n", "login", service.url)
 	assertContains(t, w.succeed("status").stdout, service.url, "remote")
 
