@@ -11,7 +11,9 @@ import (
 var layers = [][]string{
 	{"kernels"},
 	{"kernels/cpu", "kernels/cuda", "kernels/kerneltest", "lora", "internal/packing"},
+	{"internal/tensorname"},
 	{"model", "internal/tinker/store"},
+	{"internal/transformer"},
 	{"engine"},
 	{"internal/schedule", "internal/host"},
 	{"grpo", "internal/sft"},

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/lora"
 	"lockstep/model"
@@ -34,7 +35,7 @@ func (t tuning) decodeRows(samples int) int {
 // samplerBuffers is the workspace as sampling uses it.
 type samplerBuffers struct {
 	activations kernels.Buffer // laid out anew for each batch's size
-	head        *model.Head
+	head        *transformer.Head
 	rows, draws kernels.Tensor // a row per sample
 	tapeRows    kernels.Tensor // a row per token
 	drawn       kernels.Buffer // tokens, then logprobs, so that one download gets both
@@ -46,10 +47,10 @@ func newSamplerBuffers(arena *kernels.Arena, config model.Config, memory *Memory
 	samples := memory.decodeRows(memory.Sequences)
 	rows := max(samples, memory.prefillRows)
 	var activations kernels.Arena
-	model.NewActivations(&activations, config, model.Pass{DType: dtype, Rows: rows, Rank: memory.Rank})
+	transformer.NewActivations(&activations, config, transformer.Pass{DType: dtype, Rows: rows, Rank: memory.Rank})
 	return samplerBuffers{
 		activations: arena.Take(activations.Used()),
-		head:        model.NewHead(arena, config, model.Pass{DType: dtype, Rows: samples, Rank: memory.headRank()}),
+		head:        transformer.NewHead(arena, config, transformer.Pass{DType: dtype, Rows: samples, Rank: memory.headRank()}),
 		rows:        arena.Tensor(kernels.I32, samples, 1),
 		draws:       arena.Tensor(kernels.I32, samples, kernels.DrawWidth),
 		tapeRows:    arena.Tensor(kernels.I32, rows, 1),
@@ -68,8 +69,8 @@ type decoder struct {
 type graphKey struct {
 	shape      kernels.Shape
 	rows, rank int
-	tape       model.Pass // its size, if the graph records
-	head       model.HeadAdapters
+	tape       transformer.Pass // its size, if the graph records
+	head       transformer.HeadAdapters
 }
 
 func newDecoder(e *Engine) *decoder {
@@ -106,8 +107,8 @@ func (d *decoder) load(f *kernels.Forest, tapeRows []int32, pool *pagePool) grap
 
 func (d *decoder) forward(key graphKey) kernels.Tensor {
 	e := d.engine
-	pass := model.Pass{DType: e.memory.Device.DType, Rows: key.rows, Rank: key.rank}
-	activations := model.NewActivations(kernels.NewArena(d.activations), e.config, pass)
+	pass := transformer.Pass{DType: e.memory.Device.DType, Rows: key.rows, Rank: key.rank}
+	activations := transformer.NewActivations(kernels.NewArena(d.activations), e.config, pass)
 	if key.tape.Rows > 0 {
 		activations.UseTape(e.tape.view(), d.tapeRows.SliceRows(0, key.rows))
 	}
@@ -148,7 +149,7 @@ func (d *decoder) decode(branches []*branch, pool *pagePool) ([]draw, error) {
 	device.Upload(d.rows.Buffer(), kernels.Bytes(rows))
 	device.Upload(d.draws.Buffer(), kernels.Bytes(draws))
 	key := d.load(forest, tapeRows, pool)
-	key.head = model.LoadHeadAdapters(d.engine.headPlan, snapshots)
+	key.head = transformer.LoadHeadAdapters(d.engine.headPlan, snapshots)
 	if err := d.launch(key, len(draws)); err != nil {
 		return nil, err
 	}

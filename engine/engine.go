@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/lora"
 	"lockstep/model"
@@ -21,7 +22,7 @@ type Engine struct {
 	memory MemoryPlan
 
 	// Only the engine's goroutine uses these.
-	model     *model.Model
+	model     *transformer.Model
 	plan      kernels.Plan
 	headPlan  kernels.Plan   // nil without Limits.Head
 	workspace kernels.Buffer // pages while sampling, activations while scoring or training
@@ -69,7 +70,7 @@ func start(device kernels.Backend, config model.Config, weights model.Source, me
 }
 
 func (e *Engine) allocate(weights model.Source) (err error) {
-	if e.model, err = model.Load(e.device, e.config, weights, e.memory.Context); err != nil {
+	if e.model, err = transformer.Load(e.device, e.config, weights, e.memory.Context); err != nil {
 		return err
 	}
 	if e.plan, err = e.device.NewPlan(e.memory.planLimits(e.config)); err != nil {

@@ -4,9 +4,9 @@ import (
 	"iter"
 	"slices"
 
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/lora"
-	"lockstep/model"
 )
 
 // headPass is a micro-batch whose hidden rows are ready for the head.
@@ -40,7 +40,7 @@ func (h onePass) logprobs(logp []float32) error {
 	for first := 0; first < h.rows.Rows; first += e.memory.LogitRows {
 		count := min(e.memory.LogitRows, h.rows.Rows-first)
 		picks, lse := h.picks.SliceRows(first, count), h.lse.SliceRows(first, count)
-		logits := e.model.Logits(h.head, h.hidden, h.rows.SliceRows(first, count), model.HeadAdapters{})
+		logits := e.model.Logits(h.head, h.hidden, h.rows.SliceRows(first, count), transformer.HeadAdapters{})
 		e.device.Logprobs(h.logp.SliceRows(first, count), lse, logits, picks)
 		if !h.dgathered.Absent() {
 			e.model.LogprobsBackward(h.dgathered.SliceRows(first, count), h.head, lse, picks)
@@ -143,9 +143,9 @@ func (h *headPass) chunks(rows []logitRow) iter.Seq[[]logitRow] {
 	}
 }
 
-func (h *headPass) logits(chunk []logitRow) (kernels.Tensor, model.HeadAdapters) {
+func (h *headPass) logits(chunk []logitRow) (kernels.Tensor, transformer.HeadAdapters) {
 	e := h.engine
-	adapters := model.LoadHeadAdapters(e.headPlan, slices.Repeat([]*lora.Snapshot{h.snapshot}, len(chunk)))
+	adapters := transformer.LoadHeadAdapters(e.headPlan, slices.Repeat([]*lora.Snapshot{h.snapshot}, len(chunk)))
 	return e.model.Logits(h.head, h.hidden, h.uploadRows(chunk), adapters), adapters
 }
 

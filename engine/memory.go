@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"lockstep/internal/bytesize"
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/lora"
 	"lockstep/model"
@@ -119,7 +121,7 @@ func PlanMemory(device kernels.Backend, config model.Config, l Limits) (MemoryPl
 // fit sizes p for the budget. If it cannot, it leaves p at its smallest and returns false.
 func (p *MemoryPlan) fit(device kernels.Backend, config model.Config, budget int) bool {
 	p.Budget = budget
-	p.Weights = model.Bytes(device, config, p.Context)
+	p.Weights = transformer.Bytes(device, config, p.Context)
 	for {
 		p.Overhead = p.reserve + device.PlanBytes(p.planLimits(config))
 		if p.Head {
@@ -211,7 +213,7 @@ func (p *MemoryPlan) grow(config model.Config, room int) {
 	p.Pages = min(p.Sequences*(kernels.PagesFor(p.Context)+1), (room-p.samplingBytes(config, 0))/pageBytes)
 	allKept := p.passBytes(config, capacityFor(p.MaxRows), keptLayers)
 	sampling := p.samplingBytes(config, p.Pages)
-	tape := tapeBytes(config, model.Pass{DType: p.Device.DType, Rows: p.StepTokens, Rank: p.Rank, KeptLayers: config.Layers})
+	tape := tapeBytes(config, transformer.Pass{DType: p.Device.DType, Rows: p.StepTokens, Rank: p.Rank, KeptLayers: config.Layers})
 	p.Workspace = min(room, max(allKept, sampling, tape+max(sampling, p.passBytes(config, capacityFor(p.BatchRows), p.leastKeptLayers()))))
 }
 
@@ -223,14 +225,14 @@ func (p *MemoryPlan) samplingBytes(config model.Config, pages int) int {
 
 func (p *MemoryPlan) passBytes(config model.Config, size capacity, keptLayers int) int {
 	var arena kernels.Arena
-	newPassBuffers(&arena, config, p, size, model.Pass{Rank: p.Rank, KeptLayers: keptLayers})
+	newPassBuffers(&arena, config, p, size, transformer.Pass{Rank: p.Rank, KeptLayers: keptLayers})
 	return arena.Used()
 }
 
 func (p *MemoryPlan) planLimits(config model.Config) kernels.Limits {
 	return kernels.Limits{
 		Heads:    config.Heads,
-		Width:    config.Widest(),
+		Width:    transformer.Widest(config),
 		Mixture:  config.Mixture,
 		Context:  p.Context,
 		Rows:     max(p.MaxRows, p.prefillRows, p.decodeRows(p.Sequences)),
@@ -244,7 +246,7 @@ func (p *MemoryPlan) planLimits(config model.Config) kernels.Limits {
 }
 
 func (p *MemoryPlan) headLimits(config model.Config) kernels.Limits {
-	return model.HeadLimits(config, max(p.LogitRows, p.decodeRows(p.Sequences)), maxBatchAdapters, p.Rank)
+	return transformer.HeadLimits(config, max(p.LogitRows, p.decodeRows(p.Sequences)), maxBatchAdapters, p.Rank)
 }
 
 // headRank returns the largest rank of an adapter on the head.
@@ -261,7 +263,7 @@ func (p MemoryPlan) Total() int { return p.Weights + p.Adapters + p.Overhead + p
 func (p MemoryPlan) refusal(device kernels.Backend, config model.Config, l Limits) error {
 	if p.fixedPacking {
 		return fmt.Errorf("to sum its gradients as before, in micro-batches of up to %d tokens, this job needs at least %s of "+
-			"memory on %s, but may use %s: allow more memory", p.MaxRows, formatBytes(p.Total()), p.Device.Name, formatBytes(p.Budget))
+			"memory on %s, but may use %s: allow more memory", p.MaxRows, bytesize.Format(p.Total()), p.Device.Name, bytesize.Format(p.Budget))
 	}
 	return &MemoryError{Least: p, Remedies: remedySearch{device, config, l, p}.remedies()}
 }
@@ -269,18 +271,11 @@ func (p MemoryPlan) refusal(device kernels.Backend, config model.Config, l Limit
 // String returns the plan as a small table.
 func (p MemoryPlan) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "memory plan for %s (%s): at most %s\n", p.Device.Name, p.Device.Detail, formatBytes(p.Total()))
-	fmt.Fprintf(&text, "  weights    %10s\n", formatBytes(p.Weights))
-	fmt.Fprintf(&text, "  adapters   %10s  up to rank %d\n", formatBytes(p.Adapters), p.Rank)
+	fmt.Fprintf(&text, "memory plan for %s (%s): at most %s\n", p.Device.Name, p.Device.Detail, bytesize.Format(p.Total()))
+	fmt.Fprintf(&text, "  weights    %10s\n", bytesize.Format(p.Weights))
+	fmt.Fprintf(&text, "  adapters   %10s  up to rank %d\n", bytesize.Format(p.Adapters), p.Rank)
 	fmt.Fprintf(&text, "  workspace  %10s  context %d, %d sequences at once, %d pages, micro-batches of %d tokens\n",
-		formatBytes(p.Workspace), p.Context, p.Sequences, p.Pages, p.BatchRows)
-	fmt.Fprintf(&text, "  overhead   %10s", formatBytes(p.Overhead))
+		bytesize.Format(p.Workspace), p.Context, p.Sequences, p.Pages, p.BatchRows)
+	fmt.Fprintf(&text, "  overhead   %10s", bytesize.Format(p.Overhead))
 	return text.String()
-}
-
-func formatBytes(bytes int) string {
-	if bytes >= 1<<30 {
-		return fmt.Sprintf("%.2f GiB", float64(bytes)/(1<<30))
-	}
-	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/lora"
 	"lockstep/model"
@@ -25,8 +26,8 @@ type pass struct {
 
 // passBuffers is the workspace as one micro-batch uses it.
 type passBuffers struct {
-	activations *model.Activations
-	head        *model.Head
+	activations *transformer.Activations
+	head        *transformer.Head
 	pages       kernels.Tensor // one layer's, used by each in turn
 	tapeRows    kernels.Tensor
 
@@ -35,13 +36,13 @@ type passBuffers struct {
 }
 
 // newPassBuffers lays out a micro-batch. It fills in the type and the rows of body.
-func newPassBuffers(arena *kernels.Arena, config model.Config, memory *MemoryPlan, size capacity, body model.Pass) passBuffers {
+func newPassBuffers(arena *kernels.Arena, config model.Config, memory *MemoryPlan, size capacity, body transformer.Pass) passBuffers {
 	dtype := memory.Device.DType
 	body.DType, body.Rows = dtype, size.rows
-	chunk := model.Pass{DType: dtype, Rows: min(size.targets, memory.LogitRows), Rank: memory.headRank(), KeptLayers: body.KeptLayers}
+	chunk := transformer.Pass{DType: dtype, Rows: min(size.targets, memory.LogitRows), Rank: memory.headRank(), KeptLayers: body.KeptLayers}
 	b := passBuffers{
-		activations: model.NewActivations(arena, config, body),
-		head:        model.NewHead(arena, config, chunk),
+		activations: transformer.NewActivations(arena, config, body),
+		head:        transformer.NewHead(arena, config, chunk),
 		pages:       arena.Tensor(dtype, size.pages, config.Heads.PageWidth()),
 		rows:        arena.Tensor(kernels.I32, size.targets, 1),
 		picks:       arena.Tensor(kernels.I32, size.targets, kernels.PickWidth),
@@ -118,7 +119,7 @@ func (e *Engine) forward(result *Result, p pass, batch *microBatch) *headPass {
 	if replayed {
 		result.Reused += batch.rows
 	} else {
-		body := model.Pass{Rank: forest.Rank()}
+		body := transformer.Pass{Rank: forest.Rank()}
 		if p.loss != nil {
 			body.KeptLayers = e.layersThatFit(batch.size())
 		}
@@ -130,7 +131,7 @@ func (e *Engine) forward(result *Result, p pass, batch *microBatch) *headPass {
 }
 
 // passBuffers takes a micro-batch's buffers from the workspace, where the tape gives way to them.
-func (e *Engine) passBuffers(batch *microBatch, body model.Pass) passBuffers {
+func (e *Engine) passBuffers(batch *microBatch, body transformer.Pass) passBuffers {
 	arena := kernels.NewArena(e.workspace)
 	b := newPassBuffers(arena, e.config, &e.memory, batch.size(), body)
 	e.tape.giveWay(arena.Used())
@@ -147,7 +148,7 @@ func (e *Engine) replay(p pass, batch *microBatch) (b passBuffers, hidden kernel
 	if rows == nil || slices.ContainsFunc(batch.members, func(m member) bool { return p.data[m.index].Fresh }) {
 		return b, hidden, false
 	}
-	b = e.passBuffers(batch, model.Pass{Rank: e.tape.size.Rank, KeptLayers: 1, Replay: true})
+	b = e.passBuffers(batch, transformer.Pass{Rank: e.tape.size.Rank, KeptLayers: 1, Replay: true})
 	if !e.tape.alive() {
 		return b, hidden, false
 	}

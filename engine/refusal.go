@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"lockstep/internal/bytesize"
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/lora"
 	"lockstep/model"
@@ -30,8 +32,8 @@ func (e *MemoryError) shortfall() string {
 	p := e.Least
 	return fmt.Sprintf("this job needs at least %s of memory on %s, but may use %s "+
 		"(weights %s, adapters %s, workspace for %d tokens %s, overhead %s)",
-		formatBytes(p.Total()), p.Device.Name, formatBytes(p.Budget),
-		formatBytes(p.Weights), formatBytes(p.Adapters), p.Context, formatBytes(p.Workspace), formatBytes(p.Overhead))
+		bytesize.Format(p.Total()), p.Device.Name, bytesize.Format(p.Budget),
+		bytesize.Format(p.Weights), bytesize.Format(p.Adapters), p.Context, bytesize.Format(p.Workspace), bytesize.Format(p.Overhead))
 }
 
 func (e *MemoryError) Error() string { return e.Explain(Remedy.describe) }
@@ -43,7 +45,7 @@ func (e *MemoryError) Explain(describe func(Remedy) string) string {
 	}
 	text := e.shortfall() + ". It fits with more memory, or with:"
 	for _, r := range e.Remedies {
-		text += fmt.Sprintf("\n  %s, in %s", describe(r), formatBytes(r.Least))
+		text += fmt.Sprintf("\n  %s, in %s", describe(r), bytesize.Format(r.Least))
 	}
 	return text
 }
@@ -123,7 +125,7 @@ func (s remedySearch) leastBytes(r Remedy) int {
 
 func (s remedySearch) quantize(r *Remedy) bool {
 	smaller, err := s.config.Quantized("nf4")
-	if r.Quantize != "" || err != nil || model.Bytes(s.device, smaller, s.least.Context) >= s.least.Weights {
+	if r.Quantize != "" || err != nil || transformer.Bytes(s.device, smaller, s.least.Context) >= s.least.Weights {
 		return false
 	}
 	r.Quantize = "nf4"

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/lora"
 	"lockstep/model"
@@ -14,7 +15,7 @@ import (
 type tape struct {
 	engine   *Engine
 	snapshot *lora.Snapshot // only compared, so it needs no reference
-	size     model.Pass
+	size     transformer.Pass
 	rows     map[edge]int32 // a trie of the recorded tokens; nil once the tape is dead
 
 	demand   tapeDemand // so far
@@ -32,7 +33,7 @@ type tapeDemand struct {
 
 func newTape(e *Engine, s *lora.Snapshot) *tape {
 	t := &tape{engine: e, snapshot: s, rows: map[edge]int32{}}
-	t.size = model.Pass{DType: e.memory.Device.DType, Rows: e.memory.StepTokens, Rank: s.View().Rank, KeptLayers: e.config.Layers}
+	t.size = transformer.Pass{DType: e.memory.Device.DType, Rows: e.memory.StepTokens, Rank: s.View().Rank, KeptLayers: e.config.Layers}
 	if e.tape != nil {
 		t.expected = e.tape.expected
 	}
@@ -57,9 +58,9 @@ func (t *tape) likelyRows() int {
 	return essentials.Rows
 }
 
-func tapeBytes(config model.Config, size model.Pass) int {
+func tapeBytes(config model.Config, size transformer.Pass) int {
 	var arena kernels.Arena
-	model.NewTape(&arena, config, size)
+	transformer.NewTape(&arena, config, size)
 	return arena.Used()
 }
 
@@ -70,8 +71,8 @@ func (t *tape) start() int {
 	return t.engine.workspace.Size/kernels.BufferAlign*kernels.BufferAlign - t.bytes()
 }
 
-func (t *tape) view() *model.Tape {
-	return model.NewTape(kernels.NewArena(t.engine.workspace.Slice(t.start(), t.bytes())), t.engine.config, t.size)
+func (t *tape) view() *transformer.Tape {
+	return transformer.NewTape(kernels.NewArena(t.engine.workspace.Slice(t.start(), t.bytes())), t.engine.config, t.size)
 }
 
 func (t *tape) alive() bool { return t != nil && t.rows != nil }

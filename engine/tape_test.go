@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"lockstep/internal/transformer"
 	"lockstep/lora"
 	"lockstep/model"
 )
@@ -62,7 +63,7 @@ func withTapeFor(config model.Config, keptLayers int) func(*MemoryPlan) {
 		p.StepTokens, p.Pages, p.BatchRows, p.MaxRows, p.prefillRows = 500, 20, 200, 400, 50
 		p.Workspace = max(p.samplingBytes(config, p.Pages), p.passBytes(config, capacityFor(p.MaxRows), 1))
 		if keptLayers >= 0 {
-			p.Workspace += tapeBytes(config, model.Pass{DType: p.Device.DType, Rows: 500, Rank: 16, KeptLayers: keptLayers})
+			p.Workspace += tapeBytes(config, transformer.Pass{DType: p.Device.DType, Rows: 500, Rank: 16, KeptLayers: keptLayers})
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"lockstep/internal/packing"
 	"lockstep/internal/safetensors"
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 )
 
@@ -145,13 +146,13 @@ func (k *Checkpoint) take(name string, shape []int) (safetensors.Tensor, error) 
 func (k *Checkpoint) whyMissing(name string) string {
 	has := func(name string) bool { _, ok := k.files.Tensor(name); return ok }
 	switch {
-	case name == headTensor:
+	case name == tensorname.Head:
 		return "if the model uses its embedding as the head, set tie_word_embeddings to true in " + configFile
 	case has(name + blocksSuffix):
 		return "the experts are in MXFP4, so " + configFile + " needs a quantization_config with the quant_method mxfp4"
 	case has(strings.TrimSuffix(name, blocksSuffix)):
 		return "the experts are not in MXFP4, so remove quantization_config from " + configFile
-	case has(parentOf(name) + "linear.weight"):
+	case has(tensorname.Parent(name) + "linear.weight"):
 		return "the experts were rearranged for bitsandbytes, so use the model's MXFP4 or bf16 release"
 	}
 	return "the weights are incomplete or do not belong to this " + configFile
@@ -163,21 +164,21 @@ func errShape(path, name string, got, want []int) error {
 
 // tieHead leaves the shared matrix under the embedding's name. It may be stored under either or both.
 func (k *Checkpoint) tieHead() error {
-	output, hasOutput := k.unclaimed[headTensor]
+	output, hasOutput := k.unclaimed[tensorname.Head]
 	if !hasOutput {
 		return nil
 	}
-	delete(k.unclaimed, headTensor)
-	input, hasInput := k.unclaimed[embeddingTensor]
+	delete(k.unclaimed, tensorname.Head)
+	input, hasInput := k.unclaimed[tensorname.Embedding]
 	if !hasInput {
-		k.unclaimed[embeddingTensor] = output
+		k.unclaimed[tensorname.Embedding] = output
 		return nil
 	}
 	if alike, err := storedAlike(input, output); err != nil || alike {
 		return err
 	}
 	return fmt.Errorf("%s: tensor %q differs from %q, though %s ties them: set tie_word_embeddings to false to use both",
-		output.Path, headTensor, embeddingTensor, configFile)
+		output.Path, tensorname.Head, tensorname.Embedding, configFile)
 }
 
 func storedAlike(a, b safetensors.Tensor) (bool, error) {

@@ -10,6 +10,7 @@ import (
 
 	"lockstep/internal/fixture"
 	"lockstep/internal/safetensors"
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 )
 
@@ -76,7 +77,7 @@ func TestCheckpointsFromTransformersOpen(t *testing.T) {
 		for _, stored := range c.storedTensors() {
 			readWhole(t, k, stored.name, stored.shape...)
 		}
-		errorSays(t, k.Read(embeddingTensor, c.Hidden, c.Vocab, nil), embeddingTensor)
+		errorSays(t, k.Read(tensorname.Embedding, c.Hidden, c.Vocab, nil), tensorname.Embedding)
 	}
 }
 
@@ -89,9 +90,9 @@ func TestWiderTypesAreRoundedWithOneNotice(t *testing.T) {
 		table[i] = float32(i)
 	}
 	editWeights(t, dir, func(entries storedEntries) {
-		entries[embeddingTensor] = entryOf(safetensors.F32, table, vocab, hidden)
+		entries[tensorname.Embedding] = entryOf(safetensors.F32, table, vocab, hidden)
 		// 1 + 2^-8 and 1 + 3·2^-8 both lie halfway between bf16 values.
-		entries[finalNormTensor] = entryOf(safetensors.F16, slices.Repeat([]uint16{0x3c04, 0x3c0c}, hidden/2), hidden)
+		entries[tensorname.FinalNorm] = entryOf(safetensors.F16, slices.Repeat([]uint16{0x3c04, 0x3c0c}, hidden/2), hidden)
 	})
 	var notices []string
 	_, k, err := openFolder(t, dir, func(text string) { notices = append(notices, text) })
@@ -100,10 +101,10 @@ func TestWiderTypesAreRoundedWithOneNotice(t *testing.T) {
 	if !slices.Equal(notices, []string{"the model's fp16 and fp32 weights are rounded to bf16"}) {
 		t.Errorf("notices: %q", notices)
 	}
-	if got := readWhole(t, k, finalNormTensor, hidden); got[0] != 1 || got[1] != 1+1.0/64 {
+	if got := readWhole(t, k, tensorname.FinalNorm, hidden); got[0] != 1 || got[1] != 1+1.0/64 {
 		t.Errorf("ties were rounded to %v, not to even", got[:2])
 	}
-	for i, got := range readWhole(t, k, embeddingTensor, vocab, hidden) {
+	for i, got := range readWhole(t, k, tensorname.Embedding, vocab, hidden) {
 		if got != kernels.FromBF16(kernels.ToBF16(table[i])) {
 			t.Fatalf("value %d is %v", i, got)
 		}
@@ -113,19 +114,19 @@ func TestWiderTypesAreRoundedWithOneNotice(t *testing.T) {
 func TestATiedMatrixMayBeStoredUnderEitherName(t *testing.T) {
 	c, k, err := openFolder(t, fixture.Load(t, "qwen3").Model, nil)
 	noError(t, err)
-	want := readWhole(t, k, embeddingTensor, c.Vocab, c.Hidden)
+	want := readWhole(t, k, tensorname.Embedding, c.Vocab, c.Hidden)
 	for _, keepEmbedding := range []bool{true, false} {
 		dir := fixture.Load(t, "qwen3").Model
 		editWeights(t, dir, func(entries storedEntries) {
-			entries[headTensor] = entries[embeddingTensor]
+			entries[tensorname.Head] = entries[tensorname.Embedding]
 			entries["model.layers.0.self_attn.rotary_emb.inv_freq"] = entryOf(safetensors.F32, make([]float32, 64), 64)
 			if !keepEmbedding {
-				delete(entries, embeddingTensor)
+				delete(entries, tensorname.Embedding)
 			}
 		})
 		_, k, err := openFolder(t, dir, func(text string) { t.Errorf("notice: %s", text) })
 		noError(t, err)
-		if !slices.Equal(readWhole(t, k, embeddingTensor, c.Vocab, c.Hidden), want) {
+		if !slices.Equal(readWhole(t, k, tensorname.Embedding, c.Vocab, c.Hidden), want) {
 			t.Errorf("with the embedding kept (%v), the matrix differs", keepEmbedding)
 		}
 	}
@@ -155,10 +156,10 @@ func TestWeightsThatDisagreeWithTheConfigAreNamed(t *testing.T) {
 func TestIntegerWeightsAreRefused(t *testing.T) {
 	dir := fixture.Load(t, "qwen3").Model
 	editWeights(t, dir, func(entries storedEntries) {
-		entries[finalNormTensor] = entryOf(format.I32, make([]int32, 64), 64)
+		entries[tensorname.FinalNorm] = entryOf(format.I32, make([]int32, 64), 64)
 	})
 	_, _, err := openFolder(t, dir, nil)
-	errorSays(t, err, finalNormTensor, "I32")
+	errorSays(t, err, tensorname.FinalNorm, "I32")
 }
 
 func TestRandomWeightsAreSaneAndRepeatable(t *testing.T) {

@@ -48,22 +48,9 @@ type Config struct {
 	RopeScale       float32 // YaRN's factor on cosines and sines, or 0 for none
 }
 
-// Widest returns the widest input or output of a layer's matmuls, for kernels.Limits.Width.
-func (c Config) Widest() int {
-	return max(c.Hidden, c.Heads.QKVWidth(), 2*c.denseWidth(), 2*c.ExpertFFN)
-}
-
 // Sparse reports whether a layer's MLP is a mixture of experts.
 func (c Config) Sparse(layer int) bool {
 	return c.Mixture.Experts > 0 && !slices.Contains(c.DenseLayers, layer)
-}
-
-// denseWidth returns the width of the dense MLPs, or 0 if there are none.
-func (c Config) denseWidth() int {
-	if c.Mixture.Experts > 0 && len(c.DenseLayers) == 0 {
-		return 0
-	}
-	return c.FFN
 }
 
 // hfConfig is what we use of config.json. A nil pointer stands for a value that is derived from others.

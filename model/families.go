@@ -125,7 +125,9 @@ func (h hfConfig) setMixture(c *Config, _ map[string]any) error {
 		return nil
 	}
 	c.Mixture = kernels.Mixture{Experts: givenOr(experts, defaultExperts), Active: h.ActiveExperts}
-	c.FFN = c.denseWidth()
+	if c.Mixture.Experts > 0 && len(c.DenseLayers) == 0 {
+		c.FFN = 0
+	}
 	return checkSizes(
 		size{key, c.Mixture.Experts, 1, kernels.MaxExperts},
 		size{"num_experts_per_tok", c.Mixture.Active, 1, min(c.Mixture.Experts, kernels.MaxActive)},

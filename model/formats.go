@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"lockstep/internal/jsonfile"
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 	"lockstep/lora"
 )
@@ -112,6 +113,6 @@ func skipRule(entry string) func(lora.Projection) bool {
 	return func(p lora.Projection) bool {
 		return strings.Contains("."+p.Name+".", "."+entry+".") || strings.HasSuffix(p.Name, entry) ||
 			err == nil && pattern.MatchString(p.Name) ||
-			p.Experts > 0 && strings.HasPrefix(entry, parentOf(p.Name))
+			p.Experts > 0 && strings.HasPrefix(entry, tensorname.Parent(p.Name))
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"lockstep/internal/packing"
 	"lockstep/internal/safetensors"
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 	"lockstep/lora"
 )
@@ -26,7 +27,7 @@ func (f fusion) expertLen() int {
 	return f.Out * f.In
 }
 
-// fusedPart is one of partsOfExpert within its expert's values: value (row, col) is at offset + row·rowStep + col·colStep.
+// fusedPart is one of tensorname.PartsOfExpert within its expert's values: value (row, col) is at offset + row·rowStep + col·colStep.
 type fusedPart struct {
 	name                     string
 	rows, cols               int
@@ -37,7 +38,7 @@ type fusedPart struct {
 func (f fusion) parts() iter.Seq2[int, fusedPart] {
 	return func(yield func(int, fusedPart) bool) {
 		for expert := range f.Experts {
-			for i, p := range partsOfExpert(f.Projection, expert) {
+			for i, p := range tensorname.PartsOfExpert(f.Projection, expert) {
 				if !yield(expert, f.place(p, i)) {
 					return
 				}

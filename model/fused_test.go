@@ -10,6 +10,7 @@ import (
 
 	"lockstep/internal/fixture"
 	"lockstep/internal/safetensors"
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 	"lockstep/lora"
 )
@@ -123,7 +124,7 @@ func TestTransposedAndInterleavedExpertsAreSeparated(t *testing.T) {
 	k.splitExperts(all, &fusion{Projection: projection, transposed: true})
 
 	for expert := range experts {
-		for half, part := range partsOfExpert(projection, expert) {
+		for half, part := range tensorname.PartsOfExpert(projection, expert) {
 			for i, got := range readWhole(t, k, part.Name+".weight", ffn, inputs) {
 				output, input := 2*(i/inputs)+half, i%inputs
 				if want := kernels.FromBF16(stored[(expert*inputs+input)*2*ffn+output]); got != want {

@@ -13,6 +13,7 @@ import (
 	"lockstep/internal/jsonfile"
 	"lockstep/internal/safetensors"
 	"lockstep/internal/staging"
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 	"lockstep/lora"
 )
@@ -64,8 +65,8 @@ func Merge(dst, modelDir, quantize string, w *lora.Weights) (err error) {
 type untied struct{ Source }
 
 func (u untied) Read(name string, rows, cols int, use func(firstRow int, bf16 []byte)) error {
-	if name == headTensor {
-		name = embeddingTensor
+	if name == tensorname.Head {
+		name = tensorname.Embedding
 	}
 	return u.Source.Read(name, rows, cols, use)
 }

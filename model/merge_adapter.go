@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas32"
 
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 	"lockstep/lora"
 )
@@ -38,7 +39,7 @@ func changesByModule(sites []lora.Site, w *lora.Weights) map[string]lowRank {
 			changes[p.Name+".weight"] = changeOf(w, p, 0)
 		}
 		for expert := range p.Experts {
-			for i, part := range partsOfExpert(p, expert) {
+			for i, part := range tensorname.PartsOfExpert(p, expert) {
 				changes[part.Name+".weight"] = changeOf(w, p, expert).rows(i*part.Out, part.Out)
 			}
 		}

@@ -15,6 +15,7 @@ import (
 
 	"lockstep/internal/fixture"
 	"lockstep/internal/jsonfile"
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 	"lockstep/lora"
 )
@@ -59,8 +60,8 @@ func requireMerged(t *testing.T, f fixture.Fixture) {
 	}
 	for _, stored := range tensors {
 		origin := stored
-		if c.Tied && origin.name == headTensor {
-			origin.name = embeddingTensor
+		if c.Tied && origin.name == tensorname.Head {
+			origin.name = tensorname.Embedding
 		}
 		before, err := origin.read(base)
 		noError(t, err)

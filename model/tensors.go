@@ -2,6 +2,7 @@ package model
 
 import (
 	"lockstep/internal/packing"
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 	"lockstep/lora"
 )
@@ -19,20 +20,20 @@ func (c Config) storedTensors() []storedTensor { return c.tensors(c.Family == gp
 
 func (c Config) tensors(fusedExperts bool) []storedTensor {
 	var list tensorList
-	list.add(embeddingTensor, c.Vocab, c.Hidden)
+	list.add(tensorname.Embedding, c.Vocab, c.Hidden)
 	siteHasBias := []bool{c.QKVBias, c.OutBias, c.MLPBias, c.MLPBias}
 	for index := range c.Layers {
-		list.add(nameInLayer(index, "input_layernorm.weight"), c.Hidden)
-		list.add(nameInLayer(index, "post_attention_layernorm.weight"), c.Hidden)
+		list.add(tensorname.InLayer(index, "input_layernorm.weight"), c.Hidden)
+		list.add(tensorname.InLayer(index, "post_attention_layernorm.weight"), c.Hidden)
 		if c.QKNorm {
-			list.add(nameInLayer(index, "self_attn.q_norm.weight"), c.Heads.Dim)
-			list.add(nameInLayer(index, "self_attn.k_norm.weight"), c.Heads.Dim)
+			list.add(tensorname.InLayer(index, "self_attn.q_norm.weight"), c.Heads.Dim)
+			list.add(tensorname.InLayer(index, "self_attn.k_norm.weight"), c.Heads.Dim)
 		}
 		if c.Sinks {
-			list.add(nameInLayer(index, "self_attn.sinks"), c.Heads.Query)
+			list.add(tensorname.InLayer(index, "self_attn.sinks"), c.Heads.Query)
 		}
 		if c.Sparse(index) {
-			list.addModules(kernels.Plain, c.MLPBias, lora.Projection{Name: c.routerName(index), In: c.Hidden, Out: c.Mixture.Experts})
+			list.addModules(kernels.Plain, c.MLPBias, lora.Projection{Name: tensorname.Router(c.Family, index), In: c.Hidden, Out: c.Mixture.Experts})
 		}
 		for i, site := range c.sitesOfLayer(index) {
 			switch format, hasBias := c.FormatOf(site), siteHasBias[i]; {
@@ -42,14 +43,14 @@ func (c Config) tensors(fusedExperts bool) []storedTensor {
 				list.addFused(format, hasBias, fusion{Projection: site[0], transposed: c.Family == gptOSS})
 			default:
 				for expert := range site[0].Experts {
-					list.addModules(format, hasBias, partsOfExpert(site[0], expert)...)
+					list.addModules(format, hasBias, tensorname.PartsOfExpert(site[0], expert)...)
 				}
 			}
 		}
 	}
-	list.add(finalNormTensor, c.Hidden)
+	list.add(tensorname.FinalNorm, c.Hidden)
 	if !c.Tied {
-		list.add(headTensor, c.Vocab, c.Hidden)
+		list.add(tensorname.Head, c.Vocab, c.Hidden)
 	}
 	return list
 }

@@ -13,30 +13,13 @@ import (
 	"testing"
 
 	"lockstep/internal/fixture"
+	"lockstep/internal/programtest"
 )
 
 // binary is the program under test, which every test runs as a user would.
 var binary string
 
-func TestMain(m *testing.M) {
-	code, err := buildAndTest(m)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.Exit(code)
-}
-
-func buildAndTest(m *testing.M) (int, error) {
-	dir, err := os.MkdirTemp("", "lockstep-test-")
-	if err != nil {
-		return 1, err
-	}
-	binary = filepath.Join(dir, "lockstep")
-	if output, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
-		return 1, fmt.Errorf("go build: %w\n%s", err, output)
-	}
-	return m.Run(), os.RemoveAll(dir)
-}
+func TestMain(m *testing.M) { os.Exit(programtest.Run(m, &binary)) }
 
 // workspace is a working directory that holds a project, and a tiny model to train.
 type workspace struct {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/lora"
 	"lockstep/model"
@@ -50,7 +51,7 @@ func benchExperts(s *session, c model.Config, name string, site lora.Site, rowCo
 	b.y, b.dx, b.du = s.tensor(s.dtype, slots, b.outputs), s.tensor(s.dtype, slots, b.inputs), s.tensor(s.dtype, slots, rank)
 	b.grad = s.tensor(kernels.F32, 1, b.adapter.Weights.Cols)
 	b.plan = s.plan(kernels.Limits{
-		Heads: c.Heads, Mixture: b.Mixture, Width: c.Widest(), Context: rows, Rows: rows, Segments: 1, Adapters: 1, Rank: rank,
+		Heads: c.Heads, Mixture: b.Mixture, Width: transformer.Widest(c), Context: rows, Rows: rows, Segments: 1, Adapters: 1, Rank: rank,
 	})
 	s.forwardAndBackward(rowCounts, b.forward, b.backward)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/model"
 )
@@ -21,7 +22,7 @@ func benchRoute(s *session, c model.Config, rows int) {
 	choices, weights := s.tensor(kernels.I32, rows, m.Active), s.tensor(kernels.F32, rows, m.Active)
 	dweights := s.upload(kernels.F32, rows, m.Active, hostDWeights.bytes(kernels.F32, rows))
 	dlogits := s.tensor(s.dtype, rows, stride).SliceCols(0, m.Experts)
-	plan := s.plan(kernels.Limits{Heads: c.Heads, Mixture: m, Width: c.Widest(), Context: rows, Rows: rows, Segments: 1})
+	plan := s.plan(kernels.Limits{Heads: c.Heads, Mixture: m, Width: transformer.Widest(c), Context: rows, Rows: rows, Segments: 1})
 	if !s.ok() {
 		return
 	}

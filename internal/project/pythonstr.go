@@ -7,7 +7,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"lockstep/internal/pyrepr"
 )
 
 // pythonStr spells valid JSON as str(json.loads(value)) does.
@@ -41,7 +42,7 @@ func writeRepr(out *strings.Builder, decoder *json.Decoder) {
 		closing, _ := decoder.Token()
 		fmt.Fprint(out, closing)
 	case string:
-		out.WriteString(stringRepr(token))
+		out.WriteString(pyrepr.String(token))
 	case json.Number:
 		out.WriteString(numberRepr(token.String()))
 	case bool:
@@ -49,27 +50,6 @@ func writeRepr(out *strings.Builder, decoder *json.Decoder) {
 	default:
 		out.WriteString("None")
 	}
-}
-
-func stringRepr(text string) string {
-	quote := '\''
-	if strings.Contains(text, "'") && !strings.Contains(text, `"`) {
-		quote = '"'
-	}
-	out := []rune{quote}
-	for _, r := range text {
-		switch {
-		case r == quote || r == '\\':
-			out = append(out, '\\', r)
-		case unicode.IsPrint(r):
-			out = append(out, r)
-		case r <= 0xff && r != '\n' && r != '\r' && r != '\t':
-			out = append(out, []rune(fmt.Sprintf(`\x%02x`, r))...)
-		default:
-			out = append(out, []rune(strings.Trim(strconv.QuoteRune(r), "'"))...)
-		}
-	}
-	return string(append(out, quote))
 }
 
 func numberRepr(literal string) string {
@@ -80,13 +60,8 @@ func numberRepr(literal string) string {
 		return literal
 	}
 	x, _ := strconv.ParseFloat(literal, 64) // out of range gives an infinity, as in Python
-	switch size := math.Abs(x); {
-	case math.IsInf(x, 0):
+	if math.IsInf(x, 0) {
 		return strings.TrimPrefix(strings.ToLower(fmt.Sprint(x)), "+")
-	case size != 0 && (size < 1e-4 || size >= 1e16):
-		return strconv.FormatFloat(x, 'e', -1, 64)
-	case x == math.Trunc(x):
-		return strconv.FormatFloat(x, 'f', 1, 64)
 	}
-	return strconv.FormatFloat(x, 'f', -1, 64)
+	return pyrepr.Float(x)
 }

@@ -6,6 +6,7 @@ import (
 
 	"lockstep/engine"
 	"lockstep/internal/bytesize"
+	"lockstep/internal/transformer"
 	"lockstep/kernels"
 	"lockstep/lora"
 	"lockstep/model"
@@ -49,7 +50,7 @@ const (
 // planFor divides a device for a server, which must be able to load adapters of leastRank.
 func planFor(device kernels.Backend, config model.Config, s Sizes, leastRank int) (plan, error) {
 	info := device.Info()
-	weights := model.Bytes(device, config, min(cmp.Or(s.Context, config.MaxPositions), config.MaxPositions))
+	weights := transformer.Bytes(device, config, min(cmp.Or(s.Context, config.MaxPositions), config.MaxPositions))
 	budget := min(cmp.Or(s.Memory, info.Free/10*9), info.Free)
 	if info.Kind == "cpu" && s.Memory == 0 {
 		if p, err := s.planWithin(device, config, min(budget, weights+max(weights, cpuRoom)), weights, leastRank); err == nil {

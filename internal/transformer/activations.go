@@ -1,6 +1,9 @@
-package model
+package transformer
 
-import "lockstep/kernels"
+import (
+	"lockstep/kernels"
+	"lockstep/model"
+)
 
 // Activations holds the buffers of a pass over a fixed number of rows. It decides what the backward
 // pass finds kept and what it recomputes; the results are the same bits either way.
@@ -63,16 +66,16 @@ type Pass struct {
 	Replay     bool // the layers come from a tape, one at a time
 }
 
-func (p Pass) essentialWidths(c Config) []int { return []int{c.Hidden, p.Rank} }
+func (p Pass) essentialWidths(c model.Config) []int { return []int{c.Hidden, p.Rank} }
 
-func (p Pass) detailWidths(c Config) []int {
-	return []int{c.Heads.QKVWidth(), c.Hidden, 2 * c.gatedWidth(), 3 * p.Rank, p.Rank, max(2, c.Mixture.Active) * p.Rank}
+func (p Pass) detailWidths(c model.Config) []int {
+	return []int{c.Heads.QKVWidth(), c.Hidden, 2 * gatedWidth(c), 3 * p.Rank, p.Rank, max(2, c.Mixture.Active) * p.Rank}
 }
 
 // gatedWidth returns the most results of the gate in a row. Layers share buffers, which fit either kind of MLP.
-func (c Config) gatedWidth() int { return max(c.denseWidth(), c.Mixture.Active*c.ExpertFFN) }
+func gatedWidth(c model.Config) int { return max(c.FFN, c.Mixture.Active*c.ExpertFFN) }
 
-func (c Config) paddedExperts() int { return kernels.RoundUp(c.Mixture.Experts, kernels.Align) }
+func paddedExperts(c model.Config) int { return kernels.RoundUp(c.Mixture.Experts, kernels.Align) }
 
 // rowAlign, in elements, starts every row of a joined tensor on a cache line.
 const rowAlign = 64
@@ -94,12 +97,12 @@ func (p Pass) joined(arena *kernels.Arena, widths []int) (whole kernels.Tensor, 
 }
 
 // NewActivations takes a pass's buffers from the arena.
-func NewActivations(arena *kernels.Arena, c Config, p Pass) *Activations {
+func NewActivations(arena *kernels.Arena, c model.Config, p Pass) *Activations {
 	rows := func(width int) kernels.Tensor { return arena.Tensor(p.DType, p.Rows, width) }
 	a := &Activations{
 		normed:    rows(c.Hidden),
 		rotated:   rows(c.Heads.QKVWidth()),
-		gated:     rows(c.gatedWidth()),
+		gated:     rows(gatedWidth(c)),
 		delta:     rows(c.Hidden),
 		firstKept: c.Layers - p.KeptLayers,
 	}
@@ -117,7 +120,7 @@ func NewActivations(arena *kernels.Arena, c Config, p Pass) *Activations {
 		a.gradients = gradients{
 			dstream:   rows(c.Hidden),
 			dnormed:   rows(c.Hidden),
-			dgated:    rows(c.gatedWidth()),
+			dgated:    rows(gatedWidth(c)),
 			dattended: rows(c.Heads.QueryWidth()),
 			dqkv:      rows(c.Heads.QKVWidth()),
 			du:        rows(max(kernels.MaxParts, c.Mixture.Active) * p.Rank),
@@ -129,10 +132,10 @@ func NewActivations(arena *kernels.Arena, c Config, p Pass) *Activations {
 	return a
 }
 
-func newRouting(arena *kernels.Arena, c Config, p Pass) routing {
+func newRouting(arena *kernels.Arena, c model.Config, p Pass) routing {
 	active := c.Mixture.Active
 	r := routing{
-		logits:      arena.Tensor(kernels.F32, p.Rows, c.paddedExperts()),
+		logits:      arena.Tensor(kernels.F32, p.Rows, paddedExperts(c)),
 		choices:     arena.Tensor(kernels.I32, p.Rows, active),
 		weights:     arena.Tensor(kernels.F32, p.Rows, active),
 		uExpertDown: arena.Tensor(p.DType, p.Rows, active*p.Rank),
@@ -140,19 +143,19 @@ func newRouting(arena *kernels.Arena, c Config, p Pass) routing {
 	slots := active
 	if p.KeptLayers > 0 {
 		slots++
-		r.dlogits = arena.Tensor(p.DType, p.Rows, c.paddedExperts()).SliceCols(0, c.Mixture.Experts)
+		r.dlogits = arena.Tensor(p.DType, p.Rows, paddedExperts(c)).SliceCols(0, c.Mixture.Experts)
 		r.dweights = arena.Tensor(kernels.F32, p.Rows, active)
 	}
 	r.slots = arena.Tensor(p.DType, p.Rows, slots*c.Hidden)
 	return r
 }
 
-func newEssentials(arena *kernels.Arena, c Config, p Pass) essentials {
+func newEssentials(arena *kernels.Arena, c model.Config, p Pass) essentials {
 	whole, parts := p.joined(arena, p.essentialWidths(c))
 	return essentials{essentialRows: whole, input: parts[0], uDown: parts[1]}
 }
 
-func newDetails(arena *kernels.Arena, c Config, p Pass) details {
+func newDetails(arena *kernels.Arena, c model.Config, p Pass) details {
 	whole, parts := p.joined(arena, p.detailWidths(c))
 	d := details{detailRows: whole, attended: arena.Tensor(p.DType, p.Rows, c.Heads.QueryWidth())}
 	d.qkv, d.middle, d.gateUp = parts[0], parts[1], parts[2]

@@ -1,6 +1,9 @@
-package model
+package transformer
 
-import "lockstep/kernels"
+import (
+	"lockstep/kernels"
+	"lockstep/model"
+)
 
 // Tape holds activations from many forward passes, a row per token, so that a backward pass over
 // those tokens needs no forward of its own. It has the essentials of every layer, and the details of
@@ -12,7 +15,7 @@ type Tape struct {
 
 // NewTape takes a tape of p.Rows rows from the arena. The details come first, so a tape that ends at
 // the same address and keeps fewer layers finds its contents in place.
-func NewTape(arena *kernels.Arena, c Config, p Pass) *Tape {
+func NewTape(arena *kernels.Arena, c model.Config, p Pass) *Tape {
 	t := &Tape{essentials: make([]kernels.Tensor, c.Layers+1), details: make([]kernels.Tensor, c.Layers+1)}
 	for layer := c.Layers - p.KeptLayers; layer < c.Layers; layer++ {
 		t.details[layer], _ = p.joined(arena, p.detailWidths(c))

@@ -1,39 +1,42 @@
-package model
+package transformer
 
 import (
 	"cmp"
+	"encoding/binary"
 
+	"lockstep/internal/tensorname"
 	"lockstep/kernels"
 	"lockstep/lora"
+	"lockstep/model"
 )
 
 // loader lays the weights out in an arena and, if it has a source, fills them. Its first error sticks.
 type loader struct {
 	device kernels.Backend
-	config Config
+	config model.Config
 	arena  *kernels.Arena
-	source Source
+	source model.Source
 	err    error
 }
 
 // filling reports whether there is anything to read.
 func (l *loader) filling() bool { return l.source != nil && l.err == nil }
 
-func (l *loader) model(context int) *Model {
+func (l *loader) layOut(context int) *Model {
 	c := l.config
 	m := &Model{device: l.device, config: c}
 	m.angles = angleTable{
 		table: l.arena.Tensor(kernels.F32, context, c.Heads.Dim), frequencies: c.RopeFrequencies, scale: cmp.Or(c.RopeScale, 1),
 	}
-	table := l.padded(embeddingTensor, c.Vocab)
+	table := l.padded(tensorname.Embedding, c.Vocab)
 	m.embedding = table.FirstRows(c.Vocab)
 	sites := c.Sites()
 	for layer := range c.Layers {
 		m.blocks = append(m.blocks, l.block(layer, sites, m.angles.table))
 	}
-	m.finalNorm = l.vector(finalNormTensor, c.Hidden)
+	m.finalNorm = l.vector(tensorname.FinalNorm, c.Hidden)
 	if !c.Tied {
-		table = l.padded(headTensor, c.Vocab)
+		table = l.padded(tensorname.Head, c.Vocab)
 	}
 	m.head.Weight = table.FirstRows(c.Vocab)
 	m.adaptedHead = kernels.Linear{Weight: table, Site: kernels.Site{Index: len(sites) - 1, Widths: [kernels.MaxParts]int{table.Rows}}}
@@ -41,24 +44,25 @@ func (l *loader) model(context int) *Model {
 }
 
 func (l *loader) block(layer int, sites []lora.Site, angles kernels.Tensor) block {
-	c, first := l.config, layer*sitesPerLayer
+	c := l.config
+	first := layer * (len(sites) - 1) / c.Layers // all layers have equally many sites, and the head's comes last
 	b := block{
-		attentionNorm: l.vector(nameInLayer(layer, "input_layernorm.weight"), c.Hidden),
-		mlpNorm:       l.vector(nameInLayer(layer, "post_attention_layernorm.weight"), c.Hidden),
+		attentionNorm: l.vector(tensorname.InLayer(layer, "input_layernorm.weight"), c.Hidden),
+		mlpNorm:       l.vector(tensorname.InLayer(layer, "post_attention_layernorm.weight"), c.Hidden),
 		rope:          kernels.Rope{Table: angles, Eps: c.Eps},
 		qkv:           l.linear(sites, first, c.QKVBias),
 		out:           l.linear(sites, first+1, c.OutBias),
 		mlp:           l.mlp(layer, sites, first+2),
 	}
 	if c.QKNorm {
-		b.rope.QueryNorm = l.vector(nameInLayer(layer, "self_attn.q_norm.weight"), c.Heads.Dim)
-		b.rope.KeyNorm = l.vector(nameInLayer(layer, "self_attn.k_norm.weight"), c.Heads.Dim)
+		b.rope.QueryNorm = l.vector(tensorname.InLayer(layer, "self_attn.q_norm.weight"), c.Heads.Dim)
+		b.rope.KeyNorm = l.vector(tensorname.InLayer(layer, "self_attn.k_norm.weight"), c.Heads.Dim)
 	}
 	if c.Windows != nil {
 		b.focus.Window = c.Windows[layer]
 	}
 	if c.Sinks {
-		b.focus.Sinks = l.vector(nameInLayer(layer, "self_attn.sinks"), c.Heads.Query)
+		b.focus.Sinks = l.vector(tensorname.InLayer(layer, "self_attn.sinks"), c.Heads.Query)
 	}
 	return b
 }
@@ -70,7 +74,7 @@ func (l *loader) mlp(layer int, sites []lora.Site, first int) mlp {
 	}
 	return &sparseMLP{
 		device:    l.device,
-		router:    l.router(c.routerName(layer)),
+		router:    l.router(tensorname.Router(c.Family, layer)),
 		normalise: c.NormaliseRoutes,
 		gate:      kernels.Gate{Slots: c.Mixture.Active, Limit: c.GateLimit, Sharpness: c.GateSharpness},
 		gateUp:    l.experts(sites, first),
@@ -104,7 +108,7 @@ func (l *loader) experts(sites []lora.Site, index int) kernels.Experts {
 		e.Bias = l.arena.Tensor(kernels.F32, all.Experts, all.Out)
 	}
 	for expert := 0; expert < all.Experts && l.filling(); expert++ {
-		l.fillParts(e.Weights.At(expert), e.Bias.SliceRows(expert, 1), partsOfExpert(all, expert))
+		l.fillParts(e.Weights.At(expert), e.Bias.SliceRows(expert, 1), tensorname.PartsOfExpert(all, expert))
 	}
 	return e
 }
@@ -170,7 +174,11 @@ func (l *loader) fillRows(dst kernels.Matrix, first, count int, name string) {
 func (l *loader) fillVector(dst kernels.Tensor, name string, width int) {
 	if l.filling() {
 		l.err = l.source.Read(name, 1, width, func(_ int, values []byte) {
-			l.device.Upload(dst.Buffer(), kernels.Bytes(append(widen(values), make([]float32, dst.Cols-width)...)))
+			vector := make([]float32, dst.Cols)
+			for i := range width {
+				vector[i] = kernels.FromBF16(binary.LittleEndian.Uint16(values[2*i:]))
+			}
+			l.device.Upload(dst.Buffer(), kernels.Bytes(vector))
 		})
 	}
 }

@@ -1,10 +1,11 @@
-package model
+package transformer
 
 import (
 	"slices"
 
 	"lockstep/kernels"
 	"lockstep/lora"
+	"lockstep/model"
 )
 
 // Head holds the buffers for one chunk of logits. Only rows that predict a wanted token reach it, a
@@ -15,22 +16,22 @@ type Head struct {
 }
 
 // NewHead takes buffers for p.Rows rows of logits from the arena. p.Rank is 0 if no adapter changes the head.
-func NewHead(arena *kernels.Arena, c Config, p Pass) *Head {
+func NewHead(arena *kernels.Arena, c model.Config, p Pass) *Head {
 	h := &Head{
 		gathered: arena.Tensor(p.DType, p.Rows, c.Hidden),
 		u:        arena.Tensor(p.DType, p.Rows, p.Rank),
-		logits:   arena.Tensor(kernels.F32, p.Rows, c.paddedVocab()),
+		logits:   arena.Tensor(kernels.F32, p.Rows, paddedVocab(c)),
 	}
 	if p.KeptLayers > 0 {
 		h.du, h.dlogits = arena.Tensor(p.DType, p.Rows, p.Rank), h.logits
 		if p.DType != kernels.F32 {
-			h.dlogits = arena.Tensor(p.DType, p.Rows, c.paddedVocab())
+			h.dlogits = arena.Tensor(p.DType, p.Rows, paddedVocab(c))
 		}
 	}
 	return h
 }
 
-func (c Config) paddedVocab() int { return kernels.RoundUp(c.Vocab, kernels.Align) }
+func paddedVocab(c model.Config) int { return kernels.RoundUp(c.Vocab, kernels.Align) }
 
 // HeadAdapters gives each row of logits its adapter. The zero value gives none any. Equal values stand for
 // equal launches, so a graph can be keyed by one.
@@ -42,9 +43,9 @@ type HeadAdapters struct {
 
 // HeadLimits returns the limits of the plan that LoadHeadAdapters needs. The head has a plan of its own,
 // because rows of logits are not the rows of the batch.
-func HeadLimits(c Config, rows, adapters, rank int) kernels.Limits {
+func HeadLimits(c model.Config, rows, adapters, rank int) kernels.Limits {
 	return kernels.Limits{
-		Heads: c.Heads, Width: max(c.Hidden, c.paddedVocab()), Context: 1,
+		Heads: c.Heads, Width: max(c.Hidden, paddedVocab(c)), Context: 1,
 		Rows: rows, Segments: rows, Adapters: adapters, Rank: rank,
 	}
 }
