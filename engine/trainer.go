@@ -132,6 +132,18 @@ func (t *Trainer) SetGradient(ctx context.Context, gradient *lora.Weights) error
 	})
 }
 
+// ReduceGradient lets sum change the accumulated gradient in place, as an all-reduce does. It gets the address and
+// the number of the float32 values on the idle device, and runs on the engine's goroutine, so it must not call the engine.
+func (t *Trainer) ReduceGradient(ctx context.Context, sum func(addr uintptr, count int) error) error {
+	return t.do(ctx, func() error {
+		if err := t.engine.device.Sync(); err != nil {
+			return err
+		}
+		grad := t.adapter.Grad()
+		return sum(grad.Addr, grad.Cols)
+	})
+}
+
 // ForwardBackward scores data and adds the gradient of the summed loss to the trainer's gradient.
 // With a nil loss it only scores, and reuses nothing.
 //

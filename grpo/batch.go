@@ -17,7 +17,7 @@ type batch struct {
 	weights    []float64 // what each of the datum's tokens counts for in the loss
 }
 
-// newBatch lays out the episodes that have a gradient. The others still count in the normaliser.
+// newBatch lays out this rank's episodes that have a gradient. All others still count in the normaliser.
 func newBatch(groups []Group, c Config) *batch {
 	episodes, tokens := trajectories(groups...), 0
 	for _, episode := range episodes {
@@ -26,8 +26,8 @@ func newBatch(groups []Group, c Config) *batch {
 		}
 	}
 	b := &batch{}
-	for _, episode := range episodes {
-		if c.masks(episode) || (episode.Advantage == 0 && c.KLPenalty == 0 && c.Teacher == nil) {
+	for _, episode := range trajectories(ownGroups(groups)...) {
+		if !c.hasGradient(episode) {
 			continue
 		}
 		divisor := tokens
@@ -42,6 +42,14 @@ func newBatch(groups []Group, c Config) *batch {
 		b.add(episode, 1/float64(max(divisor, 1)), c)
 	}
 	return b
+}
+
+func ownGroups(groups []Group) []Group {
+	return slices.DeleteFunc(slices.Clone(groups), func(g Group) bool { return g.foreign })
+}
+
+func (c Config) hasGradient(e *Episode) bool {
+	return !c.masks(e) && (e.Advantage != 0 || c.KLPenalty != 0 || c.Teacher != nil) && e.trainedTokens() > 0
 }
 
 func (o Objective) masks(e *Episode) bool { return o.MaskTruncated && e.Truncated }
@@ -117,19 +125,4 @@ func (b *batch) gap(trained [][]float32, version int32) float64 {
 		return math.Inf(1)
 	}
 	return gap
-}
-
-// meanKL returns the sampler's divergence from the reference, per token, or NaN without a reference.
-func meanKL(batches []*batch) float64 {
-	var sum, count float64
-	for _, b := range batches {
-		for datum, logprobs := range b.reference {
-			for target, reference := range logprobs {
-				divergence, _ := engine.KL(float64(b.sampled[datum][target]), float64(reference), 1)
-				sum += divergence
-				count++
-			}
-		}
-	}
-	return sum / count
 }

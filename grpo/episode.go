@@ -15,6 +15,8 @@ type Group struct {
 	Problem  int    // an index into the problems
 	Name     string // the problem's
 	Episodes []Episode
+
+	foreign bool // another rank played it, and trains on it
 }
 
 // Episode is one graded attempt at a problem, or a sub-agent's at a part of one. Its counts leave out its children.

@@ -27,7 +27,7 @@ func Evaluate(ctx context.Context, p Policy, format Chat, problems Problems, e E
 	for i := range all {
 		all[i] = i
 	}
-	return r.start(ctx, all)()
+	return r.gatherGroups(ctx, func(ctx context.Context) ([]Group, error) { return r.start(ctx, all)() })
 }
 
 // Summary holds the counts and means of some groups. A mean leaves out the scores that failed, and is

@@ -50,6 +50,7 @@ func (p *pipeline) dispatch(ctx context.Context, plan *schedule.Plan, first int,
 // groups has all later turns sampled from s, which it will release, and waits for the batch of the step after s.
 // A batch that failed says so only now, so the steps before it are not lost.
 func (p *pipeline) groups(ctx context.Context, s *snapshot) ([]Group, error) {
+	defer context.AfterFunc(ctx, p.stop)()
 	p.older = p.roller.newest.swap(s)
 	select {
 	case <-p.begun:

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"lockstep/internal/schedule"
+	"lockstep/internal/team"
 	"lockstep/model/chat"
 )
 
@@ -36,6 +37,10 @@ type Rollout struct {
 	// Heartbeat, if it is not nil, tells slow work from work that hangs. It is called, concurrently, as each turn is
 	// sampled, each group finishes and each sequence is trained on. It must not call the engine.
 	Heartbeat func()
+
+	// Team is set by the lockstep command, in a job of several ranks. Each then plays and trains its share of the groups
+	// and sees all of them, and the Learner's OptimStep must first add up the ranks' gradients.
+	Team *team.Team
 }
 
 func (r Rollout) beat() {
@@ -81,18 +86,19 @@ func newRoller(r Rollout, format Chat, problems Problems, seed uint64, progress 
 	return roller{Rollout: r, newest: &newest{}, open: open, chat: format, problems: problems, seed: seed, finished: finished}
 }
 
-// start rolls out the chosen problems at once, so that they share the device's batches and tools and
+// start rolls out this rank's share of the chosen problems at once, so that they share the device's batches and tools and
 // graders run while others still sample. It returns when the last is in play, and wait must then be called.
 func (r roller) start(ctx context.Context, chosen []int) (wait func() ([]Group, error)) {
-	groups := make([]Group, len(chosen))
+	places := r.Team.Places(len(chosen))
+	groups := make([]Group, len(places))
 	tasks, taskCtx := errgroup.WithContext(ctx)
-	for i, problem := range chosen {
+	for i, place := range places {
 		if !r.admit(taskCtx) {
 			break
 		}
 		tasks.Go(func() (err error) {
 			defer func() { <-r.open }()
-			if groups[i], err = r.group(taskCtx, problem, i); err == nil && r.Teacher == nil {
+			if groups[i], err = r.group(taskCtx, chosen[place], place); err == nil && r.Teacher == nil {
 				r.finished(groups[i])
 			}
 			return err

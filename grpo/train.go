@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"lockstep/internal/schedule"
@@ -84,7 +83,7 @@ type training struct {
 
 func (t *training) step(ctx context.Context, number int) (Step, error) {
 	start := time.Now()
-	groups, err := t.sample(ctx, number)
+	groups, err := t.gatherGroups(ctx, func(ctx context.Context) ([]Group, error) { return t.sample(ctx, number) })
 	if err != nil {
 		return Step{}, err
 	}
@@ -100,8 +99,6 @@ func (t *training) step(ctx context.Context, number int) (Step, error) {
 		Groups:       groups,
 		Summary:      Summarize(groups),
 		LearningRate: t.plan.Optimizer(number).LearningRate,
-		KL:           math.NaN(),
-		LogprobGap:   math.NaN(),
 		Sampling:     time.Since(start),
 	}
 	step.Staleness = measureStaleness(groups, step.version())

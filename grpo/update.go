@@ -6,29 +6,34 @@ import (
 	"slices"
 
 	"lockstep/engine"
+	"lockstep/internal/team"
 )
 
 // learn takes the step's optimizer steps and fills in what they measured.
 func (t *training) learn(ctx context.Context, step *Step) error {
 	batches := t.minibatches(step.Groups)
-	if err := t.prepare(ctx, step, batches); err != nil {
+	m := &tally{Gap: math.NaN()}
+	if err := t.Team.Do(ctx, func(ctx context.Context) error { return t.prepare(ctx, step, batches, m) }); err != nil {
 		return err
 	}
 	updates := float64(t.UpdatesPerBatch * len(batches))
-	var sampled, trained []float32
 	for pass := range t.UpdatesPerBatch {
 		for _, b := range batches {
-			result, err := t.forwardBackward(ctx, step, b)
+			var result engine.Result
+			err := t.Team.Do(ctx, func(ctx context.Context) (err error) {
+				result, err = t.forwardBackward(ctx, step, b, m)
+				return err
+			})
 			if err != nil {
 				return err
 			}
 			if pass == 0 {
-				step.Data += len(b.data)
-				step.Rows += result.Rows
-				sampled = append(sampled, slices.Concat(b.sampled...)...)
-				trained = append(trained, slices.Concat(result.Logprobs...)...)
+				m.Data += len(b.data)
+				m.Rows += result.Rows
+				m.Sampled = append(m.Sampled, slices.Concat(b.sampled...)...)
+				m.Trained = append(m.Trained, slices.Concat(result.Logprobs...)...)
 			}
-			step.Loss += result.Loss / updates
+			m.Loss += result.Loss / updates
 			// From here on the weights change, so the step is seen through to its report.
 			ctx = context.WithoutCancel(ctx)
 			// An empty batch steps as a zero gradient does: momentum and weight decay go on.
@@ -40,7 +45,12 @@ func (t *training) learn(ctx context.Context, step *Step) error {
 			step.GradNorm += stats.GradNorm / updates
 		}
 	}
-	step.Drift = measureDrift(sampled, trained, t.Objective)
+	tallies, err := team.Exchange(ctx, t.Team, *m)
+	if err != nil {
+		return err
+	}
+	step.addUp(tallies, t.Objective)
+	t.reuse = t.reuse && !(step.LogprobGap > 0)
 	return nil
 }
 
@@ -48,19 +58,19 @@ func (t *training) learn(ctx context.Context, step *Step) error {
 func (t *training) minibatches(groups []Group) (batches []*batch) {
 	parts := min(max(t.Minibatches, 1), len(groups))
 	for i := range parts {
-		b := newBatch(groups[i*len(groups)/parts:(i+1)*len(groups)/parts], t.Config)
-		if len(b.data) > 0 || !t.SkipEmpty {
-			batches = append(batches, b)
+		part := groups[i*len(groups)/parts : (i+1)*len(groups)/parts]
+		if !t.SkipEmpty || slices.ContainsFunc(trajectories(part...), t.hasGradient) {
+			batches = append(batches, newBatch(part, t.Config))
 		}
 	}
 	return batches
 }
 
 // prepare does what must come before the weights change.
-func (t *training) prepare(ctx context.Context, step *Step, batches []*batch) (err error) {
+func (t *training) prepare(ctx context.Context, step *Step, batches []*batch, m *tally) (err error) {
 	uncompared := len(batches) == 0 || !batches[0].has(step.version())
 	if uncompared && !t.reuse || t.reuse && (step.Number == 1 || step.Number%t.CheckEvery == 0) {
-		if err := t.probeGap(ctx, step); err != nil {
+		if err := t.probeGap(ctx, step, m); err != nil {
 			return err
 		}
 	}
@@ -73,12 +83,12 @@ func (t *training) prepare(ctx context.Context, step *Step, batches []*batch) (e
 				return err
 			}
 		}
+		m.addReference(b)
 	}
-	step.KL = meanKL(batches)
 	return nil
 }
 
-func (t *training) forwardBackward(ctx context.Context, step *Step, b *batch) (result engine.Result, err error) {
+func (t *training) forwardBackward(ctx context.Context, step *Step, b *batch, m *tally) (result engine.Result, err error) {
 	if len(b.data) == 0 {
 		return result, nil
 	}
@@ -93,15 +103,15 @@ func (t *training) forwardBackward(ctx context.Context, step *Step, b *batch) (r
 		result, err = t.learner.ForwardBackward(ctx, b.data, loss)
 	}
 	if err == nil && step.Updates == 0 && b.has(step.version()) {
-		step.Reused = float64(result.Reused) / float64(max(result.Rows, 1))
-		t.noteGap(step, b.gap(result.Logprobs, step.version()), result.Reused == 0)
+		m.FirstRows, m.Reused = result.Rows, result.Reused
+		t.noteGap(m, b.gap(result.Logprobs, step.version()), result.Reused == 0)
 	}
 	return result, err
 }
 
-// probeGap compares sampler and trainer on one group, with a forward pass of the trainer's own.
-func (t *training) probeGap(ctx context.Context, step *Step) error {
-	for _, group := range step.Groups {
+// probeGap compares sampler and trainer on one of this rank's groups, with a forward pass of the trainer's own.
+func (t *training) probeGap(ctx context.Context, step *Step, m *tally) error {
+	for _, group := range ownGroups(step.Groups) {
 		var probe batch
 		for _, episode := range trajectories(group) {
 			probe.add(episode, 0, t.Config)
@@ -111,19 +121,15 @@ func (t *training) probeGap(ctx context.Context, step *Step) error {
 		}
 		result, err := t.learner.ForwardBackward(ctx, probe.data, nil)
 		if err == nil {
-			t.noteGap(step, probe.gap(result.Logprobs, step.version()), true)
+			t.noteGap(m, probe.gap(result.Logprobs, step.version()), true)
 		}
 		return err
 	}
 	return nil
 }
 
-// noteGap records a comparison. One that is not independent proves nothing unless it finds a gap.
-func (t *training) noteGap(step *Step, gap float64, independent bool) {
-	if gap != 0 {
-		t.reuse = false
-	}
-	if (independent || gap != 0) && (math.IsNaN(step.LogprobGap) || step.LogprobGap < gap) {
-		step.LogprobGap = gap
-	}
+// noteGap ends the reuse at once if there is a gap. The other ranks follow from the next step.
+func (t *training) noteGap(m *tally, gap float64, independent bool) {
+	t.reuse = t.reuse && gap == 0
+	m.noteGap(gap, independent)
 }

@@ -33,24 +33,26 @@ type passFlags struct {
 func evalCommand(log *console.Console) *cobra.Command {
 	flags := projectFlags{log: log}
 	var f evalFlags
+	var spread spreadFlags
 	cmd := &cobra.Command{
 		Use:     "eval [DIR] [key=value...]",
 		Short:   "Score a model on the held-out rows, or on the training rows if there are none",
 		Example: "  lockstep eval demo --adapter demo --pass8",
 		PreRunE: func(cmd *cobra.Command, _ []string) error { return f.finish(cmd.Flags().Changed) },
-		RunE: flags.withOptions(func(ctx context.Context, o run.Options) error {
+		RunE: flags.withOptions(spread.together(func(ctx context.Context, o run.Options, r *rank) error {
 			o.Eval = &f.EvalOptions
-			return run.Each(ctx, o, deviceOf, func(job *run.Job) error {
-				return job.Track(ctx, deviceOf(job), func(ctx context.Context, e run.Engine) error {
+			return r.each(ctx, o, func(job *run.Job, d run.Device) error {
+				return job.Track(ctx, d, func(ctx context.Context, e run.Engine) error {
 					report, err := job.Evaluate(ctx, e)
-					if err != nil {
+					if err != nil || !r.team.Leads() {
 						return err
 					}
 					return errors.Join(printReport(report, f.asJSON), report.Err())
 				})
 			})
-		}),
+		})),
 	}
+	spread.addFlags(cmd)
 	flags.addFlags(cmd)
 	addRolloutFlags(cmd)
 	f.addFlags(cmd)

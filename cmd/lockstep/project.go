@@ -96,12 +96,22 @@ func addRolloutFlags(cmd *cobra.Command) {
 }
 
 // jobDevice opens models where a job's settings say.
-type jobDevice project.Engine
+type jobDevice struct {
+	lockstep.Options
+	memory int // in place of all that is free, unless it is 0
+}
 
-func deviceOf(job *run.Job) run.Device { return jobDevice(job.Config.Engine) }
+func newJobDevice(job *run.Job) jobDevice {
+	e := job.Config.Engine
+	return jobDevice{Options: lockstep.Options{Device: e.Device, Threads: e.Threads, Log: os.Stderr}}
+}
+
+func deviceOf(job *run.Job) run.Device { return newJobDevice(job) }
 
 func (d jobDevice) options(b run.Base, l engine.Limits) lockstep.Options {
-	return lockstep.Options{Device: d.Device, Threads: d.Threads, Quantize: b.Quantize, Limits: l, Log: os.Stderr}
+	l.Memory = cmp.Or(l.Memory, d.memory)
+	d.Quantize, d.Limits = b.Quantize, l
+	return d.Options
 }
 
 func (d jobDevice) Plan(ctx context.Context, b run.Base, l engine.Limits) (engine.MemoryPlan, error) {

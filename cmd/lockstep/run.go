@@ -12,26 +12,33 @@ import (
 
 func runCommand(log *console.Console) *cobra.Command {
 	flags := projectFlags{log: log}
-	training := run.TrainOptions{Program: version(), Exit: os.Exit}
+	training := run.TrainOptions{Program: version(), Exit: os.Exit, Alarms: log}
+	var spread spreadFlags
 	var dryRun bool
 	view := liveView{log: log}
 	cmd := &cobra.Command{
 		Use:     "run [DIR] [key=value...]",
 		Short:   "Train an adapter",
 		Example: "  lockstep run demo --name second trainer.seed=1\n  lockstep run demo --name second trainer.seed=1 --resume",
-		RunE: flags.withOptions(func(ctx context.Context, o run.Options) error {
+		RunE: flags.withOptions(spread.together(func(ctx context.Context, o run.Options, r *rank) error {
 			o.Train = training
-			if dryRun {
+			switch {
+			case dryRun && r.team.Leads():
+				o.Team = nil
 				return checkProject(ctx, o)
+			case dryRun:
+				return nil
 			}
+			view.wanted = view.wanted && r.team.Leads()
 			defer view.close()
-			return run.Each(ctx, o, deviceOf, func(job *run.Job) error {
-				log.Printf("%s", job.Describe())
+			return r.each(ctx, o, func(job *run.Job, d run.Device) error {
+				o.Console.Printf("%s", job.Describe())
 				view.show(job.Folder())
-				return job.Train(ctx, deviceOf(job), os.Stdout)
+				return job.Train(ctx, d, os.Stdout)
 			})
-		}),
+		})),
 	}
+	spread.addFlags(cmd)
 	flags.addFlags(cmd)
 	addTrainingFlags(cmd)
 	cmd.Flags().StringVarP(&training.Output, "output", "o", "", "the run `folder` (default runs/NAME in the project)")

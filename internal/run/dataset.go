@@ -19,7 +19,7 @@ import (
 type dataset struct {
 	rows     *project.Rows
 	examples examples          // for sft and midtrain
-	digest   [sha256.Size]byte // of the rows in order, in a job that is to train
+	digest   [sha256.Size]byte // of the rows in order, in a job that is to train or has several ranks
 	size
 }
 
@@ -85,7 +85,7 @@ func (j *Job) tokenize(ctx context.Context, rows *project.Rows, problems *projec
 		if m.size, m.err = j.measure(row); m.err != nil {
 			m.position = row.Position()
 		}
-		if j.trains() && !j.static {
+		if j.trains() && !j.static || j.team != nil {
 			m.digest = row.Digest()
 		}
 		return m

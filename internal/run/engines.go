@@ -141,11 +141,11 @@ func (j *Job) limits() engine.Limits {
 	case j.test != nil:
 		limits.Sequences = j.heldOut.rows.Len()
 	case j.samples() && j.eval != nil:
-		limits.Sequences = j.heldOut.rows.Len() * j.eval.mostSamples(j.Config)
+		limits.Sequences = j.team.Most(j.heldOut.rows.Len()) * j.eval.mostSamples(j.Config)
 	case j.samples():
 		d := j.Config.Data
 		// Config.Evals wait for room, because a plan that made more could split the micro-batches otherwise.
-		limits.Sequences = max(j.openGroups()*d.GroupSize, j.heldOut.rows.Len())
+		limits.Sequences = max(j.openGroups()*d.GroupSize, j.team.Most(j.heldOut.rows.Len()))
 		if j.staleness() > 0 {
 			limits.Snapshots++ // turns that have begun keep the one before, and evaluations come while others sample
 			break              // nothing is recorded for reuse
@@ -155,7 +155,7 @@ func (j *Job) limits() engine.Limits {
 			episodeTokens = limits.Context
 		}
 		// Set with or without reuse, so that both have the same plan and train the same adapter.
-		limits.StepTokens = d.BatchSize * (j.train.longest + d.GroupSize*episodeTokens)
+		limits.StepTokens = j.team.Most(d.BatchSize) * (j.train.longest + d.GroupSize*episodeTokens)
 	}
 	return limits
 }

@@ -10,6 +10,7 @@ import (
 	"lockstep/internal/project"
 	"lockstep/internal/sft"
 	"lockstep/internal/stats"
+	"lockstep/internal/team"
 )
 
 // EvalOptions says how an evaluation samples, and what passes.
@@ -100,6 +101,9 @@ type evaluation struct {
 // Evaluate scores the model. If it has an adapter, the report also has the base's scores and the difference.
 // The job was prepared with EvalOptions.
 func (j *Job) Evaluate(ctx context.Context, e Engine) (*Report, error) {
+	if err := j.compareRanks(ctx, e.hardware(), j.modelDigests); err != nil {
+		return nil, err
+	}
 	policy, err := e.start(ctx)
 	if err != nil {
 		return nil, err
@@ -133,7 +137,7 @@ func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string)
 	rounds := v.rounds(v.job.Config)
 	rowDone, began := v.watchdog.feed, time.Now()
 	if !v.quiet {
-		progress := v.job.console.Start(label, len(rounds)*v.data.rows.Len(), evalLineInterval).Uneven()
+		progress := v.job.console.Start(label, len(rounds)*v.job.team.Most(v.data.rows.Len()), evalLineInterval).Uneven()
 		defer progress.Close()
 		done := 0
 		rowDone = func() {
@@ -153,6 +157,9 @@ func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string)
 		if err := v.sample(ctx, policy, &rounds[i], rowDone); err != nil {
 			return nil, err
 		}
+		if err := v.job.gatherEvents(ctx, v.events); err != nil {
+			return nil, err
+		}
 		v.warnings.observe(label, rounds[i].groups)
 		v.events = "" // the next round's rollouts have the same ids
 	}
@@ -164,12 +171,28 @@ func (v evaluation) score(ctx context.Context, policy grpo.Policy, label string)
 }
 
 func (v evaluation) losses(ctx context.Context, policy grpo.Policy, rowDone func()) ([]stats.Ratio, error) {
-	rows := make([]stats.Ratio, 0, v.data.rows.Len())
-	err := sft.Losses(ctx, policy, v.data.examples, func(sum float64, targets int) {
-		rows = append(rows, stats.Ratio{Sum: sum, Count: float64(targets)})
-		rowDone()
+	mine := chosenExamples{v.data.examples, v.job.team.Places(v.data.rows.Len())}
+	shares, err := team.Gather(ctx, v.job.team, func(ctx context.Context) (rows []stats.Ratio, err error) {
+		err = sft.Losses(ctx, policy, mine, func(sum float64, targets int) {
+			rows = append(rows, stats.Ratio{Sum: sum, Count: float64(targets)})
+			rowDone()
+		})
+		return rows, err
 	})
-	return rows, err
+	if err != nil {
+		return nil, err
+	}
+	return team.Interleave(shares), nil
+}
+
+type chosenExamples struct {
+	all     sft.Examples
+	indices []int
+}
+
+func (c chosenExamples) Len() int { return len(c.indices) }
+func (c chosenExamples) Example(index int) (sft.Example, error) {
+	return c.all.Example(c.indices[index])
 }
 
 func (v evaluation) sample(ctx context.Context, policy grpo.Policy, r *round, rowDone func()) (err error) {

@@ -1,11 +1,3 @@
-// Package run turns a project into work: it checks the project against its model, sizes the engine or asks
-// the service at engine.url, and wires rows and rewards to a training loop, an evaluation or a few rollouts to read.
-//
-// Invariants:
-//   - Whatever can be refused without the model's weights is refused by Prepare, before they are fetched.
-//   - An evaluation during training changes nothing that is trained.
-//   - A checkpoint, and the adapter that a run ends with, are those of a step whose lines are in the logs.
-//   - Nothing in a run's folder changes before everything that could refuse to resume it has been checked.
 package run
 
 import (
@@ -20,6 +12,7 @@ import (
 	"lockstep/internal/harness"
 	"lockstep/internal/project"
 	"lockstep/internal/schedule"
+	"lockstep/internal/team"
 	"lockstep/lora"
 	"lockstep/model"
 	"lockstep/model/chat"
@@ -38,9 +31,12 @@ type Options struct {
 	Static    bool
 	Console   *console.Console
 	Downloads io.Writer // for their progress
+	// Team is nil unless several ranks train or evaluate together, each through [Each].
+	Team *team.Team
 
 	model int             // which of model.path's list
 	said  map[string]bool // the notices that the job of an earlier model gave
+	start *startingPoint  // rank 0's, on the other ranks
 }
 
 // Job is a project that is ready for an engine.
@@ -57,6 +53,7 @@ type Job struct {
 	modelIndex int // in Config.Models
 	said       map[string]bool
 	console    *console.Console
+	team       *team.Team
 	harness    *harness.Harness // nil in a project with an environment
 	env        *environment     // nil in any other
 	modelDir   string
@@ -84,18 +81,17 @@ func Prepare(ctx context.Context, o Options) (*Job, error) {
 		p.Config.Model.Path = p.Config.Models[o.model]
 	}
 	j := &Job{Config: p.Config, dir: p.Dir, target: o.Train, eval: o.Eval, test: o.Test, modelIndex: o.model, said: o.said, console: o.Console}
-	j.project, j.static = p, o.Static
+	j.project, j.static, j.team = p, o.Static, o.Team
 	j.notify(p.Notices)
 	j.target.Resume = j.target.Resume || j.Config.Platoon != nil && j.trains()
-	j.started = j.startTime()
 	// A project that is known to be wrong is not worth installing packages or pulling images for.
-	err = errors.Join(err, j.followStartFrom(), j.readModels(ctx, p, o))
+	err = errors.Join(err, j.refuseRemoteRanks(), j.chooseStart(o.start), j.readModels(ctx, p, o))
 	err = errors.Join(err, j.openCode(ctx, p, o.Static || err != nil))
 	err = errors.Join(err, j.readRows(ctx, p))
 	if err == nil && j.trains() && !j.lacksTasks() {
 		err = j.planSteps()
 	}
-	if err == nil || o.Static {
+	if (err == nil || o.Static) && j.team.Leads() {
 		j.findWandB(ctx)
 	}
 	if ctx.Err() != nil || err != nil && !o.Static {

@@ -5,6 +5,7 @@ import (
 
 	"lockstep/engine"
 	"lockstep/grpo"
+	"lockstep/internal/team"
 	"lockstep/lora"
 )
 
@@ -46,7 +47,7 @@ func (e localEngine) trainer(ctx context.Context, checkpoint string) (trainer, e
 		if err != nil {
 			return nil, err
 		}
-		return localTrainer{grpo.NewLearner(e.Engine, t), t, 0}, nil
+		return &localTrainer{Learner: grpo.NewLearner(e.Engine, t), trainer: t, team: e.job.team}, nil
 	}
 	state, err := lora.ReadState(checkpoint, e.Sites())
 	if err != nil {
@@ -56,7 +57,7 @@ func (e localEngine) trainer(ctx context.Context, checkpoint string) (trainer, e
 	if err != nil {
 		return nil, err
 	}
-	return localTrainer{grpo.NewLearner(e.Engine, t), t, state.Steps}, nil
+	return &localTrainer{Learner: grpo.NewLearner(e.Engine, t), trainer: t, team: e.job.team, first: state.Steps}, nil
 }
 
 func (e localEngine) newTrainer(ctx context.Context) (*engine.Trainer, error) {
@@ -73,12 +74,31 @@ func (e localEngine) newTrainer(ctx context.Context) (*engine.Trainer, error) {
 type localTrainer struct {
 	grpo.Learner
 	trainer *engine.Trainer
+	team    *team.Team
 	first   int
+	taken   int // optimizer steps, since then
 }
 
-func (t localTrainer) startedAt() int { return t.first }
+// OptimStep applies the sum of all ranks' gradients.
+func (t *localTrainer) OptimStep(ctx context.Context, o engine.AdamW) (engine.Stats, error) {
+	if t.team == nil {
+		return t.trainer.OptimStep(ctx, o)
+	}
+	if t.taken%compareWeightsEvery == 0 {
+		if err := t.compareWeights(ctx); err != nil {
+			return engine.Stats{}, err
+		}
+	}
+	if err := t.trainer.ReduceGradient(ctx, func(addr uintptr, count int) error { return t.team.Sum(ctx, addr, count) }); err != nil {
+		return engine.Stats{}, err
+	}
+	t.taken++
+	return t.trainer.OptimStep(ctx, o)
+}
 
-func (t localTrainer) state(ctx context.Context, updates int) (trainerState, error) {
+func (t *localTrainer) startedAt() int { return t.first }
+
+func (t *localTrainer) state(ctx context.Context, updates int) (trainerState, error) {
 	state, err := t.trainer.State(ctx)
 	if err != nil {
 		return nil, err
@@ -89,8 +109,8 @@ func (t localTrainer) state(ctx context.Context, updates int) (trainerState, err
 	return localState{state}, nil
 }
 
-func (localTrainer) prune(context.Context, []int) error { return nil }
-func (t localTrainer) close()                           { t.trainer.Close() }
+func (*localTrainer) prune(context.Context, []int) error { return nil }
+func (t *localTrainer) close()                           { t.trainer.Close() }
 
 type localState struct{ *lora.State }
 

@@ -71,11 +71,12 @@ func Each(ctx context.Context, o Options, device func(*Job) Device, use func(*Jo
 }
 
 func withJob(ctx context.Context, o Options, use func(*Job) error) error {
-	j, err := Prepare(ctx, o)
+	j, err := prepareInTurn(ctx, o)
 	if err != nil {
 		return err
 	}
 	err = use(j)
+	_ = o.Team.Leave(err) // the others need not wait while workers end
 	return errors.Join(err, j.Close())
 }
 
@@ -104,21 +105,28 @@ func (j *Job) modelLabel(model int) string {
 
 // Track opens the job's engines for the length of use, which `lockstep status` shows and `lockstep stop` cancels.
 func (j *Job) Track(ctx context.Context, d Device, use func(context.Context, Engine) error) error {
-	ctx, r, err := j.begin(ctx, runs.Options{Kind: runs.Evaluation})
-	if err != nil {
-		return err
+	if j.team.Leads() {
+		stoppable, r, err := j.begin(ctx, runs.Options{Kind: runs.Evaluation})
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		ctx = stoppable
 	}
-	defer r.Close()
 	return j.WithEngine(ctx, d, func(e Engine) error { return use(ctx, e) })
 }
 
 func (j *Job) begin(ctx context.Context, o runs.Options) (context.Context, *runs.Run, error) {
 	o.Name, o.Console = j.runName(j.modelIndex), j.console
 	ctx, r, err := runs.Begin(ctx, o)
-	if err == nil {
-		j.console.Printf("%-10s %s%s", o.Kind, r.ID, unlessEmpty(" in ", r.Folder))
+	if err != nil {
+		return nil, nil, err
 	}
-	return ctx, r, err
+	j.console.Printf("%-10s %s%s", o.Kind, r.ID, unlessEmpty(" in ", r.Folder))
+	if j.team != nil {
+		j.console.Printf("%-10s %d; the memory and an evaluation's progress are those of rank 0", "ranks", j.team.Size())
+	}
+	return ctx, r, nil
 }
 
 func (j *Job) runName(model int) string { return j.Config.Name + unlessEmpty("-", j.modelLabel(model)) }

@@ -44,7 +44,7 @@ func (t *training) runEval(ctx context.Context, step, entry int) error {
 		v.Passes = append(v.Passes, Pass{K: pass.K, Temperature: &pass.Temperature})
 	}
 	report, err := v.score(ctx, policy, fmt.Sprintf("evaluation %q", e.Name))
-	if err != nil {
+	if err != nil || !t.team.Leads() {
 		return err
 	}
 	t.console.Printf("evaluation %q, step %d: %s", e.Name, step, report.headline())

@@ -37,6 +37,11 @@ var freeSettings = []string{
 	"trainer.num_epochs", "trainer.max_steps", "trainer.save_step", "trainer.save_interval_ns", "trainer.keep_checkpoints",
 }
 
+// covers reports whether key is one of the keys, or lies below one.
+func covers(keys []string, key string) bool {
+	return slices.ContainsFunc(keys, func(above string) bool { return strings.HasPrefix(key+".", above+".") })
+}
+
 // startTime is that of the run that is resumed, because some chat templates put the date into every prompt.
 func (j *Job) startTime() time.Time {
 	if !j.target.Resume {
@@ -101,7 +106,7 @@ func (t *training) settingsDifferences(earlier runs.Manifest) ([]string, error) 
 		if t.loaded != nil && shapesAdapter(c.Key) {
 			continue // its digest stands for them
 		}
-		if !slices.ContainsFunc(freeSettings, func(key string) bool { return strings.HasPrefix(c.Key+".", key+".") }) {
+		if !covers(freeSettings, c.Key) {
 			differences = append(differences, fmt.Sprintf("%s was %s, and is now %s", t.key(c.Key), cmp.Or(c.Old, "null"), cmp.Or(c.New, "null")))
 		}
 	}

@@ -91,9 +91,9 @@ func (j *Job) staleness() int {
 	return min(j.Config.Trainer.MaxStaleness, j.plan.Steps()-1)
 }
 
-// openGroups returns the most groups that training has in play at once.
+// openGroups returns the most groups that training has in play at once on one rank.
 func (j *Job) openGroups() int {
-	groups := j.Config.Data.BatchSize * (j.staleness() + 1)
+	groups := j.team.Most(j.Config.Data.BatchSize) * (j.staleness() + 1)
 	return min(cmp.Or(j.Config.Rollout.MaxOpenGroups, groups), groups)
 }
 
@@ -111,6 +111,7 @@ func (j *Job) rollout() grpo.Rollout {
 		UseAllTurns:     r.Termination == "max_turns",
 		MaxToolTokens:   r.MaxToolTokens,
 		Timeout:         r.Timeout,
+		Team:            j.team,
 	}
 	// A limit that suits a step must not run out in the queue of a long evaluation.
 	if r.Timeout > 0 || r.MaxOpenGroups > 0 || j.hasEnvironment() {

@@ -17,6 +17,7 @@ import (
 	"lockstep/internal/project"
 	"lockstep/internal/runs"
 	"lockstep/internal/sft"
+	"lockstep/internal/team"
 	"lockstep/internal/wandb"
 )
 
@@ -45,15 +46,19 @@ type training struct {
 
 // TrainOptions says where a job trains.
 type TrainOptions struct {
-	Output  string         // the run folder; by default it lies under runs/ in the project
-	Resume  bool           // go on with the run in that folder, if there is one
-	Program string         // lockstep's version
-	Exit    func(code int) // ends the process, for the watchdog
+	Output  string           // the run folder; by default it lies under runs/ in the project
+	Resume  bool             // go on with the run in that folder, if there is one
+	Program string           // lockstep's version
+	Exit    func(code int)   // ends the process, for the watchdog
+	Alarms  *console.Console // for the watchdog of a rank whose console is not shown; optional
 }
 
 // Train runs the job into its folder. With held-out rows, it writes their scores before and after to out.
 // If ctx is cancelled, it saves the last step and returns an error that says so.
 func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
+	if !j.team.Leads() {
+		return j.follow(ctx, d)
+	}
 	o := j.target
 	for later := j.modelIndex + 1; later < len(j.Config.Models) && !o.Resume; later++ {
 		if err := runs.CheckUnused(j.folder(o.Output, later)); err != nil {
@@ -74,22 +79,32 @@ func (j *Job) Train(ctx context.Context, d Device, out io.Writer) error {
 		}
 	}
 	t.keepWandBRun()
+	if err := t.shareResumption(ctx); err != nil {
+		return err
+	}
 	err = j.WithEngine(ctx, d, func(e Engine) error {
 		j.console.Printf("%s", e)
 		t.hardware = e.hardware()
 		if t.manifest, err = t.newManifest(t.hardware); err != nil {
 			return err
 		}
+		if err := j.compareRanks(ctx, t.hardware, func() (digests, error) { return t.manifest.Models, nil }); err != nil {
+			return err
+		}
 		if resumes {
 			if err := t.compareModels(); err != nil {
 				return err
 			}
-			if t.isComplete() {
-				j.console.Printf("the run in %s has finished; raise %s to train it further", r.Folder, j.lengthKeys("or"))
-				t.wandb = t.startWandB() // it may lack steps
-				t.wandb.Advance(r.Earlier.StepsDone)
-				return r.Sweep()
-			}
+		}
+		complete, err := team.Announce(ctx, j.team, resumes && t.isComplete())
+		if err != nil {
+			return err
+		}
+		if complete {
+			j.console.Printf("the run in %s has finished; raise %s to train it further", r.Folder, j.lengthKeys("or"))
+			t.wandb = t.startWandB() // it may lack steps
+			t.wandb.Advance(r.Earlier.StepsDone)
+			return r.Sweep()
 		}
 		return t.trainOn(ctx, e, out)
 	})
@@ -102,27 +117,51 @@ func (t *training) trainOn(ctx context.Context, e Engine, out io.Writer) (err er
 		return err
 	}
 	defer t.start.Release()
-	resumed := ""
-	if t.from.Step > 0 {
-		resumed = checkpoint.Folder(t.checkpointsDir(), t.from.Step)
-	}
-	if t.trainer, err = e.trainer(ctx, resumed); err != nil {
+	if t.trainer, err = t.openTrainer(ctx, e); err != nil {
 		return err
 	}
 	defer t.trainer.close()
 	t.updates, t.began, t.watchdog = t.trainer.startedAt(), time.Now(), t.startWatchdog()
 	defer t.watchdog.stop()
+	t.team.WhileWaiting(t.watchdog.feed) // a rank at work has a watchdog of its own
+	defer t.team.WhileWaiting(func() {})
 
 	// A new folder stays empty, and so free for another try, until the first step is about to start.
 	var before *Report
 	if t.run.Earlier == nil {
 		before, err = t.scoreHeldOut(ctx, t.start)
-	} else {
+	} else if t.team.Leads() {
 		err = t.rewind()
 	}
-	if err != nil {
+	switch {
+	case err != nil:
+		return err
+	case t.team.Leads():
+		return t.lead(ctx, before, out)
+	}
+	if err := t.loop(ctx); err != nil {
 		return err
 	}
+	return t.compare(ctx, before, out)
+}
+
+// openTrainer goes on from rank 0's checkpoint, if there is one.
+func (t *training) openTrainer(ctx context.Context, e Engine) (trainer, error) {
+	if t.from.Step == 0 {
+		return e.trainer(ctx, "")
+	}
+	folder := checkpoint.Folder(t.checkpointsDir(), t.from.Step)
+	if !t.team.Leads() {
+		defer discard(folder)
+	}
+	if err := shareFolder(ctx, t.team, folder); err != nil {
+		return nil, err
+	}
+	return e.trainer(ctx, folder)
+}
+
+// lead takes the steps, and keeps the run's folder before and after them.
+func (t *training) lead(ctx context.Context, before *Report, out io.Writer) (err error) {
 	t.logs, t.kept, t.savedStep, t.savedAt = t.from.State.Logs, t.from.State.Kept, t.from.Step, time.Now()
 	if err := t.run.Claim(&t.manifest); err != nil {
 		return err
@@ -131,7 +170,7 @@ func (t *training) trainOn(ctx context.Context, e Engine, out io.Writer) (err er
 	if err := t.copyInputAdapters(); err != nil {
 		return t.end(err)
 	}
-	if err = t.loop(ctx); err == nil {
+	if err = t.team.Leave(t.loop(ctx)); err == nil {
 		err = t.warnings.verdict(t.run.Folder)
 	}
 	t.warnings.summarize()
@@ -176,10 +215,20 @@ func (t *training) loop(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := t.takeSteps(ctx); err != nil {
+		return err
+	}
+	if local, ok := t.trainer.(*localTrainer); ok && t.team != nil {
+		return local.compareWeights(context.WithoutCancel(ctx))
+	}
+	return nil
+}
+
+func (t *training) takeSteps(ctx context.Context) error {
 	t.progress = t.console.Start("step", t.plan.Steps(), 0).After(t.from.Step)
 	defer t.progress.Close()
 	if !t.Config.Samples() {
-		return sft.Train(ctx, t.trainer, t.train.examples, t.plan, t.from.Step, func(s sft.Step) error { return t.recordSFT(ctx, s) })
+		return sft.Train(ctx, t.team, t.trainer, t.train.examples, t.plan, t.from.Step, func(s sft.Step) error { return t.recordSFT(ctx, s) })
 	}
 	config := grpo.Config{
 		Schedule:        grpo.Schedule(t.schedule()),
@@ -206,6 +255,9 @@ func (t *training) recordSFT(ctx context.Context, s sft.Step) error {
 }
 
 func (t *training) recordRL(ctx context.Context, s grpo.Step) error {
+	if err := t.gatherEvents(context.WithoutCancel(ctx), t.trainEvents(s.Number)); err != nil {
+		return err
+	}
 	t.warnings.observeStep(s)
 	details := []string{fmt.Sprintf("reward %.3f", s.RewardMean), speed(s.TokensSampled, s.Duration)}
 	if t.sampled += s.TokensSampled; t.staleness() > 0 { // a step's tokens were sampled during earlier ones too
@@ -252,6 +304,9 @@ func speed(tokens int, elapsed time.Duration) string {
 
 func (t *training) record(ctx context.Context, step metrics.Step, episodes []metrics.Episode, updates int) error {
 	t.watchdog.feed()
+	if !t.team.Leads() {
+		return t.runDueEvals(ctx, step.Step)
+	}
 	step.Time, step.MemoryBytes = metrics.Number(time.Now().UnixMilli())/1000, t.hardware.memoryBytes()
 	if err := metrics.Append(t.run.Folder, step, episodes); err != nil {
 		return err
@@ -298,7 +353,7 @@ func (t *training) compare(ctx context.Context, before *Report, out io.Writer) (
 		return err
 	}
 	defer policy.Release()
-	if c.After, err = t.scoreHeldOut(ctx, policy); err != nil {
+	if c.After, err = t.scoreHeldOut(ctx, policy); err != nil || !t.team.Leads() {
 		return err
 	}
 	c.Difference = differences(c.After, c.Before)

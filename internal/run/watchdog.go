@@ -1,6 +1,9 @@
 package run
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // lastWordsLimit is how long the watchdog waits for a standard error that nobody reads.
 const lastWordsLimit = 2 * time.Second
@@ -19,8 +22,8 @@ func (t *training) startWatchdog() watchdog {
 	}
 	return watchdog{timeout: c.Timeout, timer: time.AfterFunc(c.Timeout, func() {
 		time.AfterFunc(lastWordsLimit, func() { exit(c.ExitCode) })
-		t.console.Printf("lockstep: the watchdog ends the run, as no turn, group or micro-batch has finished for %v; raise %s if they need longer\n"+
-			"%s goes on from the last checkpoint", c.Timeout, t.key("watchdog.timeout"), t.resumeCommand())
+		cmp.Or(t.target.Alarms, t.console).Printf("lockstep: the watchdog ends the run%s, as no turn, group or micro-batch has finished for %v; raise %s if they need longer\n"+
+			"%s goes on from the last checkpoint", t.onRank(), c.Timeout, t.key("watchdog.timeout"), t.resumeCommand())
 		exit(c.ExitCode)
 	})}
 }

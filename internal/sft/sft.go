@@ -1,7 +1,3 @@
-// Package sft is supervised fine-tuning: cross entropy on the marked tokens of fixed sequences.
-//
-// A step's loss is the mean over all marked tokens of its batch, so it does not depend on how the
-// engine packs them.
 package sft
 
 import (
@@ -16,6 +12,7 @@ import (
 
 	"lockstep/engine"
 	"lockstep/internal/schedule"
+	"lockstep/internal/team"
 )
 
 // Example is one conversation or text. A conversation has several sequences if its template rewrites earlier turns.
@@ -118,12 +115,13 @@ type Step struct {
 
 // Train runs the plan from the step after stepsDone, and calls report after each; an error from report ends
 // the run. If ctx is cancelled, the trainer has the weights of the last step that was reported.
-func Train(ctx context.Context, t Trainer, examples Examples, plan *schedule.Plan, stepsDone int, report func(Step) error) error {
+// Each of several ranks trains its share of every batch, and t's OptimStep must first add up their gradients.
+func Train(ctx context.Context, ranks *team.Team, t Trainer, examples Examples, plan *schedule.Plan, stepsDone int, report func(Step) error) error {
 	for number, batch := range batches(examples, stepsDone+1, plan.Steps(), plan.Batch) {
 		if batch.err != nil {
 			return fmt.Errorf("step %d: %w", number, batch.err)
 		}
-		step, err := learn(ctx, t, slices.Concat(batch.examples...), plan.Optimizer(number))
+		step, err := learn(ctx, ranks, t, batch.examples, plan.Optimizer(number))
 		if err != nil {
 			return fmt.Errorf("step %d: %w", number, err)
 		}
@@ -136,25 +134,49 @@ func Train(ctx context.Context, t Trainer, examples Examples, plan *schedule.Pla
 	return nil
 }
 
-func learn(ctx context.Context, t Trainer, batch Example, optimizer engine.AdamW) (Step, error) {
+// tally is what one rank computed of a step.
+type tally struct {
+	Loss float64
+	Rows int
+}
+
+func learn(ctx context.Context, ranks *team.Team, t Trainer, batch []Example, optimizer engine.AdamW) (Step, error) {
 	start := time.Now()
-	targets := batch.Targets()
-	weight := 1 / float64(max(targets, 1))
-	result, err := t.ForwardBackward(ctx, batch, engine.SumTokens(func(_, _ int, logp float64) (float64, float64) {
-		return engine.CrossEntropy(logp, weight)
-	}))
+	step := Step{LearningRate: optimizer.LearningRate, Targets: slices.Concat(batch...).Targets()}
+	weight := 1 / float64(max(step.Targets, 1))
+	loss := engine.SumTokens(func(_, _ int, logp float64) (float64, float64) { return engine.CrossEntropy(logp, weight) })
+	mine := share(ranks, batch)
+	tallies, err := team.Gather(ctx, ranks, func(ctx context.Context) (tally, error) {
+		if len(mine) == 0 {
+			return tally{}, nil
+		}
+		result, err := t.ForwardBackward(ctx, mine, loss)
+		return tally{result.Loss, result.Rows}, err
+	})
 	if err != nil {
 		return Step{}, err
 	}
+	for _, m := range tallies {
+		step.Loss += m.Loss
+		step.Rows += m.Rows
+	}
 	stats, err := t.OptimStep(context.WithoutCancel(ctx), optimizer)
-	return Step{
-		LearningRate: optimizer.LearningRate,
-		Loss:         result.Loss,
-		GradNorm:     stats.GradNorm,
-		Targets:      targets,
-		Rows:         result.Rows,
-		Duration:     time.Since(start),
-	}, err
+	step.GradNorm, step.Duration = stats.GradNorm, time.Since(start)
+	return step, err
+}
+
+// share returns the sequences of this rank's examples. All ranks get about as many tokens.
+func share(ranks *team.Team, batch []Example) (data []engine.Datum) {
+	tokens := make([]int, len(batch))
+	for i, example := range batch {
+		for _, datum := range example {
+			tokens[i] += len(datum.Tokens)
+		}
+	}
+	for _, place := range ranks.Balance(tokens) {
+		data = append(data, batch[place]...)
+	}
+	return data
 }
 
 // Scorer is a model with fixed weights.

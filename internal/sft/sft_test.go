@@ -63,7 +63,7 @@ func TestTheLossIsTheMeanOverTheBatchsTokens(t *testing.T) {
 	plan, err := schedule.New(config, len(examples))
 	check(t, err)
 	var steps []sft.Step
-	check(t, sft.Train(t.Context(), trainer, examples, plan, 0, func(s sft.Step) error {
+	check(t, sft.Train(t.Context(), nil, trainer, examples, plan, 0, func(s sft.Step) error {
 		steps = append(steps, s)
 		return nil
 	}))
