@@ -26,6 +26,10 @@ go test -c "${flags[@]}" -o "$bundle/cuda.test" ./kernels/cuda
 gzip -f "$bundle"/{lockstep,engine.test,cuda.test} # run.sh unpacks them
 mkdir -p "$bundle/peers"
 install -m 644 bench/peers/*.py "$bundle/peers"
+rm -rf "$bundle/two-cards"
+cp -R bench/gpu/two-cards "$bundle"
+cp -R internal/fixture/testdata/qwen3/{model,adapter} "$bundle/two-cards"
+cp model/chat/testdata/chatml/tokenizer* "$bundle/two-cards/model"
 install -m 755 bench/gpu/run.sh "$bundle/run.sh"
 
 kib=$(du -sk "$bundle" | cut -f1)

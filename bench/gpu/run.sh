@@ -3,10 +3,10 @@
 # current folder. A stage runs whatever happened before it. The exit status is 1 if any failed.
 set -uo pipefail
 
-# NAME:SECONDS, correctness first. Those up to kernels-moe fit into the default time even if each reaches
+# NAME:SECONDS, correctness first. Those up to grpo fit into the default time even if each reaches
 # its limit. The others share what is left.
 stages=(
-  doctor:15 conformance:110 tiles:15 engine:60 learn:15 step:30 memcheck:50 racecheck:80
+  doctor:15 conformance:110 tiles:15 engine:60 learn:15 step:30 memcheck:50 racecheck:80 nccl:25 two-cards:25
   grpo:45 sft-0.6b:20 kernels-moe:30 sft-4b:35 kernels-nf4:20 decode:30 decode-nf4:30 step-moe:60 transformers:120
   step-8b:45 kernels:80 torch-kernels:45 trl-vllm:240 trl:150
 )
@@ -136,16 +136,45 @@ sanitize() {
       ./conformance -device cuda -full -run '^LinearBackward/(packed/.*/)?1700x'"
 }
 
+count_cards() {
+  if [ -n "${LOCKSTEP_CUDA_DRIVER:-}" ]; then
+    echo "${LOCKSTEP_EMULATOR_DEVICES:-1}"
+  elif [ -n "${CUDA_VISIBLE_DEVICES:-}" ]; then
+    wc -w <<<"${CUDA_VISIBLE_DEVICES//,/ }"
+  else
+    timeout --kill-after 1 5 nvidia-smi --list-gpus 2>/dev/null | grep -c ^GPU
+  fi
+}
+
+# with_nccl COMMAND... runs it with the NCCL that came with the peers' PyTorch, unless the user has named one.
+with_nccl() {
+  local library=${LOCKSTEP_NCCL:-}
+  [ -n "$library" ] || library=$("$python" -c 'import nvidia.nccl as n; print(n.__path__[0] + "/lib/libnccl.so.2")' 2>/dev/null)
+  run env LOCKSTEP_NCCL="$library" NCCL_DEBUG="${NCCL_DEBUG:-WARN}" "$@"
+}
+
+two_cards() {
+  if [ "$(count_cards)" -ge 2 ]; then
+    with_nccl two-cards/compare.sh ./lockstep
+  else
+    conclude SKIP "there is no second card"
+  fi
+}
+
 stage() {
   local small_grpo="--groups 2 --samples 4 --prompt-tokens 70 --new-tokens 8" full=true
   local sft="--kind sft --rank 16" brief="--rows 1,32,2048 --duration 20ms" small_kernels="--rows 1,64 --duration 1ms"
   local nf4_matmuls="--quantize nf4 --op Linear,LinearBackward,ExpertLinear,ExpertLinearBackward"
   [ $mode = full ] || full=false
   case $device:$name in
-    cpu:tiles | cpu:step-8b | cpu:memcheck | cpu:racecheck | cpu:trl-vllm) conclude SKIP "the device is not a GPU" ;;
+    cpu:tiles | cpu:step-8b | cpu:memcheck | cpu:racecheck | cpu:nccl | cpu:two-cards | cpu:trl-vllm)
+      conclude SKIP "the device is not a GPU"
+      ;;
     *:doctor) run ./lockstep doctor --device "$device" ;;
     *:conformance) run ./conformance -device "$device" -full=$full ;;
     *:tiles) run env LOCKSTEP_TEST_DEVICE=cuda ./cuda.test -test.v -test.run 'Test(Bits|Spin)/GPU' ;;
+    *:nccl) with_nccl LOCKSTEP_TEST_DEVICE=cuda ./cuda.test -test.v -test.run TestGroupOnGPU ;;
+    *:two-cards) two_cards ;;
     # Tests named Emulated need the source tree, and say nothing about this device.
     *:engine) run env LOCKSTEP_TEST_DEVICE="$device" ./engine.test -test.v -test.skip Emulated ;;
     *:learn) run ./lockstep bench learn --device "$device" ;;
