@@ -14,6 +14,7 @@
   F(Ibcast, (void*, int, MPI_Datatype, int, MPI_Comm, MPI_Request*))                                       \
   F(Iallgatherv,                                                                                           \
     (const void*, int, MPI_Datatype, void*, const int*, const int*, MPI_Datatype, MPI_Comm, MPI_Request*)) \
+  F(Ialltoall, (const void*, int, MPI_Datatype, void*, int, MPI_Datatype, MPI_Comm, MPI_Request*))         \
   F(Iallreduce, (const void*, void*, int, MPI_Datatype, MPI_Op, MPI_Comm, MPI_Request*))                   \
   F(Test, (MPI_Request*, int*, MPI_Status*))
 

@@ -16,6 +16,7 @@ void library_error_text(int code, char* text);
 // Each starts a collective in place. Only one is under way at a time.
 int library_broadcast(void* bytes, int count);
 int library_gather(void* bytes, const int* counts, const int* offsets);
+int library_greet_all(void* bytes);  // a byte to and from each rank
 int library_sum(size_t floats, int count);
 
 // Lets the collective progress, and says whether it has ended.

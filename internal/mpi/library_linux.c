@@ -96,6 +96,10 @@ int library_gather(void* bytes, const int* counts, const int* offsets) {
                          &mpi.request);
 }
 
+int library_greet_all(void* bytes) {
+  return mpi.Ialltoall(mpi.IN_PLACE, 0, mpi.BYTE, bytes, 1, mpi.BYTE, mpi.COMM_WORLD, &mpi.request);
+}
+
 int library_sum(size_t floats, int count) {
   return mpi.Iallreduce(mpi.IN_PLACE, (void*)floats, count, mpi.FLOAT, mpi.SUM, mpi.COMM_WORLD, &mpi.request);
 }

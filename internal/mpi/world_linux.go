@@ -10,12 +10,14 @@ import (
 	"os"
 	"runtime"
 	"time"
+	"unsafe"
 )
 
 const (
 	busyWait     = 2 * time.Millisecond   // polling without a pause, enough for a piece when all ranks are there
 	longestPause = 2 * time.Millisecond   // between later polls
 	outputGrace  = 200 * time.Millisecond // for the launcher to pass on what was printed before an abort
+	closingPause = 200 * time.Millisecond // for all ranks to leave their last collective
 	abortGrace   = 3 * time.Second        // for the library to end the job, before this process just exits
 )
 
@@ -67,10 +69,15 @@ func (w *World) Size() int { return w.size }
 // Close waits for all ranks to close.
 func (w *World) Close() error {
 	defer w.fail(errors.New("MPI has been closed"))
-	if w.usable.Err() != nil {
-		return context.Cause(w.usable)
+	// Over TCP, MPICH's Finalize awaits an answer from each rank that it has sent to, and then stops answering.
+	// So every rank sends to every other first, and none asks while another could still answer from that call.
+	ctx := context.Background()
+	err := w.collective(ctx, func() error { return w.finish(ctx, C.library_greet_all(unsafe.Pointer(&w.staging.bytes[0]))) })
+	if err != nil {
+		return err
 	}
-	return w.blocking(context.Background(), func() error { return failure(C.library_finalize()) })
+	time.Sleep(closingPause)
+	return w.blocking(ctx, func() error { return failure(C.library_finalize()) })
 }
 
 // Abort asks the launcher to end all ranks, and does not return. Any goroutine may call it.
