@@ -157,6 +157,9 @@ func TestMPIRanksAllStopWhenOneIsAskedTo(t *testing.T) {
 		stderr := j.wait(false).stderr
 		done := len(c.steps())
 		assertContains(t, stderr, fmt.Sprint("saved the adapter of step ", done), fmt.Sprint("interrupted after step ", done))
+		if strings.Count(stderr, "lockstep: ") != 1 {
+			t.Errorf("not just rank 0 spoke:\n%s", stderr)
+		}
 	})
 }
 
