@@ -124,6 +124,7 @@ check-ranks:
 # Built without cgo, as for macOS and Windows, lockstep trains through a server.
 check-client:
 	go test -timeout 30m -count 1 -tags client -run ClientBuild ./cmd/lockstep
+	CGO_ENABLED=0 go test -timeout 30m ./internal/packing
 
 # The archives hold what they should, and those for Linux train on glibc 2.28. Unless PLATFORMS is given, it takes one of each system.
 check-dist: PLATFORMS = linux-amd64 darwin-arm64 windows-amd64
