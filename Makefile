@@ -117,7 +117,7 @@ check-hftokenizers:
 check-arm64:
 	kernels/cpu/check-arm64.sh
 
-# Several ranks under Open MPI and MPICH, and across network namespaces. Needs both, their headers and iproute2.
+# Several ranks under Open MPI and MPICH, and across network namespaces. Needs both, their headers, iproute2 and root.
 check-ranks:
 	go test -timeout 30m -count 1 -tags mpi -run 'MPI|Ranks' $(call tagged,mpi)
 
