@@ -11,6 +11,7 @@
   F(Comm_size, (MPI_Comm, int*))                                                                           \
   F(Comm_set_errhandler, (MPI_Comm, MPI_Errhandler))                                                       \
   F(Error_string, (int, char*, int*))                                                                      \
+  F(Comm_dup, (MPI_Comm, MPI_Comm*))                                                                       \
   F(Ibcast, (void*, int, MPI_Datatype, int, MPI_Comm, MPI_Request*))                                       \
   F(Iallgatherv,                                                                                           \
     (const void*, int, MPI_Datatype, void*, const int*, const int*, MPI_Datatype, MPI_Comm, MPI_Request*)) \

@@ -20,6 +20,7 @@ static struct {
   MPI_HANDLES(HANDLE)
   MPI_MARKERS(MARKER)
   MPI_Request request;
+  MPI_Comm closing;  // of its own, so that a rank that closes early cannot answer another's collective
 } mpi;
 
 // UCX and PSM take over SIGSEGV, SIGHUP and others when they load. Go needs its own handlers, which
@@ -71,7 +72,8 @@ int library_init(int* rank, int* size) {
   }
   mpi.Comm_rank(mpi.COMM_WORLD, rank);
   mpi.Comm_size(mpi.COMM_WORLD, size);
-  return mpi.Comm_set_errhandler(mpi.COMM_WORLD, mpi.ERRORS_RETURN);
+  code = mpi.Comm_set_errhandler(mpi.COMM_WORLD, mpi.ERRORS_RETURN);
+  return code != 0 ? code : mpi.Comm_dup(mpi.COMM_WORLD, &mpi.closing);
 }
 
 int library_finalize(void) {
@@ -97,7 +99,7 @@ int library_gather(void* bytes, const int* counts, const int* offsets) {
 }
 
 int library_greet_all(void* bytes) {
-  return mpi.Ialltoall(mpi.IN_PLACE, 0, mpi.BYTE, bytes, 1, mpi.BYTE, mpi.COMM_WORLD, &mpi.request);
+  return mpi.Ialltoall(mpi.IN_PLACE, 0, mpi.BYTE, bytes, 1, mpi.BYTE, mpi.closing, &mpi.request);
 }
 
 int library_sum(size_t floats, int count) {
