@@ -281,7 +281,7 @@ type faultyLink struct{ ranks.Group }
 func (l faultyLink) Sum(ctx context.Context, addr uintptr, count int) error {
 	err := l.Group.Sum(ctx, addr, count)
 	if l.Rank() == 1 {
-		**(**float32)(unsafe.Pointer(&addr)) += 1
+		**(**float32)(unsafe.Pointer(&addr)) = 1
 	}
 	return err
 }
