@@ -109,7 +109,6 @@ model:
   qlora_rank: 8.0
   qlora_alpha: 4
   lora_targets: [q_proj, v_proj]
-  quantize: none
 algorithm:
   loss_fn: cispo
   adv_estimator: gae
