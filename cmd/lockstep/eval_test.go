@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -142,6 +143,15 @@ func TestAnAdapterIsComparedWithItsBaseOnTheSameSeeds(t *testing.T) {
 		t.Errorf("the run as a model gave %+v", alone)
 	}
 	assertContains(t, w.succeed("eval", "--adapter", defaultRun).stdout, "Against the base", "95% interval", "pass@1")
+}
+
+func TestARunMayHaveItsProjectsName(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	name := filepath.Base(w.dir)
+	w.succeed("run", "--name", name, "trainer.max_steps=1")
+	w.dir = filepath.Dir(w.dir)
+	assertContains(t, w.succeed("eval", name, "--model", name).stdout, "Against the base")
 }
 
 func TestDistillIsMeasuredAgainstTheTeacher(t *testing.T) {

@@ -61,7 +61,7 @@ func (f *projectFlags) pathSettings(dir string) ([]string, error) {
 	var settings []string
 	if f.model != "" {
 		model := f.model
-		if absolute, err := filepath.Abs(model); err == nil && (isDir(model) || strings.HasPrefix(model, ".")) {
+		if absolute, err := filepath.Abs(model); err == nil && isModelPath(dir, model) {
 			model = absolute
 		}
 		settings = append(settings, "model.path="+model)
@@ -74,6 +74,19 @@ func (f *projectFlags) pathSettings(dir string) ([]string, error) {
 		settings = append(settings, "model.adapter="+adapter)
 	}
 	return settings, nil
+}
+
+// isModelPath is false for a name. A run is named after its project unless told otherwise, so `eval demo -m demo` means the run.
+func isModelPath(projectDir, model string) bool {
+	if strings.HasPrefix(model, ".") {
+		return true
+	}
+	if model == filepath.Clean(projectDir) {
+		if _, err := runs.Find(projectDir, model); err == nil {
+			return false
+		}
+	}
+	return isDir(model)
 }
 
 func isDir(path string) bool {
