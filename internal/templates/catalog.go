@@ -22,6 +22,7 @@ type template struct {
 }
 
 func catalog() []template {
+	afterWarmup := []string{"--config warmup.yml", "model.path=warmup"}
 	return []template{
 		{name: "blank", alias: "new", summary: "an RL configuration, and one row to replace", data: generated(nil)},
 		{name: "quickstart", summary: "GRPO with built-in rewards", data: generated(quickstartData)},
@@ -29,12 +30,12 @@ func catalog() []template {
 		{name: "rl-single", alias: "start", summary: "GRPO with rewards written in Python", data: generated(nil)},
 		{
 			name: "rl-tools", summary: "an agent with a tool: a supervised warm-up, then GRPO", data: generated(shopData),
-			runs: []string{"--config warmup.yml", "model.path=warmup"},
+			runs: afterWarmup,
 		},
 		{name: "distill", summary: "on-policy distillation from a teacher", data: generated(quickstartData)},
 		{name: "midtrain", alias: "posttrain", summary: "continued pretraining on plain text", data: generated(logbookData)},
 		{name: "gsm8k", summary: "GRPO on GSM8K, from the hub or a local file", data: gsm8kData},
-		{name: "number-search", summary: "an agent that writes Python to find a number from hints", data: generated(nil)},
+		{name: "number-search", summary: "an agent that writes Python to find a number from hints", data: generated(nil), runs: afterWarmup},
 		{name: "textcraft", summary: "an agent that crafts items from recipes, alone or with sub-agents", data: generated(nil)},
 		{name: "codegrep", summary: "an agent that finds the files for a change to a repository", data: generated(nil)},
 	}

@@ -106,6 +106,13 @@ func TestNextQuotesTheFolder(t *testing.T) {
 	}
 }
 
+func TestNextStartsWithTheWarmupThatASmallModelNeeds(t *testing.T) {
+	want := []string{"lockstep run demo --config warmup.yml", "lockstep run demo model.path=warmup"}
+	if got := Next("number-search", "demo"); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestNothingIsWrittenWhenAFileIsInTheWay(t *testing.T) {
 	for kind, occupy := range map[string]func(string) error{
 		"file":        func(path string) error { return os.WriteFile(path, []byte("mine"), 0o666) },
