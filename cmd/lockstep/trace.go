@@ -49,7 +49,7 @@ type traceFlags struct {
 
 func (f *traceFlags) add(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.steps, "steps", stepsHelp)
-	cmd.Flags().BoolVar(&f.eval, "eval", false, "read the events of a run's evaluations; step 0 is the one before training")
+	cmd.Flags().BoolVar(&f.eval, "eval", false, "read the events of a run's periodic evaluations, numbered by the step that they followed")
 	cmd.Flags().BoolVar(&f.noUI, "no-ui", false, "print plain text, as without a terminal")
 }
 

@@ -78,7 +78,7 @@ func compareCommand(log *console.Console) *cobra.Command {
 		Use:     "compare A B",
 		Aliases: []string{"analyze-compare"},
 		Short:   "Pair two sets of rollouts by task, and count who solved what",
-		Example: "  lockstep trace compare demo demo --eval --a-steps 0 --b-steps last\n  lockstep trace compare old new --a-dir events1 --b-dir events2",
+		Example: "  lockstep trace compare demo demo --eval --a-steps 5 --b-steps last\n  lockstep trace compare old new --a-dir events1 --b-dir events2",
 		Args:    cobra.ExactArgs(2),
 		RunE:    stoppable(f.run),
 	}

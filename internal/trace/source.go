@@ -137,7 +137,7 @@ func (s Source) ErrEmpty() error {
 	case !slices.ContainsFunc(s.Paths, isRun):
 		return fmt.Errorf("no rollouts in %s: give a run, or event files or dumps, or the folder that holds them directly", names)
 	case s.Eval:
-		return fmt.Errorf("no evaluation's events in %s for --steps %s: only a run with an environment and held-out tasks has them", names, &s.Steps)
+		return fmt.Errorf("no evaluation's events in %s for --steps %s: only a run with an environment has them, after the steps that trainer.eval_step or evals chooses", names, &s.Steps)
 	}
-	return fmt.Errorf("no rollouts in %s for --steps %s: only rl and distill runs have them, from their first step on", names, &s.Steps)
+	return fmt.Errorf("no rollouts in %s for --steps %s: only rl and distill runs have them, for the steps that they have taken", names, &s.Steps)
 }
