@@ -72,17 +72,22 @@ func (j job) wait(wantSuccess bool) output {
 	return output{j.stdout.String(), j.stderr.String()}
 }
 
-// signalAfter waits for the checkpoint of a step, and then signals a rank.
-func (j job) signalAfter(step, rank int, signal syscall.Signal) {
+func (j job) awaitCheckpoint(step int) {
 	j.t.Helper()
 	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
 		if _, err := os.Stat(j.path(fmt.Sprint(defaultRun, "/checkpoints/step-", step))); err == nil {
-			break
+			return
 		}
 		if time.Since(began) > time.Minute {
 			j.t.Fatalf("step %d was not saved\n%s", step, j.wait(false).stderr)
 		}
 	}
+}
+
+// signalAfter waits for the checkpoint of a step, and then signals a rank.
+func (j job) signalAfter(step, rank int, signal syscall.Signal) {
+	j.t.Helper()
+	j.awaitCheckpoint(step)
 	check(j.t, syscall.Kill(decode[int](j.t, j.read(fmt.Sprint("pid-", rank))), signal))
 }
 
@@ -160,6 +165,20 @@ func TestMPIRanksAllStopWhenOneIsAskedTo(t *testing.T) {
 		if strings.Count(stderr, "lockstep: ") != 1 {
 			t.Errorf("not just rank 0 spoke:\n%s", stderr)
 		}
+	})
+}
+
+func TestMPIRanksStopWhileTheFirstWaitsForAnother(t *testing.T) {
+	onBothMPIs(t, func(t *testing.T, c cluster, _ string) {
+		c.workspace = newWordsWorkspace(t)
+		c.env = append(c.env, "TMPDIR="+t.TempDir())
+		c.write("hold", "four") // rank 1's task in the second step
+		j := c.start(2, "run", "data.batch_size=2", "trainer.save_step=1", "trainer.eval_step=null")
+		j.awaitCheckpoint(1)
+		time.Sleep(time.Second) // for rank 0 to finish its part
+		assertContains(t, c.succeed("status").stdout, "tiny", "running")
+		c.succeed("stop", "tiny")
+		assertContains(t, j.wait(false).stderr, "interrupted after step 1 of 4")
 	})
 }
 

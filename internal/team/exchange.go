@@ -75,13 +75,13 @@ func (t *Team) gather(ctx context.Context, work func(context.Context) ([]byte, e
 			if failure != nil {
 				return nil, t.Leave(failure)
 			}
-			return results, t.await(results, mine)
+			return results, t.await(ctx, results, mine)
 		}
 	}
 }
 
-// await sends this rank's result, once, and waits for those that are missing.
-func (t *Team) await(results [][]byte, mine []byte) error {
+// await sends this rank's result, once, and waits for those that are missing, or until ctx ends.
+func (t *Team) await(ctx context.Context, results [][]byte, mine []byte) error {
 	for began := time.Now(); ; mine = nil {
 		if err := t.collect(results, ready.with(mine)); err != nil {
 			return err
@@ -89,6 +89,9 @@ func (t *Team) await(results [][]byte, mine []byte) error {
 		late := slices.IndexFunc(results, func(result []byte) bool { return result == nil })
 		if late < 0 {
 			return nil
+		}
+		if err := ctx.Err(); err != nil {
+			return t.Leave(err)
 		}
 		if time.Since(began) > t.patience {
 			return t.Leave(fmt.Errorf("rank %d is still at work %v after rank %d finished its part: raise --rank-timeout if it needs longer",

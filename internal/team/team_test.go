@@ -88,6 +88,23 @@ func TestOneRanksStopEndsAllBeforeASum(t *testing.T) {
 	}
 }
 
+func TestARankThatHasFinishedItsPartStillStopsTheOthers(t *testing.T) {
+	t.Parallel()
+	for rank, err := range together(2, 10*time.Second, func(ranks *team.Team) error {
+		if !ranks.Leads() {
+			return ranks.Do(t.Context(), untilCancelled)
+		}
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		ranks.WhileWaiting(stop)
+		return ranks.Do(ctx, func(context.Context) error { return nil })
+	}) {
+		if !ranks.IsAgreed(err) || !errors.Is(err, context.Canceled) {
+			t.Errorf("rank %d ended with %v", rank, err)
+		}
+	}
+}
+
 func TestARankThatNeverFinishesIsNamed(t *testing.T) {
 	t.Parallel()
 	for rank, err := range together(2, time.Millisecond, func(ranks *team.Team) error {
