@@ -33,6 +33,7 @@ type rankInputs struct {
 	Config  []byte // as JSON
 	Digests digests
 	Packing engine.Packing
+	Notices []string // which may be of its machine, such as a key that is not set
 }
 
 // compareRanks refuses ranks that would not do the same job. Only rank 0 judges.
@@ -45,6 +46,7 @@ func (j *Job) compareRanks(ctx context.Context, h hardware, models func() (diges
 		return err
 	}
 	for rank, theirs := range all {
+		j.relayNotices(rank, theirs.Notices)
 		differences, err := j.rankDifferences(all[0], theirs)
 		if err != nil {
 			return err
@@ -60,6 +62,16 @@ func (j *Job) compareRanks(ctx context.Context, h hardware, models func() (diges
 	return nil
 }
 
+// relayNotices shows those of a rank that no earlier rank had.
+func (j *Job) relayNotices(rank int, notices []string) {
+	for _, notice := range notices {
+		if !j.said[notice] {
+			j.console.Printf("notice: rank %d: %s", rank, notice)
+			j.said[notice] = true
+		}
+	}
+}
+
 func (j *Job) rankInputs(h hardware, models func() (digests, error)) (rankInputs, error) {
 	config, configErr := json.Marshal(j.Config)
 	flags, flagsErr := json.Marshal(j.eval)
@@ -72,7 +84,7 @@ func (j *Job) rankInputs(h hardware, models func() (digests, error)) (rankInputs
 	}
 	maps.Copy(d, code)
 	maps.Copy(d, weights)
-	return rankInputs{config, d, h.packing}, errors.Join(configErr, flagsErr, programErr, codeErr, weightsErr)
+	return rankInputs{config, d, h.packing, slices.Sorted(maps.Keys(j.said))}, errors.Join(configErr, flagsErr, programErr, codeErr, weightsErr)
 }
 
 func (j *Job) rankDifferences(mine, theirs rankInputs) (differences []string, err error) {

@@ -67,6 +67,7 @@ type cluster struct {
 	t        *testing.T
 	projects []string
 	link     func(ranks.Group) ranks.Group
+	shown    strings.Builder // by rank 0
 }
 
 func newCluster(t *testing.T) *cluster {
@@ -103,6 +104,9 @@ func (c *cluster) train(name string, size int, settings ...string) error {
 	for rank, group := range ranks.InProcess(size, time.Minute) {
 		all.Go(func() {
 			o := run.Options{Dir: c.projects[rank], Console: console.New(io.Discard), Train: run.TrainOptions{Resume: true}}
+			if rank == 0 {
+				o.Console = console.New(&c.shown)
+			}
 			o.Overrides = append([]string{"project_name=" + name}, settings...)
 			if size > 1 {
 				o.Team = team.New(c.link(group), time.Minute, o.Console.Blank)
@@ -273,6 +277,28 @@ func TestRanksWithDifferentJobsAreRefused(t *testing.T) {
 	assertFails(t, c.train("other", 3), "rank 2 does not have", "another set of rows", "trainer.learning_rate is 0.02, not 0.01")
 	must(t, os.Remove(filepath.Join(c.projects[1], "train.jsonl")))
 	assertFails(t, c.train("missing", 2), "rank 1: ", "train.jsonl")
+}
+
+func TestTheNoticesOfOtherRanksAreShownOnce(t *testing.T) {
+	c := newCluster(t)
+	const rewards = `from rnow.core import RewardArgs, reward
+
+
+@reward
+def keyed(args: RewardArgs, messages: list) -> float:
+    return len(args.secrets["JUDGE_API_KEY"])
+`
+	for _, dir := range c.projects {
+		must(t, os.WriteFile(filepath.Join(dir, "rewards.py"), []byte(rewards), 0o666))
+		must(t, os.WriteFile(filepath.Join(dir, "train.jsonl"), []byte(`{"messages": [{"role": "user", "content": "go"}], "rewards": ["keyed"]}`), 0o666))
+	}
+	must(t, os.WriteFile(filepath.Join(c.projects[0], ".env"), []byte("JUDGE_API_KEY=hunter2hunter2"), 0o600))
+	c.projects[2] = c.projects[1] // as a notice names the folder
+	must(t, c.train("keyed", 3, "trainer.max_steps=1"))
+	notices := regexp.MustCompile(`notice: (.*?): .*JUDGE_API_KEY, which is not set`).FindAllStringSubmatch(c.shown.String(), -1)
+	if len(notices) != 1 || notices[0][1] != "rank 1" {
+		t.Errorf("rank 0 showed:\n%s", &c.shown)
+	}
 }
 
 // faultyLink gives rank 1 another sum than the rest.
