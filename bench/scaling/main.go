@@ -19,7 +19,7 @@ func main() {
 	flag.StringVar(&b.launcher, "mpirun", "mpirun", "the launcher's `command`, with any flags but -n")
 	flag.StringVar(&b.model, "model", "HuggingFaceTB/SmolLM2-135M-Instruct", "a folder or a Hugging Face `name`")
 	flag.IntVar(&b.steps, "steps", 3, "of each run; the first is not timed")
-	flag.IntVar(&b.groups, "groups", 8, "of a step, whatever the number of ranks")
+	flag.IntVar(&b.groups, "groups", 16, "of a step, whatever the number of ranks")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := b.inTemporaryFolder(ctx)
