@@ -204,10 +204,11 @@ func TestAToolsFailureIsNotTheServers(t *testing.T) {
 func TestReconnectsAfterARestart(t *testing.T) {
 	eachTransport(t, func(t *testing.T, transport string) {
 		first := serve(t, handlerAt("/mcp", transport, newServer(repeat)))
+		// A call that went out on a connection just as that closed may have run, so the client would not repeat it.
+		first.Config.SetKeepAlivesEnabled(false)
 		c := newClient(t, first.URL+"/mcp")
 		wantResult(t, c, "echo", `{"text": "before"}`, "before")
 		stop(first)
-		c.http.CloseIdleConnections() // as it would on seeing them closed, a moment later
 
 		var done sync.WaitGroup
 		for range 8 {
