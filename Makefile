@@ -67,8 +67,9 @@ check-race:
 check-sanitizers:
 	kernels/cpu/check-sanitizers.sh
 
+# With -trimpath, cgo's cached output names the files of whichever clone made it first, which may be gone.
 lint: tool-golangci tool-lint tool-actionlint
-	$(TOOLS)/golangci/bin/golangci-lint run
+	GOFLAGS="$$(go env GOFLAGS) -trimpath=false" $(TOOLS)/golangci/bin/golangci-lint run
 	$(TOOLS)/lint/bin/clang-format --dry-run --Werror $(C_SOURCES) $(JS_SOURCES)
 	$(TOOLS)/actionlint/bin/actionlint -shellcheck $(TOOLS)/actionlint/bin/shellcheck
 	$(TOOLS)/actionlint/bin/shellcheck .ci/run release/*.sh examples/slurm/*.sbatch
