@@ -67,9 +67,10 @@ check-race:
 check-sanitizers:
 	kernels/cpu/check-sanitizers.sh
 
-# With -trimpath, cgo's cached output names the files of whichever clone made it first, which may be gone.
+# Shared caches, the linter's and with -trimpath cgo's, name the files of the clone that filled them, which may be gone.
 lint: tool-golangci tool-lint tool-actionlint
-	GOFLAGS="$$(go env GOFLAGS) -trimpath=false" $(TOOLS)/golangci/bin/golangci-lint run
+	GOFLAGS="$$(go env GOFLAGS) -trimpath=false" GOLANGCI_LINT_CACHE=$(CURDIR)/build/golangci \
+	$(TOOLS)/golangci/bin/golangci-lint run
 	$(TOOLS)/lint/bin/clang-format --dry-run --Werror $(C_SOURCES) $(JS_SOURCES)
 	$(TOOLS)/actionlint/bin/actionlint -shellcheck $(TOOLS)/actionlint/bin/shellcheck
 	$(TOOLS)/actionlint/bin/shellcheck .ci/run release/*.sh examples/slurm/*.sbatch
