@@ -274,8 +274,12 @@ func (p MemoryPlan) String() string {
 	fmt.Fprintf(&text, "memory plan for %s (%s): at most %s\n", p.Device.Name, p.Device.Detail, bytesize.Format(p.Total()))
 	fmt.Fprintf(&text, "  weights    %10s\n", bytesize.Format(p.Weights))
 	fmt.Fprintf(&text, "  adapters   %10s  up to rank %d\n", bytesize.Format(p.Adapters), p.Rank)
-	fmt.Fprintf(&text, "  workspace  %10s  context %d, %d sequences at once, %d pages, micro-batches of %d tokens\n",
-		bytesize.Format(p.Workspace), p.Context, p.Sequences, p.Pages, p.BatchRows)
+	sequences := fmt.Sprintf("%d sequences at once", p.Sequences)
+	if p.Sequences == 1 {
+		sequences = "one sequence at a time"
+	}
+	fmt.Fprintf(&text, "  workspace  %10s  context %d, %s, %d pages, micro-batches of %d tokens\n",
+		bytesize.Format(p.Workspace), p.Context, sequences, p.Pages, p.BatchRows)
 	fmt.Fprintf(&text, "  overhead   %10s", bytesize.Format(p.Overhead))
 	return text.String()
 }

@@ -51,7 +51,7 @@ func gsm8kTraining(path string) (files, error) {
 		return nil, err
 	}
 	if len(rows) < 2 {
-		return nil, fmt.Errorf("%s has %d rows: it needs one to train on and one to hold out", path, len(rows))
+		return nil, fmt.Errorf("%s has fewer than two rows: it needs one to train on and one to hold out", path)
 	}
 	cut := len(rows) - min(max(len(rows)/10, 1), gsm8kDevRows)
 	return files{"train.jsonl": slices.Concat(rows[:cut]...), "dev.jsonl": slices.Concat(rows[cut:]...)}, nil

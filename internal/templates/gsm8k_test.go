@@ -68,7 +68,7 @@ func TestGSM8KReadsALocalFileHoweverItWasSaved(t *testing.T) {
 func TestGSM8KRefusesABadFileAndWritesNothing(t *testing.T) {
 	parquet := readFile(t, "testdata/problems.parquet")
 	for want, content := range map[string][]byte{
-		"problems has 0 rows":                     nil,
+		"problems has fewer than two rows":        nil,
 		"problems:3: a row needs a question":      []byte(problemLines + `{"question": "Why?"}`),
 		"problems:1: write one object a line":     []byte("What is 2+2?\n"),
 		"problems:1: a row needs a question":      readFile(t, "testdata/other-columns.parquet"),
