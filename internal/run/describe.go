@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"lockstep/internal/console"
 	"lockstep/internal/project"
 	"lockstep/kernels"
 	"lockstep/model"
@@ -57,19 +58,12 @@ func unlessEmpty(prefix, text string) string {
 	return prefix + text
 }
 
-func counted(count int, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(count, " ", noun)
-}
-
 func (j *Job) describeEnvironment() string {
 	window, _ := j.window()
 	o := j.env.options
 	text := fmt.Sprintf("%s, with %s actions and a context of %d", j.Config.Env.Name, o.Actions, window)
 	if o.MaxSteps > 0 {
-		text += ", for up to " + counted(o.MaxSteps, "step")
+		text += ", for up to " + console.Count(o.MaxSteps, "step")
 	}
 	if j.lacksTasks() {
 		text += " (its tasks are not known before the run)"
@@ -79,7 +73,7 @@ func (j *Job) describeEnvironment() string {
 
 func (j *Job) describeRows(d dataset) string {
 	if j.hasEnvironment() {
-		return counted(d.rows.Len(), "task")
+		return console.Count(d.rows.Len(), "task")
 	}
 	tokens := fmt.Sprintf("%d tokens", d.tokens)
 	switch {
@@ -89,7 +83,7 @@ func (j *Job) describeRows(d dataset) string {
 		tokens += fmt.Sprintf(" (%d of the assistant)", d.targets)
 	}
 	window, _ := j.window()
-	text := fmt.Sprintf("%s, %s, longest %d of %d", counted(d.rows.Len(), "row"), tokens, d.longest, window)
+	text := fmt.Sprintf("%s, %s, longest %d of %d", console.Count(d.rows.Len(), "row"), tokens, d.longest, window)
 	switch {
 	case j.format == nil:
 		return text + fmt.Sprintf(" (an estimate at %d bytes a token, for lack of a tokenizer)", bytesPerToken)
@@ -112,7 +106,7 @@ func (j *Job) method() string {
 func (j *Job) describeSteps() string {
 	c := j.Config
 	if !j.samples() {
-		return fmt.Sprintf("%s of %s", counted(j.plan.Steps(), "step"), counted(c.Data.BatchSize, "row"))
+		return fmt.Sprintf("%s of %s", console.Count(j.plan.Steps(), "step"), console.Count(c.Data.BatchSize, "row"))
 	}
 	length := fmt.Sprintf("up to %d new tokens", j.maxTokens())
 	if c.Rollout.MaxTokens == 0 {
@@ -125,8 +119,8 @@ func (j *Job) describeSteps() string {
 		length = fmt.Sprintf("up to %d turns, each %s", c.Rollout.MaxTurns, length)
 	}
 	if j.staleness() > 0 {
-		length += fmt.Sprintf(", sampled up to %s ahead", counted(j.staleness(), "step"))
+		length += fmt.Sprintf(", sampled up to %s ahead", console.Count(j.staleness(), "step"))
 	}
-	return fmt.Sprintf("%s of %s x %s, %s", counted(j.plan.Steps(), "step"),
-		counted(c.Data.BatchSize, problem), counted(c.Data.GroupSize, attempt), length)
+	return fmt.Sprintf("%s of %s x %s, %s", console.Count(j.plan.Steps(), "step"),
+		console.Count(c.Data.BatchSize, problem), console.Count(c.Data.GroupSize, attempt), length)
 }

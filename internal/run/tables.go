@@ -38,7 +38,7 @@ func (r *Report) headline() string {
 }
 
 func (r *Report) title() string {
-	title := fmt.Sprintf("%s of %s", counted(r.Rows, "row"), console.Escape(r.File))
+	title := fmt.Sprintf("%s of %s", console.Count(r.Rows, "row"), console.Escape(r.File))
 	switch {
 	case r.Scores == nil:
 		return title

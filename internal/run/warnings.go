@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"lockstep/grpo"
+	"lockstep/internal/console"
 )
 
 const (
@@ -212,6 +213,6 @@ func (w *warnings) summarize() {
 	}
 	if w.equalSteps > 0 && !w.compared {
 		w.job.console.Printf("warning: in the last %s no episode had an advantage, so the rewards taught nothing; %s",
-			counted(w.equalSteps, "step"), w.job.equalAdvice())
+			console.Count(w.equalSteps, "step"), w.job.equalAdvice())
 	}
 }

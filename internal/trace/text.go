@@ -39,14 +39,6 @@ func Score(reward *float64) string {
 	return fmt.Sprintf("%.4g", *reward)
 }
 
-// Count writes a number with its noun.
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 func namedScores(rewards map[string]float64) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(rewards)) {
@@ -61,7 +53,7 @@ func (t *Trajectory) Label() string {
 	if t.Parent != nil {
 		name = "sub-agent " + Text(Brief(string(cmp.Or(t.Summary.Request, t.Task.Goal, t.ID)), 40))
 	}
-	label := fmt.Sprintf("%s  reward %s  %s", name, Score(t.Reward), Count(len(t.Steps), "step"))
+	label := fmt.Sprintf("%s  reward %s  %s", name, Score(t.Reward), console.Count(len(t.Steps), "step"))
 	switch {
 	case t.Error != "":
 		label += "  error"

@@ -100,7 +100,7 @@ func (c *Comparison) read(ctx context.Context, side Side, tally *Tally, slotOf f
 		}
 	}
 	if nameless > 0 {
-		side.Source.Warn(fmt.Errorf("%s: left out %s without a task id", side.Label, trace.Count(nameless, "rollout")))
+		side.Source.Warn(fmt.Errorf("%s: left out %s without a task id", side.Label, console.Count(nameless, "rollout")))
 	}
 	if tally.Rollouts == 0 {
 		return side.Source.ErrEmpty()
@@ -167,7 +167,7 @@ func (c *Comparison) MarshalJSON() ([]byte, error) {
 
 // String says how many of the tallied rollouts succeeded.
 func (t Tally) String() string {
-	return fmt.Sprintf("%s: %d of %s succeeded", trace.Brief(t.Label, 200), t.Successes, trace.Count(t.Rollouts, "rollout"))
+	return fmt.Sprintf("%s: %d of %s succeeded", trace.Brief(t.Label, 200), t.Successes, console.Count(t.Rollouts, "rollout"))
 }
 
 // String says how many of a side's rollouts of the task succeeded.

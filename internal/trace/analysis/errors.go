@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"lockstep/internal/console"
 	"lockstep/internal/trace"
 )
 
@@ -140,7 +141,7 @@ func (i *Issue) Label() string {
 
 // Summary returns the counts, and how success was judged.
 func (r *Report) Summary() string {
-	count := trace.Count(len(r.Issues), "issue")
+	count := console.Count(len(r.Issues), "issue")
 	if r.Found > len(r.Issues) {
 		count += fmt.Sprintf(", sampled from %d", r.Found)
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 
+	"lockstep/internal/console"
 	"lockstep/internal/trace"
 )
 
@@ -94,7 +95,7 @@ func (r Rule) explain(tallies ...Tally) string {
 		text += "; without one, " + platoon
 	}
 	if all.Disputed > 0 {
-		text += ". --success platoon judges " + trace.Count(all.Disputed, "rollout") + " otherwise"
+		text += ". --success platoon judges " + console.Count(all.Disputed, "rollout") + " otherwise"
 	}
 	return "Success: " + text + "."
 }

@@ -10,6 +10,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"lockstep/internal/console"
 	"lockstep/internal/trace"
 	"lockstep/internal/trace/analysis"
 )
@@ -36,7 +37,7 @@ type answerMsg struct {
 // NewComparison returns a browser of tasks, by who won them. The model may be nil.
 func NewComparison(ctx context.Context, c *analysis.Comparison, bothFailed bool, model *analysis.Model) *Browser {
 	b := &Browser{panes: newPanes(), ctx: ctx, summary: c.Summary(), model: model}
-	b.title = fmt.Sprintf("compare · %s · A %s · B %s", trace.Count(len(c.Pairs), "task"), c.A.Label, c.B.Label)
+	b.title = fmt.Sprintf("compare · %s · A %s · B %s", console.Count(len(c.Pairs), "task"), c.A.Label, c.B.Label)
 	for _, p := range c.Pairs {
 		b.findings = append(b.findings, pairItem{p})
 	}
@@ -50,7 +51,7 @@ func NewComparison(ctx context.Context, c *analysis.Comparison, bothFailed bool,
 // NewErrors returns a browser of issues, by their clusters. The model may be nil.
 func NewErrors(ctx context.Context, r *analysis.Report, model *analysis.Model) *Browser {
 	b := &Browser{panes: newPanes(), ctx: ctx, summary: r.Summary(), model: model, byCluster: !r.Options.NoCluster}
-	b.title = fmt.Sprintf("errors · %s · %s", trace.Count(len(r.Issues), "issue"), r.Label)
+	b.title = fmt.Sprintf("errors · %s · %s", console.Count(len(r.Issues), "issue"), r.Label)
 	for _, i := range r.Issues {
 		b.findings = append(b.findings, issueItem{i})
 	}

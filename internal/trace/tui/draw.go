@@ -110,7 +110,7 @@ func (p *panes) drawDetails(a area) []string {
 		lines[i] = ansi.Truncate(lines[i], a.width, "")
 	}
 	if below := len(all) - p.scroll - a.height; below > 0 && a.height > 1 {
-		lines[a.height-1] = faint.on(fit("… "+trace.Count(below+1, "more line"), a.width))
+		lines[a.height-1] = faint.on(fit("… "+console.Count(below+1, "more line"), a.width))
 	}
 	return lines
 }

@@ -9,6 +9,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"lockstep/internal/console"
 	"lockstep/internal/trace"
 )
 
@@ -220,12 +221,12 @@ func (v *Viewer) View() tea.View {
 }
 
 func (v *Viewer) title() string {
-	parts := []string{string(v.Mode), v.state(), trace.Count(len(v.order), "rollout"), trace.Count(v.shown, "event")}
+	parts := []string{string(v.Mode), v.state(), console.Count(len(v.order), "rollout"), console.Count(v.shown, "event")}
 	if v.dropped > 0 {
 		parts = append(parts, fmt.Sprintf("%d older let go", v.dropped))
 	}
 	if _, count := v.Warnings.List(); count > 0 {
-		parts = append(parts, trace.Count(count, "warning"))
+		parts = append(parts, console.Count(count, "warning"))
 	}
 	return strings.Join(append(parts, v.Name), " · ")
 }
